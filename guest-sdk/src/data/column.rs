@@ -1,0 +1,301 @@
+use serde::{Deserialize, Serialize};
+
+use super::{Packed, Time, Value};
+
+/// How one value is stored in a [`Column`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[repr(u8)]
+pub enum Kind {
+    /// A missing value.
+    Null,
+    /// True or false.
+    Boolean,
+    /// A whole number of 64 bits.
+    Whole,
+    /// A float.
+    Float,
+    /// A time.
+    Time,
+    /// Text.
+    Text,
+    /// Bytes.
+    Bytes,
+    /// A whole number past 64 bits.
+    Wide,
+}
+
+impl Kind {
+    /// Every kind, at the index of its number in the plugin interface.
+    pub const ALL: [Kind; 8] =
+        [Self::Null, Self::Boolean, Self::Whole, Self::Float, Self::Time, Self::Text, Self::Bytes, Self::Wide];
+
+    /// The place of this kind's values in [`Value::compare`]. Numbers share one.
+    #[inline]
+    pub fn rank(self) -> u8 {
+        match self {
+            Self::Float | Self::Wide => Self::Whole as u8,
+            other => other as u8,
+        }
+    }
+
+    #[inline]
+    fn is_word(self) -> bool {
+        self as u8 <= Self::Time as u8
+    }
+}
+
+/// A column as it crosses the plugin interface, unchecked.
+#[doc(hidden)]
+#[derive(Default, Serialize, Deserialize)]
+pub struct ColumnParts {
+    pub kinds: Vec<u8>,
+    pub words: Vec<i64>,
+    pub data: Vec<u8>,
+    pub ends: Vec<u32>,
+}
+
+/// One field's values, each of a kind of its own.
+///
+/// ```
+/// use millrace_sdk::{Column, Value};
+///
+/// let column: Column = [Value::Whole(1), Value::Null, Value::Text("a")].into_iter().collect();
+/// assert_eq!(column.get(2), Value::Text("a"));
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "ColumnParts", into = "ColumnParts")]
+pub struct Column {
+    /// The kind of every row. While set, `kinds` is empty, and so is `words` or `strings`.
+    uniform: Option<Kind>,
+    /// Otherwise, a kind and a word per row. `strings` stops after the last row that has one.
+    kinds: Vec<Kind>,
+    words: Vec<i64>,
+    strings: Packed,
+}
+
+impl Column {
+    /// An empty column with room for `rows` numbers.
+    pub fn with_capacity(rows: usize) -> Self {
+        Self { words: Vec::with_capacity(rows), ..Self::default() }
+    }
+
+    /// A column of whole numbers.
+    pub fn of_wholes(words: Vec<i64>) -> Self {
+        Self { uniform: Some(Kind::Whole), words, ..Self::default() }
+    }
+
+    /// A column of booleans.
+    #[inline]
+    pub fn of_booleans(booleans: impl IntoIterator<Item = bool>) -> Self {
+        Self { uniform: Some(Kind::Boolean), words: booleans.into_iter().map(i64::from).collect(), ..Self::default() }
+    }
+
+    /// A column of times.
+    pub fn of_times(times: impl IntoIterator<Item = Time>) -> Self {
+        Self { uniform: Some(Kind::Time), words: times.into_iter().map(|time| time.0).collect(), ..Self::default() }
+    }
+
+    /// The number of rows.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.words.len().max(self.strings.len())
+    }
+
+    /// Whether there are no rows.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The size of the values in bytes.
+    pub fn size(&self) -> usize {
+        self.kinds.len() + 8 * self.words.len() + self.strings.data.len() + 4 * self.strings.len()
+    }
+
+    /// Whether any row has a kind for which `test` holds.
+    pub fn has(&self, test: impl Fn(Kind) -> bool) -> bool {
+        !self.is_empty() && self.uniform.iter().chain(&self.kinds).any(|&kind| test(kind))
+    }
+
+    /// A word per row, if every row is known to have `kind`: numbers and times as they are,
+    /// booleans as 0 or 1, floats as their bits.
+    #[inline]
+    pub fn words(&self, kind: Kind) -> Option<&[i64]> {
+        (self.uniform == Some(kind) && kind.is_word()).then_some(&self.words)
+    }
+
+    /// The bytes of each row, if every row is known to be text.
+    #[inline]
+    pub fn texts(&self) -> Option<&Packed> {
+        (self.uniform == Some(Kind::Text)).then_some(&self.strings)
+    }
+
+    /// The value of a row. Panics if there is no such row.
+    #[inline(always)]
+    pub fn get(&self, row: usize) -> Value<'_> {
+        match self.uniform.unwrap_or_else(|| self.kinds[row]) {
+            Kind::Null => Value::Null,
+            Kind::Boolean => Value::Boolean(self.words[row] != 0),
+            Kind::Whole => self.words[row].into(),
+            Kind::Float => Value::Float(f64::from_bits(self.words[row] as u64)),
+            Kind::Time => Value::Time(Time(self.words[row])),
+            // SAFETY: a text row comes from a `&str` in `push`, or was checked in `try_from`.
+            Kind::Text => Value::Text(unsafe { str::from_utf8_unchecked(self.strings.get(row)) }),
+            Kind::Bytes => Value::Bytes(self.strings.get(row)),
+            Kind::Wide => Value::Whole(self.strings.get(row).try_into().map_or(0, i128::from_le_bytes)),
+        }
+    }
+
+    /// The values in order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Value<'_>> {
+        (0..self.len()).map(|row| self.get(row))
+    }
+
+    /// Appends a row.
+    #[inline(always)]
+    pub fn push(&mut self, value: Value<'_>) {
+        match value {
+            Value::Null => self.push_word(Kind::Null, 0),
+            Value::Boolean(boolean) => self.push_word(Kind::Boolean, boolean.into()),
+            Value::Whole(whole) => match i64::try_from(whole) {
+                Ok(word) => self.push_word(Kind::Whole, word),
+                Err(_) => self.push_string(Kind::Wide, &whole.to_le_bytes()),
+            },
+            Value::Float(float) => self.push_word(Kind::Float, float.to_bits() as i64),
+            Value::Time(time) => self.push_word(Kind::Time, time.0),
+            Value::Text(text) => self.push_string(Kind::Text, text.as_bytes()),
+            Value::Bytes(bytes) => self.push_string(Kind::Bytes, bytes),
+        }
+    }
+
+    #[inline(always)]
+    fn push_word(&mut self, kind: Kind, word: i64) {
+        if self.uniform != Some(kind) {
+            self.note_kind(kind);
+        }
+        self.words.push(word);
+    }
+
+    #[inline]
+    fn push_string(&mut self, kind: Kind, string: &[u8]) {
+        if self.uniform != Some(kind) {
+            self.note_kind(kind);
+            if self.uniform.is_none() {
+                self.strings.pad(self.words.len());
+                self.words.push(0);
+            }
+        }
+        self.strings.push(string);
+    }
+
+    /// Records the kind of the next row, which is not the column's uniform one.
+    #[inline(never)]
+    fn note_kind(&mut self, kind: Kind) {
+        let rows = self.len();
+        if rows == 0 {
+            self.uniform = Some(kind);
+            return;
+        }
+        if let Some(earlier) = self.uniform.take() {
+            self.kinds.resize(rows, earlier);
+            self.words.resize(rows, 0);
+        }
+        self.kinds.push(kind);
+    }
+
+    /// Keeps the first `rows` rows.
+    pub fn truncate(&mut self, rows: usize) {
+        self.kinds.truncate(rows);
+        self.words.truncate(rows);
+        self.strings.truncate(rows);
+    }
+
+    /// Appends the rows of another column.
+    pub fn append(&mut self, other: &Column) {
+        match other.uniform {
+            Some(kind) if kind.is_word() && (self.is_empty() || self.uniform == other.uniform) => {
+                self.uniform = other.uniform;
+                self.words.extend_from_slice(&other.words);
+            }
+            _ => other.iter().for_each(|value| self.push(value)),
+        }
+    }
+
+    /// A column of the given rows, in the given order.
+    pub fn take(&self, rows: &[u32]) -> Column {
+        let mut taken = Column { uniform: self.uniform, ..Self::default() };
+        match self.uniform {
+            Some(kind) if kind.is_word() => taken.words = rows.iter().map(|&row| self.words[row as usize]).collect(),
+            Some(_) => taken.strings = rows.iter().map(|&row| self.strings.get(row as usize)).collect(),
+            None => rows.iter().for_each(|&row| taken.push(self.get(row as usize))),
+        }
+        taken
+    }
+}
+
+impl<'a> FromIterator<Value<'a>> for Column {
+    #[inline]
+    fn from_iter<I: IntoIterator<Item = Value<'a>>>(values: I) -> Self {
+        let values = values.into_iter();
+        let mut column = Self::with_capacity(values.size_hint().0);
+        values.for_each(|value| column.push(value));
+        column
+    }
+}
+
+impl From<Column> for ColumnParts {
+    fn from(mut column: Column) -> Self {
+        if !column.strings.is_empty() {
+            column.strings.pad(column.len());
+        }
+        column.kinds.extend(column.uniform);
+        let kinds = column.kinds.into_iter().map(|kind| kind as u8).collect();
+        Self { kinds, words: column.words, data: column.strings.data, ends: column.strings.ends }
+    }
+}
+
+impl TryFrom<ColumnParts> for Column {
+    type Error = String;
+
+    fn try_from(ColumnParts { kinds, mut words, data, ends }: ColumnParts) -> Result<Self, String> {
+        let mut strings = Packed::from_parts(data, ends)?;
+        let rows = words.len().max(strings.len());
+        let highest = kinds.iter().copied().max().unwrap_or(0);
+        if usize::from(highest) >= Kind::ALL.len() {
+            return Err(format!("{highest} is not a kind of value"));
+        }
+        let mut kinds: Vec<Kind> = kinds.into_iter().map(|kind| Kind::ALL[usize::from(kind & 7)]).collect();
+        if rows == 0 && kinds.len() <= 1 {
+            return Ok(Self::default());
+        }
+        let fits = |len: usize, needed: bool| len == rows || len == 0 && !needed;
+        let has_strings = !Kind::ALL[usize::from(highest)].is_word();
+        if kinds.len() != 1 && kinds.len() != rows
+            || !fits(words.len(), kinds.iter().any(|kind| kind.is_word()))
+            || !fits(strings.len(), has_strings)
+        {
+            let (kinds, words, strings) = (kinds.len(), words.len(), strings.len());
+            return Err(format!("it has {kinds} kinds, {words} words and {strings} strings"));
+        }
+        if has_strings && !(kinds == [Kind::Text] && strings.is_text()) {
+            check_strings(&kinds, &strings)?;
+        }
+        let uniform = kinds.iter().all(|&kind| kind == kinds[0]).then(|| kinds[0]);
+        match uniform {
+            Some(_) if has_strings => (kinds, words) = Default::default(),
+            Some(_) => (kinds, strings) = Default::default(),
+            None => words.resize(rows, 0),
+        }
+        Ok(Self { uniform, kinds, words, strings })
+    }
+}
+
+fn check_strings(kinds: &[Kind], strings: &Packed) -> Result<(), String> {
+    for (row, (string, kind)) in strings.iter().zip(kinds.iter().cycle()).enumerate() {
+        match kind {
+            Kind::Text if str::from_utf8(string).is_err() => return Err(format!("row {row} is not valid UTF-8")),
+            Kind::Wide if string.len() != 16 => return Err(format!("the wide number in row {row} is not 16 bytes")),
+            _ => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,109 @@
+use serde::{Deserialize, Serialize};
+
+/// Byte strings laid end to end, so that a batch needs two allocations.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Packed {
+    pub(crate) data: Vec<u8>,
+    pub(crate) ends: Vec<u32>,
+}
+
+impl Packed {
+    /// An empty list with room for `strings` strings of `bytes` bytes in all.
+    pub fn with_capacity(strings: usize, bytes: usize) -> Self {
+        Self { data: Vec::with_capacity(bytes), ends: Vec::with_capacity(strings) }
+    }
+
+    /// Checks that `ends` cuts all of `data` into consecutive strings.
+    pub fn from_parts(data: Vec<u8>, ends: Vec<u32>) -> Result<Self, String> {
+        // A fold without an early exit is vectorised.
+        let pairs = ends.iter().zip(ends.iter().skip(1));
+        if pairs.fold(false, |falls, (a, b)| falls | (a > b)) {
+            return Err("its ends decrease".into());
+        }
+        let last = ends.last().map_or(0, |&end| end as usize);
+        if last != data.len() {
+            return Err(format!("its last end is {last}, but it has {} bytes", data.len()));
+        }
+        Ok(Self { data, ends })
+    }
+
+    /// The bytes, and where each string ends in them.
+    pub fn into_parts(self) -> (Vec<u8>, Vec<u32>) {
+        (self.data, self.ends)
+    }
+
+    /// The number of strings.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    /// Whether there are no strings.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    /// All the strings, with nothing between them.
+    #[inline]
+    pub fn data(&self) -> &[u8] {
+        &self.data
+    }
+
+    /// The string at `index`. Panics if there is none.
+    #[inline]
+    pub fn get(&self, index: usize) -> &[u8] {
+        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.data[start as usize..self.ends[index] as usize]
+    }
+
+    /// The strings in order.
+    #[inline]
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        let mut start = 0;
+        self.ends.iter().map(move |&end| {
+            let string = &self.data[start..end as usize];
+            start = end as usize;
+            string
+        })
+    }
+
+    /// Appends a string. Panics past 4 GiB in all.
+    #[inline]
+    pub fn push(&mut self, string: &[u8]) {
+        self.data.extend_from_slice(string);
+        self.end_string();
+    }
+
+    #[inline]
+    pub(crate) fn end_string(&mut self) {
+        self.ends.push(u32::try_from(self.data.len()).expect("a batch is under 4 GiB"));
+    }
+
+    /// Keeps the first `len` strings.
+    pub fn truncate(&mut self, len: usize) {
+        self.ends.truncate(len);
+        self.data.truncate(self.ends.last().map_or(0, |&end| end as usize));
+    }
+
+    /// Appends empty strings until there are `len`.
+    #[inline]
+    pub(crate) fn pad(&mut self, len: usize) {
+        self.ends.resize(len, self.data.len() as u32);
+    }
+
+    /// Whether every string is UTF-8.
+    pub(crate) fn is_text(&self) -> bool {
+        self.data.is_ascii()
+            || str::from_utf8(&self.data)
+                .is_ok_and(|text| self.ends.iter().all(|&end| text.is_char_boundary(end as usize)))
+    }
+}
+
+impl<T: AsRef<[u8]>> FromIterator<T> for Packed {
+    fn from_iter<I: IntoIterator<Item = T>>(strings: I) -> Self {
+        let mut packed = Self::default();
+        strings.into_iter().for_each(|string| packed.push(string.as_ref()));
+        packed
+    }
+}

@@ -1,0 +1,155 @@
+use std::fmt;
+
+use serde::de::DeserializeOwned;
+
+use crate::{Field, LocalTime, OptionSpec, Result, Row, Table, Time, Value, Zone};
+
+/// Turns rows into the bytes of an output. One value of this type writes one output.
+///
+/// ```
+/// use millrace_sdk::{Field, Formatter, NoOptions, Output, Result, Row, Time, testing};
+///
+/// struct Pairs(Vec<Field>);
+///
+/// impl Formatter for Pairs {
+///     type Options = NoOptions;
+///
+///     fn open(_: NoOptions, fields: &[Field]) -> Result<Self> {
+///         Ok(Pairs(fields.to_vec()))
+///     }
+///
+///     fn row(&mut self, row: Row, output: &mut Output) -> Result<()> {
+///         for (field, value) in self.0.iter().zip(row.values()) {
+///             write!(output, "{}={value};", field.name);
+///         }
+///         Ok(())
+///     }
+/// }
+///
+/// millrace_sdk::export_formatter!(Pairs);
+///
+/// let table = testing::table([(Time(0), [7.into()])]);
+/// assert_eq!(testing::format::<Pairs>(NoOptions {}, &[Field::number("n")], &table).unwrap(), "n=7;");
+/// ```
+pub trait Formatter: Sized + 'static {
+    /// A serde struct with a field for each of [`OPTIONS`](Self::OPTIONS).
+    type Options: DeserializeOwned;
+
+    /// The options that users can set.
+    const OPTIONS: &[OptionSpec] = &[];
+
+    /// Starts on an output whose rows have these fields.
+    fn open(options: Self::Options, fields: &[Field]) -> Result<Self>;
+
+    /// Sees each table before its rows are written, to measure it, say.
+    fn preview(&mut self, _table: &Table, _zone: &Zone) {}
+
+    /// Writes what precedes the first row. Not called when an output is continued.
+    fn header(&mut self, _output: &mut Output) -> Result<()> {
+        Ok(())
+    }
+
+    /// Writes one row, with its line break.
+    fn row(&mut self, row: Row<'_>, output: &mut Output) -> Result<()>;
+
+    /// Writes what follows the last row.
+    fn footer(&mut self, _output: &mut Output) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Collects a formatter's bytes. It works with `write!` and as a [`std::io::Write`].
+#[derive(Debug, Default)]
+pub struct Output {
+    pub(crate) data: Vec<u8>,
+    pub(crate) start: u32,
+    pub(crate) ends: Vec<u32>,
+    zone: Zone,
+    /// The rows of a window repeat its start and end.
+    recent_times: [(Option<Time>, String); 2],
+}
+
+impl Output {
+    /// Appends bytes or text as they are.
+    #[inline]
+    pub fn push(&mut self, bytes: impl AsRef<[u8]>) {
+        self.data.extend_from_slice(bytes.as_ref());
+    }
+
+    /// Appends a value without quoting or escaping: null as nothing, a time in RFC 3339 in the
+    /// job's zone, bytes in hexadecimal.
+    #[inline]
+    pub fn value(&mut self, value: Value<'_>) {
+        match value {
+            Value::Text(text) => self.push(text),
+            Value::Time(time) => self.time(time),
+            Value::Whole(whole) => match i64::try_from(whole) {
+                Ok(small) => self.push(itoa::Buffer::new().format(small)),
+                Err(_) => write!(self, "{whole}"),
+            },
+            other => write!(self, "{other}"),
+        }
+    }
+
+    fn time(&mut self, time: Time) {
+        let recent = &mut self.recent_times;
+        recent.swap(0, 1);
+        if recent[0].0 != Some(time) {
+            recent[0] = (Some(time), self.zone.local(time).to_string());
+        }
+        self.data.extend_from_slice(recent[0].1.as_bytes());
+    }
+
+    /// A time as the clocks of the job's zone show it.
+    pub fn local(&self, time: Time) -> LocalTime {
+        self.zone.local(time)
+    }
+
+    /// Serves `write!`, which cannot fail here.
+    pub fn write_fmt(&mut self, arguments: fmt::Arguments<'_>) {
+        std::io::Write::write_fmt(&mut self.data, arguments).expect("writing to memory succeeds");
+    }
+}
+
+impl std::io::Write for Output {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.push(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Calls a formatter's methods in their order.
+pub(crate) struct Writer<F> {
+    pub(crate) formatter: F,
+    pub(crate) has_header: bool,
+}
+
+impl<F: Formatter> Writer<F> {
+    pub(crate) fn write(&mut self, table: &Table, zone: Zone) -> Result<Output> {
+        self.formatter.preview(table, &zone);
+        let mut output = Output { zone, data: Vec::with_capacity(2 * table.size()), ..Output::default() };
+        if !std::mem::replace(&mut self.has_header, true) {
+            self.formatter.header(&mut output)?;
+        }
+        output.start = output.data.len() as u32;
+        for row in table.rows() {
+            self.formatter.row(row, &mut output)?;
+            output.ends.push(output.data.len() as u32);
+        }
+        Ok(output)
+    }
+
+    pub(crate) fn finish(&mut self) -> Result<Vec<u8>> {
+        let mut output = Output::default();
+        if !self.has_header {
+            self.formatter.header(&mut output)?;
+        }
+        self.formatter.footer(&mut output)?;
+        Ok(output.data)
+    }
+}

@@ -1,0 +1,44 @@
+//! Write Millrace plugins in Rust.
+//!
+//! Each role is a trait and a macro. You write the code for one record or row; the SDK moves
+//! them across the sandbox's boundary in columns.
+//!
+//! | Role | Trait | Macro |
+//! |---|---|---|
+//! | source | [`Source`] | [`export_source!`] |
+//! | extractor | [`Extractor`] | [`export_extractor!`] |
+//! | processor | [`Processor`] or [`KeyedProcessor`] | [`export_processor!`] |
+//! | formatter | [`Formatter`] | [`export_formatter!`] |
+//!
+//! A crate may export several roles. Build it as a `cdylib` with
+//! `cargo build --release --target wasm32-wasip2`, and try it natively with [`testing`].
+
+#![deny(missing_docs)]
+
+#[cfg(target_arch = "wasm32")]
+#[doc(hidden)]
+pub mod bindings;
+mod data;
+mod extractor;
+mod formatter;
+mod macros;
+mod options;
+mod processor;
+mod source;
+pub mod testing;
+
+pub use data::{
+    CivilTime, Column, ColumnParts, Field, FieldType, FieldUse, Kind, LocalTime, OwnedValue, Packed, Problem, Row,
+    Table, Time, Value, Wanted, Zone,
+};
+pub use extractor::{Event, Events, Extractor, Framing, Layout, LengthPrefix, Opened, Record, Request};
+pub use formatter::{Formatter, Output};
+pub use options::{NoOptions, OptionSpec, OptionType, Setting, read_options};
+pub use processor::{Input, Key, Keyed, KeyedProcessor, Plan, Processor, Rows};
+pub use source::{Next, Records, Source, Splits};
+
+/// Any error. Its text is what the user reads; `?` converts other errors and strings to it.
+pub type Error = Box<dyn std::error::Error>;
+
+/// The result of a plugin's method.
+pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,0 +1,54 @@
+use serde::{Deserialize, Serialize};
+
+use super::Aggregate;
+use crate::table::{Origin, OwnedValue, Time, Value};
+
+/// `max` if `HIGHEST`, else `min`.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Extreme<const HIGHEST: bool>(OwnedValue);
+
+impl<const HIGHEST: bool> Extreme<HIGHEST> {
+    #[inline]
+    fn offer(&mut self, value: Value) {
+        let held = self.0.get();
+        let order = if HIGHEST { value.compare(held) } else { held.compare(value) };
+        // Of 2 and 2.0, the same one must win in any order.
+        if held.is_null()
+            || order.is_gt()
+            || order.is_eq() && matches!((value, held), (Value::Whole(_), Value::Float(_)))
+        {
+            self.0 = value.into();
+        }
+    }
+}
+
+impl<const HIGHEST: bool> Aggregate for Extreme<HIGHEST> {
+    #[inline]
+    fn add(&mut self, value: Value, _: Time, _: Origin) {
+        self.offer(value);
+    }
+
+    #[inline]
+    fn merge(&mut self, other: &Self) {
+        if !other.0.get().is_null() {
+            self.offer(other.0.get());
+        }
+    }
+
+    #[inline]
+    fn result(&self, _: f64) -> Value<'_> {
+        self.0.get()
+    }
+
+    fn heap_size(&self) -> usize {
+        heap_size(&self.0)
+    }
+}
+
+pub(super) fn heap_size(value: &OwnedValue) -> usize {
+    match value {
+        OwnedValue::Text(text) => text.len(),
+        OwnedValue::Bytes(bytes) => bytes.len(),
+        _ => 0,
+    }
+}

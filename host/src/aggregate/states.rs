@@ -1,0 +1,144 @@
+//! One function's states for many keys, as a column. Each call does a batch, so the type is looked up once.
+
+use std::any::Any;
+
+use serde::de::Error as _;
+use serde::ser::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::sliding::{Sliding, Stacks};
+use super::{Aggregate, Function};
+use crate::table::{Column, Kind, Origins, Time, Value};
+
+/// What a function reads of a batch.
+pub struct Events<'a> {
+    /// `None` for a count of events.
+    pub values: Option<&'a Column>,
+    pub times: &'a [Time],
+    pub origins: &'a Origins,
+}
+
+/// States are addressed by slot.
+pub trait Store: Any + Send {
+    /// New slots start empty.
+    fn resize(&mut self, slots: usize);
+    /// Adds each of `rows` to the slot at the same index.
+    fn add(&mut self, slots: &[u32], rows: &[u32], events: &Events);
+    /// Merges the states of `other`, from the slot `first` on, into `slots`.
+    fn merge(&mut self, slots: &[u32], other: &dyn Store, first: usize);
+    /// Empties the slot `from`, and merges what it held into `into`.
+    fn clear(&mut self, from: u32, into: Option<u32>);
+    fn results(&self, slots: &[u32], parameter: f64, results: &mut Column);
+    fn copy(&self, slots: &mut dyn Iterator<Item = u32>) -> Box<dyn Store>;
+    fn duplicate(&self) -> Box<dyn Store>;
+    fn sliding(&self, parameter: f64) -> Box<dyn Sliding>;
+    fn size(&self) -> usize;
+    fn encode(&self) -> bincode::Result<Vec<u8>>;
+    fn decode(&mut self, bytes: &[u8]) -> bincode::Result<()>;
+}
+
+pub(super) fn typed<A: Aggregate>(store: &dyn Store) -> &[A] {
+    (store as &dyn Any).downcast_ref::<Vec<A>>().expect("both stages of a window have the same aggregates")
+}
+
+impl<A: Aggregate> Store for Vec<A> {
+    fn resize(&mut self, slots: usize) {
+        self.resize_with(slots, A::default);
+    }
+
+    fn add(&mut self, slots: &[u32], rows: &[u32], events: &Events) {
+        let mut add = |slot: u32, row: usize, value| {
+            // Only the functions that use these pay for them.
+            let time = events.times.get(row).copied().unwrap_or_default();
+            self[slot as usize].add(value, time, events.origins.get(row).unwrap_or_default());
+        };
+        let pairs = slots.iter().zip(rows).map(|(&slot, &row)| (slot, row as usize));
+        let Some(column) = events.values else {
+            return pairs.for_each(|(slot, row)| add(slot, row, Value::Boolean(true)));
+        };
+        match column.words(Kind::Whole) {
+            Some(wholes) => pairs.for_each(|(slot, row)| add(slot, row, wholes[row].into())),
+            None => pairs.for_each(|(slot, row)| match column.get(row) {
+                Value::Null => {}
+                value => add(slot, row, value),
+            }),
+        }
+    }
+
+    fn merge(&mut self, slots: &[u32], other: &dyn Store, first: usize) {
+        slots.iter().zip(&typed::<A>(other)[first..]).for_each(|(&slot, state)| self[slot as usize].merge(state));
+    }
+
+    fn clear(&mut self, from: u32, into: Option<u32>) {
+        let state = std::mem::take(&mut self[from as usize]);
+        if let Some(into) = into {
+            self[into as usize].merge(&state);
+        }
+    }
+
+    fn results(&self, slots: &[u32], parameter: f64, results: &mut Column) {
+        slots.iter().for_each(|&slot| results.push(self[slot as usize].result(parameter)));
+    }
+
+    fn copy(&self, slots: &mut dyn Iterator<Item = u32>) -> Box<dyn Store> {
+        Box::new(Vec::from_iter(slots.map(|slot| self[slot as usize].clone())))
+    }
+
+    fn duplicate(&self) -> Box<dyn Store> {
+        Box::new(self.clone())
+    }
+
+    fn sliding(&self, parameter: f64) -> Box<dyn Sliding> {
+        Box::new(Stacks::<A>::new(parameter))
+    }
+
+    fn size(&self) -> usize {
+        self.capacity() * size_of::<A>() + self.iter().map(A::heap_size).sum::<usize>()
+    }
+
+    fn encode(&self) -> bincode::Result<Vec<u8>> {
+        bincode::serialize(self)
+    }
+
+    fn decode(&mut self, bytes: &[u8]) -> bincode::Result<()> {
+        bincode::deserialize(bytes).map(|states| *self = states)
+    }
+}
+
+/// A [`Store`] that knows its function, so that it can be sent and saved.
+pub struct States {
+    function: &'static Function,
+    pub store: Box<dyn Store>,
+}
+
+impl States {
+    pub fn new(function: &'static Function) -> Self {
+        Self { function, store: (function.new)() }
+    }
+
+    pub fn copy(&self, slots: &[u32]) -> Self {
+        Self { function: self.function, store: self.store.copy(&mut slots.iter().copied()) }
+    }
+}
+
+impl Clone for States {
+    fn clone(&self) -> Self {
+        Self { function: self.function, store: self.store.duplicate() }
+    }
+}
+
+impl Serialize for States {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let bytes = self.store.encode().map_err(S::Error::custom)?;
+        (self.function.name, serde_bytes::Bytes::new(&bytes)).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for States {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (name, bytes) = <(String, serde_bytes::ByteBuf)>::deserialize(deserializer)?;
+        let mut states = Self::new(Function::named(&name).ok_or_else(|| D::Error::custom("unknown aggregate"))?);
+        states.store.decode(&bytes).map_err(D::Error::custom)?;
+        Ok(states)
+    }
+}

@@ -1,0 +1,116 @@
+//! `host new`: writes a plugin project that needs nothing but its language's tools.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use include_dir::{Dir, include_dir};
+
+use super::Mistake;
+use crate::console;
+use crate::output::make_room;
+use crate::plugin::Role;
+
+static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
+static SDK: Dir = include_dir!("$CARGO_MANIFEST_DIR/../guest-sdk/src");
+static WIT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../wit");
+const SDK_MANIFEST: &str = include_str!("../../../guest-sdk/Cargo.toml");
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Language {
+    Rust,
+    Python,
+    Js,
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Arguments {
+    /// The folder to make. The plugin takes its name
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// What the plugin does
+    #[arg(long)]
+    role: Role,
+    /// Python and JavaScript make extractors and formatters
+    #[arg(long, default_value = "rust")]
+    lang: Language,
+}
+
+/// The files under a folder, each by its path from there.
+fn files(folder: &'static Dir) -> Vec<(PathBuf, &'static str)> {
+    let own = folder
+        .files()
+        .map(|file| (file.path().file_name().unwrap_or_default().into(), file.contents_utf8().unwrap_or_default()));
+    let name = |inner: &'static Dir| Path::new(inner.path().file_name().unwrap_or_default());
+    own.chain(
+        folder
+            .dirs()
+            .flat_map(|inner| files(inner).into_iter().map(move |(path, text)| (name(inner).join(path), text))),
+    )
+    .collect()
+}
+
+pub fn write(&Arguments { ref folder, role, lang }: &Arguments) -> Result<()> {
+    let refuse = |cause: String| Err(Mistake(anyhow!(cause)).into());
+    let name = std::path::absolute(folder)?.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    if !is_plain || !name.starts_with(char::is_alphabetic) || name.len() > 64 {
+        return refuse(format!(
+            "`{name}` cannot name a plugin; start with a letter, and use only letters, digits, `-` and `_`"
+        ));
+    }
+    if fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
+        return refuse(format!("{} is not empty; name a new folder", folder.display()));
+    }
+    let (language, wasm, build) = match lang {
+        Language::Rust => (
+            "rust",
+            format!("target/wasm32-wasip2/release/{}.wasm", name.replace('-', "_")),
+            "cargo build --release --target wasm32-wasip2",
+        ),
+        Language::Python => ("python", format!("{name}.wasm"), "sh build.sh"),
+        Language::Js => ("js", format!("{name}.wasm"), "npm install && npm run build"),
+    };
+    if TEMPLATES.get_dir(format!("{language}/{role}")).is_none() {
+        return refuse(format!("there is no template for a {role} in {language}; use --lang rust"));
+    }
+    let run = match role {
+        Role::Source => "--time at --key sensor --window tumbling:1m --agg avg:celsius",
+        Role::Extractor => "--input sample.txt --window tumbling:1m --agg avg:celsius",
+        Role::Processor => "--input sample.csv --time at --key sensor",
+        Role::Formatter => "--input sample.csv --time at --key sensor --window tumbling:1m --agg avg:celsius",
+    };
+    let run = format!("host run --plugin {wasm} {run}");
+    let blanks = [("name", &*name), ("role", &role.to_string()), ("wasm", &wasm), ("build", build), ("run", &run)];
+
+    let parts = [format!("samples/{role}"), format!("{language}/common"), format!("{language}/{role}")];
+    let templates = parts.iter().filter_map(|part| TEMPLATES.get_dir(part)).flat_map(files);
+    let fill = |text: &str| {
+        blanks.iter().fold(text.to_owned(), |text, (blank, value)| text.replace(&format!("{{{{{blank}}}}}"), value))
+    };
+    // Some files have a suffix that keeps tools from taking the templates for a project.
+    let mut project: Vec<(PathBuf, String)> =
+        templates.map(|(path, text)| (path.to_string_lossy().trim_end_matches(".in").into(), fill(text))).collect();
+    let mut copy = |to: &str, from| {
+        project.extend(files(from).into_iter().map(|(path, text)| (Path::new(to).join(path), text.into())))
+    };
+    if lang == Language::Rust {
+        copy("millrace-sdk/src", &SDK);
+        copy("millrace-sdk/wit", &WIT);
+        project.push(("millrace-sdk/Cargo.toml".into(), SDK_MANIFEST.into()));
+    } else {
+        copy("wit", &WIT);
+    }
+    for (path, text) in project {
+        let path = folder.join(path);
+        make_room(&path)
+            .and_then(|()| fs::write(&path, text))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    console::line(&format!("wrote the {role} `{name}`. Next:\n  cd {} && {build}\n  {run}", folder.display()));
+    if lang == Language::Rust {
+        console::line("If the build cannot find `core` or `std`, add the target: rustup target add wasm32-wasip2");
+    }
+    Ok(())
+}

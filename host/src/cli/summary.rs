@@ -1,0 +1,45 @@
+//! The last line of a run, and `--stats`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use indicatif::HumanCount;
+
+use crate::console::{self, count};
+use crate::engine::{Counts, Ending};
+use crate::job::Options;
+use crate::output::Writer;
+
+pub fn report(options: &Options, ending: Ending, counts: Counts, elapsed: Duration) -> Result<()> {
+    let Counts { records, events, late, bad, skipped, rows, lag_needed } = counts;
+    let seconds = elapsed.as_secs_f64();
+    if let Some(path) = &options.stats {
+        let stats = serde_json::json!({
+            "records": records, "events": events, "late": late, "bad": bad, "skipped": skipped, "rows": rows,
+            "seconds": seconds, "finished": ending == Ending::Finished,
+        });
+        Writer::create(Some(path.clone()))?.write(format!("{stats}\n").as_bytes())?;
+    }
+    let mut line = match ending {
+        Ending::Finished => "done",
+        Ending::Stopped => "stopped, so the last windows are partial",
+        Ending::Saved => "stopped and saved; the same command resumes",
+    }
+    .to_owned();
+    line += &format!(
+        ": {}, {}, {} in {seconds:.2} s; ",
+        count(records, "record"),
+        count(events, "event"),
+        count(rows, "row")
+    );
+    line += &format!("{} late", HumanCount(late));
+    if late > 0 {
+        line += &format!(" and left out (--lag {lag_needed} would have kept them)");
+    }
+    line += &format!(", {} bad, {} skipped", HumanCount(bad), HumanCount(skipped));
+    if let Some(path) = options.rejects.as_ref().filter(|_| late + bad > 0) {
+        line += &format!("; see {}", path.display());
+    }
+    console::line(&line);
+    Ok(())
+}

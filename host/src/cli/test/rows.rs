@@ -1,0 +1,189 @@
+//! The contracts of extractors, processors and formatters, each tried on the sample's first records.
+
+use anyhow::{Context, Result, bail};
+
+use super::{SHOWN, check, say};
+use crate::console::count;
+use crate::engine::Extraction;
+use crate::input::{Bookmark, Chunk, FileReader, Next, Place};
+use crate::job::{Library, NamedStep, Operation, Plan, Process, Sink, Split, Supply};
+use crate::plugin::{Configured, Extractor, Formatter, Output, Processor, Role, Source};
+use crate::table::{Column, Field, Packed, Table, Time, select};
+use crate::window::KeyList;
+
+const RECORDS: usize = 1000;
+
+struct Trial<'a> {
+    plan: &'a Plan,
+    table_format: Configured,
+}
+
+pub fn test(subject: &str, plan: &Plan, split: &Split, library: &mut Library) -> Result<()> {
+    let trial =
+        Trial { plan, table_format: library.configure("table-format", Role::Formatter, &NamedStep::default())? };
+    let read = &plan.reads[0];
+    let mut extraction = Extraction::new(read, &plan.zone, true);
+    let mut chunk = trial.sample(split, &mut extraction.extractor)?;
+    let is_extractor = read.extractor.plugin.origin == subject;
+    let is_steady = !is_extractor || trial.extracts_alone(&mut chunk)?;
+    let prepared = extraction.prepare(read, 0, chunk, None)?;
+    let (table, records) = (prepared.batch.table, count(prepared.chunk.records.len() as u64, "record"));
+    if is_extractor {
+        let (events, bad) = (count(table.len() as u64, "event"), prepared.problems.len());
+        say(&format!(
+            "extractor `{}`: {records}, {events}, {bad} bad, {} skipped",
+            read.extractor.name, prepared.skipped
+        ))?;
+        trial.show(&read.schema, &table)?;
+    }
+    for (&record, problem) in prepared.problems.iter().take(SHOWN) {
+        let (unit, position) = prepared.chunk.position(record as usize);
+        say(&format!("  bad: {unit} {position}: {problem}"))?;
+    }
+    anyhow::ensure!(!table.is_empty(), "none of the sample's {records} gave an event");
+    if is_extractor {
+        check(is_steady, "a record gives the same events in any batch and any order")?;
+    }
+    // The later roles are tried on the events themselves, so the job is planned without a window.
+    for vertex in &plan.vertices {
+        match &vertex.operation {
+            Operation::Process(process)
+                if process.plugin.plugin.origin == subject && process.input.len() == read.schema.len() =>
+            {
+                trial.processor(process, &table)?;
+            }
+            Operation::Write(sink) if sink.formatter.plugin.origin == subject => {
+                trial.formatter(sink, &read.schema, &table)?
+            }
+            Operation::Accumulate(_) => bail!("`host test` takes no window; use `host run` for a whole job"),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn texts(columns: &[Column], row: usize) -> Vec<String> {
+    columns.iter().map(|column| format!("{:?}", column.get(row))).collect()
+}
+
+impl Trial<'_> {
+    fn sample(&self, split: &Split, extractor: &mut Extractor) -> Result<Chunk> {
+        let feed = &self.plan.reads[0].feeds[0];
+        match (&split.supply, &feed.source) {
+            (Supply::File(location), _) => {
+                match FileReader::new(location.clone(), feed.reading, Place::default()).next(extractor, RECORDS)? {
+                    Next::Chunk(chunk) => Ok(chunk),
+                    _ => bail!("{} has no records", location.name()),
+                }
+            }
+            (Supply::Source { name, start, .. }, source) => {
+                let records =
+                    Source::open(source.as_ref().context("there is no source")?, start)?.poll(RECORDS as u32)?.records;
+                let head = extractor.read_head(name, &[], true)?.context("the extractor needs a file")?;
+                Ok(Chunk { head, records, first: 0, lines: Vec::new(), bookmark: Bookmark::File(Place::default()) })
+            }
+        }
+    }
+
+    fn show(&self, schema: &[Field], table: &Table) -> Result<()> {
+        let first = table.take(&Vec::from_iter(0..table.len().min(SHOWN) as u32));
+        let bytes = Formatter::open(&self.table_format, schema, false)?.write(first, &self.plan.zone)?;
+        String::from_utf8_lossy(&bytes).lines().try_for_each(|line| say(&format!("  {line}")))
+    }
+
+    /// Whether one batch gives what its records give singly, last first, on another instance.
+    fn extracts_alone(&self, chunk: &mut Chunk) -> Result<bool> {
+        let read = &self.plan.reads[0];
+        let [mut first, mut second] = [(); 2].map(|()| Extractor::new(&read.extractor, &read.wanted));
+        let all = first.extract(&chunk.head, &mut chunk.records, true)?;
+        let mut singly = Vec::new();
+        for record in (0..chunk.records.len()).rev() {
+            let one = second.extract(&chunk.head, &mut Packed::from_iter([chunk.records.get(record)]), true)?;
+            singly.extend((0..one.rows).rev().map(|row| texts(&one.columns, row)));
+        }
+        Ok((0..all.rows).rev().map(|row| texts(&all.columns, row)).eq(singly))
+    }
+
+    /// Runs a processor in batches of `size`. With `restarts`, each goes to a new instance with the last one's saved state.
+    fn process(
+        &self,
+        process: &Process,
+        table: &Table,
+        size: usize,
+        restarts: bool,
+    ) -> Result<(Vec<Field>, Table, Vec<String>)> {
+        let open = || Processor::open(&process.plugin, &process.needs, &process.fields);
+        let mut processor = open()?;
+        let extends = process.needs.adds.is_some();
+        let schema = [if extends { &process.fields[..] } else { &[] }, &processor.schema].concat();
+        let (mut rows, mut problems) = (Table::new(schema.len()), Vec::new());
+        let mut keep = |input: &Table, outputs: Vec<Output>| {
+            for mut output in outputs {
+                let mut piece = if extends {
+                    input.take(&output.origins.unwrap_or_default())
+                } else {
+                    std::mem::take(&mut output.table)
+                };
+                piece.columns.append(&mut output.table.columns);
+                rows.append(&piece);
+                problems.extend(output.problems.into_iter().map(|problem| problem.message));
+            }
+        };
+        for batch in Vec::from_iter(0..table.len() as u32).chunks(size).map(|rows| table.take(rows)) {
+            let partitions =
+                KeyList::of_table(&batch, &process.keys).partitions().filter(|_| process.needs.keyed).collect();
+            let input = select(&batch, &process.reads);
+            keep(&input, processor.process(input.clone(), partitions, &self.plan.zone)?);
+            if restarts {
+                let saved = std::mem::replace(&mut processor, open()?).save()?;
+                saved.into_iter().try_for_each(|(partition, data)| processor.restore(partition, data))?;
+            }
+        }
+        keep(&Table::new(process.reads.len()), processor.advance(Time::END)?);
+        Ok((schema, rows, problems))
+    }
+
+    fn processor(&self, process: &Process, table: &Table) -> Result<()> {
+        let (schema, rows, problems) = self.process(process, table, table.len(), false)?;
+        say(&format!(
+            "processor `{}`: {} in, {} out, {} bad",
+            process.plugin.name,
+            count(table.len() as u64, "row"),
+            rows.len(),
+            problems.len()
+        ))?;
+        self.show(&schema, &rows)?;
+        problems.iter().take(SHOWN).try_for_each(|problem| say(&format!("  bad: {problem}")))?;
+        let is_same = |(_, other, _): (_, Table, _)| {
+            rows.times == other.times
+                && (0..rows.len()).all(|row| texts(&rows.columns, row) == texts(&other.columns, row))
+        };
+        check(is_same(self.process(process, table, 1, false)?), "any batch size gives the same rows")?;
+        check(
+            is_same(self.process(process, table, table.len().div_ceil(4), true)?),
+            "a new instance, given the saved state, gives the same rows",
+        )
+    }
+
+    fn formatter(&self, sink: &Sink, schema: &[Field], table: &Table) -> Result<()> {
+        let format = |size: usize| {
+            let (mut formatter, mut bytes) = (Formatter::open(&sink.formatter, schema, false)?, Vec::new());
+            for rows in Vec::from_iter(0..table.len() as u32).chunks(size) {
+                bytes.extend(formatter.write(table.take(rows), &self.plan.zone)?);
+            }
+            bytes.extend(formatter.finish()?);
+            anyhow::Ok(bytes)
+        };
+        let whole = format(table.len())?;
+        say(&format!(
+            "formatter `{}`: {}, {}",
+            sink.formatter.name,
+            count(table.len() as u64, "row"),
+            count(whole.len() as u64, "byte")
+        ))?;
+        String::from_utf8_lossy(&whole).lines().take(SHOWN).try_for_each(|line| say(&format!("  {line}")))?;
+        // A formatter that aligns its columns pads by what it has seen so far.
+        let unpadded = |bytes: Vec<u8>| Vec::from_iter(bytes.into_iter().filter(|&byte| byte != b' '));
+        check(unpadded(format(1)?) == unpadded(whole), "any batch size gives the same bytes, padding aside")
+    }
+}

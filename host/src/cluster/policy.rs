@@ -1,0 +1,90 @@
+//! What a node lets a job do.
+
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use bytesize::ByteSize;
+use serde::{Deserialize, Serialize};
+
+use crate::job::{Options, size};
+use crate::time::Duration;
+
+#[derive(clap::Args, Clone, Serialize, Deserialize)]
+#[command(next_help_heading = "What jobs may use")]
+pub struct Policy {
+    /// Jobs reach only the paths under this folder
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    pub root: PathBuf,
+
+    /// Jobs may let their plugins read under this folder; repeatable
+    #[arg(long, value_name = "DIR")]
+    allow_read: Vec<PathBuf>,
+
+    /// Jobs may let their plugins read and write under this folder; repeatable
+    #[arg(long, value_name = "DIR")]
+    allow_write: Vec<PathBuf>,
+
+    /// Jobs may let their plugins see this environment variable; repeatable
+    #[arg(long, value_name = "NAME")]
+    allow_env: Vec<String>,
+
+    /// Jobs may let their plugins connect to this address; repeatable
+    #[arg(long, value_name = "HOST:PORT")]
+    allow_net: Vec<String>,
+
+    /// The most memory that a job may give an instance of a plugin
+    #[arg(long, value_name = "SIZE", value_parser = size, default_value = "1GiB")]
+    plugin_memory: u64,
+
+    /// The most time that a job may give a call to a plugin
+    #[arg(long, value_name = "DURATION", default_value = "1m")]
+    plugin_timeout: Duration,
+
+    /// The most state that a job may have here [default: half the memory]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    max_state: Option<u64>,
+}
+
+/// Whether a path, which need not exist yet, is under a folder once links are followed.
+fn is_under(path: &Path, folder: &Path) -> Result<bool> {
+    let path = std::path::absolute(path)?;
+    let existing =
+        path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok()).context("no part of the path exists")?;
+    let goes_up = path.strip_prefix(existing)?.components().any(|part| part == Component::ParentDir);
+    let folder = folder.canonicalize().with_context(|| format!("cannot find {}", folder.display()))?;
+    Ok(!goes_up && existing.canonicalize().is_ok_and(|real| real.starts_with(folder)))
+}
+
+impl Policy {
+    pub fn require_under_root(&self, path: &Path) -> Result<()> {
+        ensure!(is_under(path, &self.root)?, "{} is outside the node's --root", path.display());
+        Ok(())
+    }
+
+    /// Refuses the grants and limits that go beyond this node's, and caps the job's state.
+    pub fn apply(&self, options: &mut Options) -> Result<()> {
+        let plugins = &options.plugins;
+        let readable = [&self.allow_read[..], &self.allow_write].concat();
+        for (flag, grants, allowed) in
+            [("read", &plugins.allow_read, &readable), ("write", &plugins.allow_write, &self.allow_write)]
+        {
+            for (_, folder) in grants {
+                self.require_under_root(folder.as_ref())?;
+                let is_allowed = allowed.iter().any(|allowed| is_under(folder.as_ref(), allowed).unwrap_or(false));
+                ensure!(is_allowed, "it does not grant {folder}; start it with --allow-{flag} {folder}");
+            }
+        }
+        for (flag, grants, allowed) in
+            [("env", &plugins.allow_env, &self.allow_env), ("net", &plugins.allow_net, &self.allow_net)]
+        {
+            for (_, what) in grants {
+                ensure!(allowed.contains(what), "it does not grant {what}; start it with --allow-{flag} {what}");
+            }
+        }
+        ensure!(plugins.plugin_memory <= self.plugin_memory, "its --plugin-memory is {}", ByteSize(self.plugin_memory));
+        ensure!(plugins.plugin_timeout <= self.plugin_timeout, "its --plugin-timeout is {}", self.plugin_timeout);
+        let most = self.max_state.unwrap_or_else(Options::default_max_state);
+        options.max_state = Some(options.max_state.map_or(most, |asked| asked.min(most)));
+        Ok(())
+    }
+}

@@ -1,0 +1,170 @@
+//! `host run --nodes`: brings a job to the nodes, and watches them.
+
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::thread;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use crossbeam_channel::{Receiver, Sender, select_biased};
+use parking_lot::Mutex;
+
+use super::Secret;
+use super::bridge::bridge;
+use super::channel::{self, Channel, HEARTBEAT};
+use super::protocol::{Assignment, Digest, Order, Purpose, Reply, receive, send};
+use crate::checkpoint::Snapshot;
+use crate::console;
+use crate::engine::{Outcome, Seat};
+use crate::job::{Job, Library, Survey};
+
+/// The error of a node that has died, frozen or been cut off.
+#[derive(Debug)]
+pub struct Lost(pub String);
+
+impl std::fmt::Display for Lost {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "node {} was lost: it has stopped, or cannot be reached", self.0)
+    }
+}
+
+impl std::error::Error for Lost {}
+
+struct Remote {
+    address: String,
+    id: Digest,
+    control: Arc<Mutex<channel::Sender>>,
+    replies: Receiver<Reply>,
+}
+
+pub struct Nodes {
+    remotes: Vec<Remote>,
+    secret: Secret,
+    /// Any node's failure goes here, at any time.
+    outcome: (Sender<Outcome>, Receiver<Outcome>),
+}
+
+impl Nodes {
+    pub fn connect(
+        addresses: &[String],
+        secret: Secret,
+        outcome: (Sender<Outcome>, Receiver<Outcome>),
+    ) -> Result<Self> {
+        let mut remotes = Vec::new();
+        for (index, address) in addresses.iter().enumerate() {
+            ensure!(!addresses[..index].contains(address), "node {address} is named twice");
+            let Channel { mut sender, receiver, .. } =
+                Channel::dial(address, &secret).with_context(|| format!("node {address}"))?;
+            send(&mut sender, &Purpose::Control)?;
+            let control = Arc::new(Mutex::new(sender));
+            let beating = control.clone();
+            thread::spawn(move || {
+                while beating.lock().send(&[]).is_ok() {
+                    thread::sleep(HEARTBEAT);
+                }
+            });
+            let ((forward, replies), addresses, outcome) =
+                (crossbeam_channel::unbounded(), addresses.to_vec(), outcome.0.clone());
+            thread::spawn(move || outcome.send(Err(listen(receiver, index, &addresses, &forward))));
+            remotes.push(Remote { address: address.clone(), id: super::secret::random()?, control, replies });
+        }
+        Ok(Self { remotes, secret, outcome })
+    }
+
+    fn reply_of(&self, remote: &Remote) -> Result<Reply> {
+        let failure = select_biased! {
+            recv(self.outcome.1) -> failure => failure?,
+            recv(remote.replies) -> reply => match reply {
+                Ok(reply) => return Ok(reply),
+                Err(_) => self.outcome.1.recv()?,
+            },
+        };
+        Err(failure.err().context("the job ended before it began")?)
+    }
+
+    fn order(&self, remote: &Remote, order: &Order) -> Result<()> {
+        send(&mut *remote.control.lock(), order).map_err(|_| Lost(remote.address.clone()).into())
+    }
+
+    pub fn fewest_cores(&self) -> Result<usize> {
+        self.remotes.iter().try_fold(usize::MAX, |fewest, remote| match self.reply_of(remote)? {
+            Reply::Cores(cores) => Ok(fewest.min(cores)),
+            _ => bail!("node {} did not say how many cores it has", remote.address),
+        })
+    }
+
+    /// Returns once every node has accepted the job.
+    pub fn assign(
+        &self,
+        job: &Job,
+        library: &Library,
+        survey: &Survey,
+        seat: Seat,
+        resume: &Option<Snapshot>,
+    ) -> Result<()> {
+        let plugins: Vec<_> =
+            library.files.iter().map(|(origin, code)| (origin.clone(), blake3::hash(&code.wasm).into())).collect();
+        for (member, remote) in (1..).zip(&self.remotes) {
+            let assignment = Assignment {
+                id: remote.id,
+                job: serde_json::to_string(job)?,
+                survey: survey.clone(),
+                seat: Seat { member, ..seat },
+                later: self.remotes[member..].iter().map(|later| (later.address.clone(), later.id)).collect(),
+                plugins: plugins.clone(),
+                resume: resume.clone(),
+            };
+            self.order(remote, &Order::Assign(assignment.into()))?;
+            let Reply::Lacks(origins) = self.reply_of(remote)? else {
+                bail!("node {} did not ask for plugins", remote.address)
+            };
+            self.order(
+                remote,
+                &Order::Code(origins.iter().filter_map(|origin| library.files.get(origin)).cloned().collect()),
+            )?;
+        }
+        self.remotes.iter().try_for_each(|remote| self.reply_of(remote).map(drop))
+    }
+
+    /// Starts the nodes, and returns the sockets for this member's engine.
+    pub fn start(&self) -> Result<Vec<Option<UnixStream>>> {
+        let mut peers = vec![None];
+        for remote in &self.remotes {
+            self.order(remote, &Order::Start)?;
+            let mut channel =
+                Channel::dial(&remote.address, &self.secret).with_context(|| format!("node {}", remote.address))?;
+            send(&mut channel.sender, &Purpose::Data { job: remote.id, from: 0 })?;
+            let ((ours, engines), address, outcome) =
+                (UnixStream::pair()?, remote.address.clone(), self.outcome.0.clone());
+            bridge(channel, ours, move |socket| {
+                std::mem::forget(socket);
+                // A node that fails says why on its control channel, which should come first.
+                thread::sleep(HEARTBEAT / 4);
+                _ = outcome.send(Err(Lost(address).into()));
+            })?;
+            peers.push(Some(engines));
+        }
+        Ok(peers)
+    }
+}
+
+/// Hears one node until it fails.
+fn listen(
+    mut receiver: channel::Receiver,
+    index: usize,
+    addresses: &[String],
+    forward: &Sender<Reply>,
+) -> anyhow::Error {
+    let address = &addresses[index];
+    loop {
+        match receive(&mut receiver) {
+            Ok(Reply::Alive) => {}
+            Ok(Reply::Log(line)) => console::line(&format!("node {address}: {line}")),
+            Ok(Reply::Failed(cause)) => return anyhow!("node {address}: {cause}"),
+            Ok(Reply::Lost(member)) => {
+                return Lost(addresses.get(member.wrapping_sub(1)).unwrap_or(address).clone()).into();
+            }
+            Ok(reply) => _ = forward.send(reply),
+            Err(_) => return Lost(address.clone()).into(),
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! What only the job's first worker does: it keeps the accounts, calls checkpoints and ends the job.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+
+use super::Ending;
+use super::board::Board;
+use super::message::Status;
+use super::report::{Counts, Report};
+use crate::checkpoint::{Share, Snapshot, Store};
+use crate::console;
+use crate::output::Writer;
+use crate::table::Time;
+use crate::watermark::Holder;
+
+/// A live job warns of a field that this many records have lacked.
+const PATIENT_RECORDS: u64 = 1000;
+/// How long windows wait on a silent split before the job says so.
+const PATIENCE: crate::time::Duration = crate::time::Duration(5000);
+
+/// Where the job's own records go.
+pub enum Records {
+    Direct { rejects: Option<Writer> },
+    Checkpointed(Store),
+}
+
+/// A checkpoint under way.
+struct Barrier {
+    round: u64,
+    shares: Vec<Option<Share>>,
+    /// The job ends with it.
+    is_last: bool,
+}
+
+pub struct Leader {
+    board: Arc<Board>,
+    records: Records,
+    counts: Counts,
+    /// For each reading step.
+    reads: Vec<Counts>,
+    seen: BTreeSet<(usize, String)>,
+    /// The topics of the warnings given.
+    warned: BTreeSet<String>,
+    barrier: Option<Barrier>,
+    last_checkpoint: Instant,
+    next_look: Instant,
+    is_stopping: bool,
+    has_ended: bool,
+}
+
+impl Leader {
+    pub fn new(board: &Arc<Board>, records: Records, resume: Option<&Snapshot>) -> Self {
+        let fresh = || (Counts::default(), vec![Counts::default(); board.plan.reads.len()], BTreeSet::new());
+        let (counts, reads, seen) =
+            resume.map_or_else(fresh, |saved| (saved.counts, saved.reads.clone(), saved.seen.clone()));
+        let (last_checkpoint, next_look, warned) = (Instant::now(), Instant::now(), BTreeSet::new());
+        Self {
+            board: board.clone(),
+            records,
+            counts,
+            reads,
+            seen,
+            warned,
+            barrier: None,
+            last_checkpoint,
+            next_look,
+            is_stopping: false,
+            has_ended: false,
+        }
+    }
+
+    pub fn take(&mut self, mut report: Report) -> Result<()> {
+        self.counts += report.counts;
+        for (read, counts) in report.reads {
+            self.counts += counts;
+            self.reads[read] += counts;
+        }
+        self.seen.append(&mut report.seen);
+        report.warnings.into_iter().for_each(|(topic, text)| self.warn(topic, &text));
+        match &mut self.records {
+            Records::Direct { rejects } => rejects.iter_mut().try_for_each(|file| file.write(&report.rejects))?,
+            Records::Checkpointed(store) => {
+                self.board.plan.options.rejects.iter().try_for_each(|path| store.stage(path, &report.rejects))?;
+                report.staged.iter().try_for_each(|(path, bytes)| store.stage(path, bytes))?;
+            }
+        }
+        self.barrier.iter_mut().for_each(|barrier| barrier.shares.extend(report.share.take()));
+        Ok(())
+    }
+
+    fn warn(&mut self, topic: String, text: &str) {
+        if self.warned.insert(topic) {
+            console::warn(text);
+        }
+    }
+
+    /// The first sign that a step reads the wrong thing, after at least that many records.
+    fn misreading(&self, records: u64) -> Option<String> {
+        self.board.plan.reads.iter().zip(&self.reads).enumerate().find_map(|(index, (read, counts))| {
+            let (name, total) = (&read.extractor.name, console::count(counts.records, "record"));
+            let is_unseen = |field: &&crate::table::Field| !self.seen.contains(&(index, field.name.clone()));
+            match read.wanted.fields.iter().find(is_unseen) {
+                _ if counts.records < records => None,
+                _ if counts.bad == counts.records => {
+                    Some(format!("plugin `{name}` could read none of the {total}; the causes are in the rejects"))
+                }
+                _ if counts.events == 0 && counts.skipped > 0 => {
+                    Some(format!("plugin `{name}` matched none of the {total}; check its pattern or options"))
+                }
+                Some(field) if counts.events > 0 => Some(format!(
+                    "none of the {total} has the field `{}`; check its spelling and letter case",
+                    field.name
+                )),
+                _ => None,
+            }
+        })
+    }
+
+    /// Runs when all the input has been read.
+    pub fn check_input(&mut self) -> Result<()> {
+        match self.misreading(1) {
+            Some(cause) if !self.is_stopping => bail!(cause),
+            _ => Ok(()),
+        }
+    }
+
+    /// Tells the user of a live job what keeps results from coming.
+    fn look(&mut self) {
+        let (holder, is_live) = {
+            let state = self.board.lock();
+            (state.marks.holder(Time::now(), PATIENCE), state.slots.iter().any(|slot| slot.rules.live))
+        };
+        if let Some(cause) = self.misreading(PATIENT_RECORDS).filter(|_| is_live) {
+            self.warn("misreading".into(), &cause);
+        }
+        if self.counts.late > 0 && is_live {
+            self.warn(
+                "late".into(),
+                &format!(
+                    "late events are being left out; a --lag of {} would have kept those so far",
+                    self.counts.lag_needed
+                ),
+            );
+        }
+        let has_windows = self.board.plan.windows().any(|reduce| !reduce.window.shape.is_totals());
+        let Some(Holder { split, rules, all_idle }) = holder.filter(|_| has_windows && self.counts.events > 0) else {
+            return;
+        };
+        let name = self.board.name(split);
+        let advice = match rules.lag {
+            None => format!("for {name} to end. To print them as they close, add --lag, as in --lag 1s"),
+            Some(_) if all_idle => format!(
+                "since every split is idle, {name} too. To let the clock close them, add --max-lull or --wall-clock-lag"
+            ),
+            Some(_) if !rules.live => format!("on {name}, which has nothing to read"),
+            Some(_) => format!(
+                "on {name}, which has nothing to read. After {} (--idle) other splits go on without it; --max-lull would let the clock close them",
+                rules.idle
+            ),
+        };
+        self.warn(format!("waiting {split} {all_idle}"), &format!("windows are waiting {advice}"));
+    }
+
+    /// Returns whether the input should end, and the round of any barrier. A new one is put at `round`.
+    pub fn direct(&mut self, statuses: &[Status], round: u64) -> Result<(bool, Option<u64>)> {
+        let now = Instant::now();
+        if now >= self.next_look && !self.has_ended {
+            self.look();
+            self.next_look = now + Duration::from_millis(250);
+        }
+        let is_interrupted = self.board.interrupted.load(Ordering::Relaxed);
+        let has_finished = statuses.iter().all(|status| status.has_finished);
+        match &mut self.records {
+            _ if self.has_ended => {}
+            Records::Direct { .. } => {
+                self.is_stopping |= is_interrupted && !statuses.iter().all(|status| status.has_read_all);
+                if has_finished {
+                    self.end(if self.is_stopping { Ending::Stopped } else { Ending::Finished });
+                }
+            }
+            Records::Checkpointed(store) => {
+                let is_free = store.is_free()?;
+                let is_due = is_free && now >= self.last_checkpoint + self.board.plan.options.checkpoint_every.to_std();
+                match self.barrier.take_if(|barrier| barrier.shares.len() == statuses.len()) {
+                    Some(barrier) => self.save(barrier, round)?,
+                    None if self.barrier.is_some() => {}
+                    None if has_finished => self.commit(Vec::new(), Some(Ending::Finished))?,
+                    // With nothing left to read, finishing is the quickest way to save.
+                    None if statuses.iter().all(|status| status.has_read_all) => {}
+                    None if is_due || is_interrupted => {
+                        self.barrier = Some(Barrier { round, shares: Vec::new(), is_last: is_interrupted })
+                    }
+                    None => {}
+                }
+            }
+        }
+        // A barrier that has passed, and is never lifted, keeps an ended job still.
+        let held = self.barrier.as_ref().map(|barrier| barrier.round);
+        Ok((self.is_stopping, held.or(self.has_ended.then_some(0))))
+    }
+
+    fn save(&mut self, barrier: Barrier, round: u64) -> Result<()> {
+        match barrier.shares.into_iter().collect() {
+            Some(shares) => self.commit(shares, barrier.is_last.then_some(Ending::Saved)),
+            // Nothing is read meanwhile, so the backlog will clear.
+            None => {
+                self.barrier = Some(Barrier { round, shares: Vec::new(), is_last: barrier.is_last });
+                Ok(())
+            }
+        }
+    }
+
+    fn commit(&mut self, shares: Vec<Share>, ending: Option<Ending>) -> Result<()> {
+        let Records::Checkpointed(store) = &mut self.records else { return Ok(()) };
+        let (counts, reads, seen) = (self.counts, self.reads.clone(), self.seen.clone());
+        let is_finished = ending == Some(Ending::Finished);
+        store.commit(Snapshot { counts, reads, seen, is_finished, ..Snapshot::gather(&self.board.plan, shares) })?;
+        self.last_checkpoint = Instant::now();
+        if let Some(ending) = ending {
+            store.wait()?;
+            self.end(ending);
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, ending: Ending) {
+        self.has_ended = true;
+        self.board.end(Ok((ending, self.counts)));
+    }
+}

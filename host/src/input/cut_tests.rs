@@ -1,0 +1,121 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::Value;
+
+use super::*;
+
+/// The records and their lines, with the input arriving in two pieces that meet at `boundary`.
+fn records(framing: Framing, input: &[u8], boundary: usize) -> Result<Vec<(Vec<u8>, u64)>> {
+    let (mut cutter, mut found, mut start, mut line) = (Cutter::new(framing, Between::Records), Vec::new(), 0, 1);
+    for (end, at_end) in [(boundary, false), (input.len(), false), (input.len(), true)] {
+        while let Some(cut) = cutter.cut(&input[start..end], at_end)? {
+            found.extend(cut.record.map(|record| (input[start..][record].to_vec(), line)));
+            (start, line) = (start + cut.length, line + cut.line_breaks);
+            // A checkpoint keeps no more than this of a cutter.
+            cutter = Cutter::new(framing, cutter.between);
+        }
+    }
+    Ok(found)
+}
+
+fn at_every_boundary(framing: Framing, input: &[u8]) -> Vec<Vec<u8>> {
+    let whole = records(framing, input, 0).unwrap();
+    (0..=input.len())
+        .for_each(|boundary| assert_eq!(records(framing, input, boundary).unwrap(), whole, "at {boundary}"));
+    whole.into_iter().map(|(record, _)| record).collect()
+}
+
+const CSV: Framing = Framing::QuotedLines { delimiter: b',', quote: b'"' };
+
+fn csv_rows(bytes: &[u8]) -> Vec<csv::ByteRecord> {
+    csv::ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(bytes)
+        .byte_records()
+        .map(Result::unwrap)
+        .collect()
+}
+
+fn json() -> impl Strategy<Value = Value> {
+    let text = || r#"[a\\"\[\]{},\n é]{0,6}"#;
+    prop_oneof![text().prop_map(Value::from), any::<i16>().prop_map(Value::from), Just(Value::Null)].prop_recursive(
+        3,
+        12,
+        3,
+        move |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
+                prop::collection::vec((text(), inner), 0..3).prop_map(Value::from_iter),
+            ]
+        },
+    )
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn quoted_lines_are_the_csv_crates_rows(text in r#"[a,"\r\n]{0,40}"#) {
+        // The crate takes the end of input for a closing quote, and the cutter refuses it.
+        prop_assume!(records(CSV, text.as_bytes(), 0).is_ok());
+        let rows: Vec<_> = at_every_boundary(CSV, text.as_bytes()).iter().map(|record| csv_rows(record)).collect();
+        prop_assert!(rows.iter().all(|rows| rows.len() == 1));
+        prop_assert_eq!(rows.concat(), csv_rows(text.as_bytes()));
+    }
+
+    #[test]
+    fn lines_are_those_of_the_standard_library(text in "([aé ]{0,4}(\n|\r\n)){0,8}a?") {
+        let expected: Vec<&[u8]> = text.lines().filter(|line| !line.trim().is_empty()).map(str::as_bytes).collect();
+        prop_assert_eq!(at_every_boundary(Framing::Lines, text.as_bytes()), expected);
+    }
+
+    #[test]
+    fn json_values_are_serde_jsons(values in prop::collection::vec(json(), 0..4), layout in 0..3) {
+        let objects: Vec<Value> = values.iter().map(|value| serde_json::json!({ "v": value })).collect();
+        let (text, expected) = match layout {
+            0 => (serde_json::to_string(&values).unwrap(), values),
+            1 => (serde_json::to_string_pretty(&values).unwrap(), values),
+            _ => (objects.iter().map(|object| format!("{object:#}")).collect(), objects),
+        };
+        let found = at_every_boundary(Framing::JsonValues, text.as_bytes());
+        prop_assert_eq!(found.iter().map(|record| serde_json::from_slice::<Value>(record).unwrap()).collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
+    fn lengths_cut_records(expected in prop::collection::vec(prop::collection::vec(any::<u8>(), 0..200), 0..3), kind in 0..6usize) {
+        use LengthPrefix::*;
+        let prefix = [U8, U16Be, U16Le, U32Be, U32Le, Varint][kind];
+        let encode = |size: u8| match prefix {
+            U16Be => vec![0, size],
+            U16Le => vec![size, 0],
+            U32Be => vec![0, 0, 0, size],
+            U32Le => vec![size, 0, 0, 0],
+            Varint if size >= 128 => vec![size, 1],
+            U8 | Varint => vec![size],
+        };
+        let input: Vec<u8> = expected.iter().flat_map(|record| [encode(record.len() as u8), record.clone()].concat()).collect();
+        prop_assert_eq!(at_every_boundary(Framing::LengthPrefixed(prefix), &input), expected);
+    }
+}
+
+#[test]
+fn a_record_knows_its_line() {
+    let lines = |framing, text: &str| {
+        records(framing, text.as_bytes(), 0).unwrap().iter().map(|&(_, line)| line).collect::<Vec<_>>()
+    };
+    assert_eq!(lines(CSV, "a\r\n\r\n1, \"b\r\nc\"\rd"), [1, 3, 5]);
+    assert_eq!(lines(Framing::JsonValues, "[\n{\n},\n\n{}]"), [2, 5]);
+}
+
+#[test]
+fn an_input_cut_short_is_refused() {
+    for (framing, text) in [
+        (CSV, "a,\"b"),
+        (Framing::JsonValues, "[{},{}"),
+        (Framing::JsonValues, "{\"a\":"),
+        (Framing::FixedSize(2), "abc"),
+    ] {
+        assert!(records(framing, text.as_bytes(), 0).is_err(), "{text}");
+    }
+}

@@ -1,0 +1,288 @@
+//! Reads one split's file into chunks, through its growth and rotation if it is followed.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::cut::{Between, Cutter, line_feeds};
+use super::{Bookmark, Chunk, Encoding, LONGEST_RECORD, Location, stream};
+use crate::console;
+use crate::plugin::{Extractor, Head};
+use crate::table::Packed;
+
+const HEAD_BYTES: usize = 32 << 10;
+const CHUNK_BYTES: usize = 256 << 10;
+/// This much of a file's start tells it from one that has taken its place.
+const FINGERPRINT_BYTES: usize = 1024;
+/// A program goes on writing to a rotated log until it opens the new one.
+const ROTATION_GRACE: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Reading {
+    pub encoding: Encoding,
+    pub follow: bool,
+}
+
+/// A place in a file, between two records.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Place {
+    /// In the text after unpacking and decoding.
+    offset: u64,
+    lines: u64,
+    between: Between,
+    /// Counted over all the files that have had this path.
+    records: u64,
+    /// The file's first bytes as they are stored.
+    fingerprint: Vec<u8>,
+}
+
+impl Place {
+    pub fn is_in(&self, file: &File) -> bool {
+        let mut start = vec![0; self.fingerprint.len()];
+        file.read_exact_at(&mut start, 0).is_ok() && start == self.fingerprint
+    }
+}
+
+pub enum Next {
+    Chunk(Chunk),
+    /// There is nothing for now.
+    Wait,
+    End,
+}
+
+struct Open {
+    file: Arc<File>,
+    stream: Box<dyn Read + Send>,
+    /// What has been read and not yet cut starts at `start`.
+    buffer: Vec<u8>,
+    start: usize,
+    at_end: bool,
+    /// Found anew each time that the file is opened.
+    head: Option<(Arc<Head>, Cutter)>,
+    replaced_since: Option<Instant>,
+}
+
+pub struct FileReader {
+    location: Location,
+    reading: Reading,
+    place: Place,
+    open: Option<Open>,
+    /// How far the stored bytes have been read.
+    consumed: Arc<AtomicU64>,
+}
+
+impl FileReader {
+    pub fn new(location: Location, mut reading: Reading, place: Place) -> Self {
+        reading.follow &= matches!(location, Location::File(_)) && location.compression().is_none();
+        Self { location, reading, place, open: None, consumed: Arc::default() }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.open.is_some()
+    }
+
+    pub fn follows(&self) -> bool {
+        self.reading.follow
+    }
+
+    pub fn consumed(&self) -> Arc<AtomicU64> {
+        self.consumed.clone()
+    }
+
+    /// Frees the file and the buffers until the next chunk is wanted.
+    pub fn suspend(&mut self) {
+        self.open = None;
+    }
+
+    /// The extractor's answer to the start of the file; `None` while the file has too little for one.
+    pub fn head(&mut self, extractor: &mut Extractor) -> Result<Option<Arc<Head>>> {
+        self.find_head(extractor).with_context(|| self.location.name())
+    }
+
+    pub fn next(&mut self, extractor: &mut Extractor, most_records: usize) -> Result<Next> {
+        loop {
+            let head = self.head(extractor)?;
+            if let Some(head) = &head {
+                let chunk = self.cut(head, most_records).with_context(|| self.whereabouts())?;
+                if !chunk.records.is_empty() {
+                    return Ok(Next::Chunk(chunk));
+                }
+            }
+            let Some(open) = &self.open else { return Ok(Next::Wait) };
+            if open.at_end {
+                self.open = None;
+                if !self.reading.follow {
+                    return Ok(Next::End);
+                }
+                self.place = Place { records: self.place.records, ..Place::default() };
+            } else if !(head.is_some() && self.fill(CHUNK_BYTES).with_context(|| self.whereabouts())?)
+                && !self.has_moved_on()?
+            {
+                return Ok(Next::Wait);
+            }
+        }
+    }
+
+    fn whereabouts(&self) -> String {
+        match self.open.as_ref().and_then(|open| open.head.as_ref()).is_some_and(|(_, cutter)| cutter.counts_lines()) {
+            true => format!("{}, line {}", self.location.name(), self.place.lines + 1),
+            false => format!("{}, record {}", self.location.name(), self.place.records + 1),
+        }
+    }
+
+    fn open(&mut self) -> Result<()> {
+        let file = match stream::open(&self.location) {
+            Err(error) if error.kind() == ErrorKind::NotFound && self.reading.follow => return Ok(()),
+            opened => Arc::new(opened?),
+        };
+        // The decoder needs three bytes at once to tell whether they are a byte-order mark.
+        if self.reading.follow && file.metadata()?.len() < 3 {
+            return Ok(());
+        }
+        let file = self.same_file(file)?;
+        self.consumed.store(0, Ordering::Relaxed);
+        let stream =
+            stream::decode(file.clone(), &self.location, self.reading.encoding, self.reading.follow, self.consumed())?;
+        self.open =
+            Some(Open { file, stream, buffer: Vec::new(), start: 0, at_end: false, head: None, replaced_since: None });
+        Ok(())
+    }
+
+    /// The file that the place is in: this one, or if it is followed, one beside it that it was rotated to.
+    fn same_file(&self, file: Arc<File>) -> Result<Arc<File>> {
+        if self.place.is_in(&file) {
+            return Ok(file);
+        }
+        let folder =
+            self.location.path().filter(|_| self.reading.follow).and_then(|path| std::path::absolute(path).ok());
+        let neighbours = folder.and_then(|path| fs::read_dir(path.parent()?).ok()).into_iter().flatten().flatten();
+        let files = neighbours
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()))
+            .flat_map(|entry| File::open(entry.path()));
+        files
+            .map(Arc::new)
+            .find(|file| self.place.is_in(file))
+            .context("this is no longer the file that was being read")
+    }
+
+    fn find_head(&mut self, extractor: &mut Extractor) -> Result<Option<Arc<Head>>> {
+        if self.open.is_none() {
+            self.open()?;
+        }
+        while let Some(held) = self.open.as_ref().filter(|open| open.head.is_none()).map(|open| open.buffer.len()) {
+            ensure!(held <= LONGEST_RECORD, "the first record or the header is over the limit of 16 MiB");
+            let has_more = self.fill(held.max(HEAD_BYTES))?;
+            let Some(open) = self.open.as_mut().filter(|open| (has_more || open.at_end) && !open.buffer.is_empty())
+            else {
+                break;
+            };
+            if let Some(head) = extractor.read_head(&self.location.name(), &open.buffer, open.at_end)? {
+                if self.place.offset == 0 {
+                    let header = &open.buffer[..head.layout.start];
+                    let ends_in_return = header.ends_with(b"\r");
+                    (self.place.offset, self.place.lines) =
+                        (header.len() as u64, line_feeds(header) + u64::from(ends_in_return));
+                    self.place.between = if ends_in_return { Between::HalvesOfLineBreak } else { Between::Records };
+                }
+                open.start = open.buffer.len().min(self.place.offset as usize);
+                let beyond = self.place.offset - open.start as u64;
+                let skipped = io::copy(&mut open.stream.by_ref().take(beyond), &mut io::sink());
+                ensure!(
+                    skipped.is_ok_and(|skipped| skipped == beyond),
+                    "the file is shorter than what was already read of it"
+                );
+                open.head = Some((head.clone(), Cutter::new(head.layout.framing, self.place.between)));
+            }
+        }
+        Ok(self.open.as_ref().and_then(|open| open.head.as_ref()).map(|(head, _)| head.clone()))
+    }
+
+    /// Reads about `size` more bytes, or from a pipe, those that are there. Answers whether anything came, or the end.
+    fn fill(&mut self, size: usize) -> Result<bool> {
+        let Some(open) = self.open.as_ref().filter(|open| !open.at_end) else { return Ok(false) };
+        if self.reading.follow
+            && (open.file.metadata()?.len() < self.consumed.load(Ordering::Relaxed) || !self.place.is_in(&open.file))
+        {
+            console::warn(&format!("{} was truncated; reading it from its start", self.location.name()));
+            self.open.iter_mut().for_each(|open| open.at_end = true);
+            return Ok(true);
+        }
+        let Some(open) = &mut self.open else { return Ok(false) };
+        open.buffer.drain(..std::mem::take(&mut open.start));
+        let before = open.buffer.len();
+        let outcome = match self.location {
+            Location::File(_) => {
+                open.stream.by_ref().take(size as u64).read_to_end(&mut open.buffer).map(|read| read < size)
+            }
+            _ => {
+                let mut piece = [0; 64 << 10];
+                open.stream
+                    .read(&mut piece)
+                    .inspect(|&read| open.buffer.extend_from_slice(&piece[..read]))
+                    .map(|read| read == 0)
+            }
+        };
+        match outcome {
+            Ok(at_end) => open.at_end = at_end,
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+            Err(error) if self.location.compression().is_some() => {
+                return Err(anyhow!("the archive is truncated or damaged: {error}"));
+            }
+            Err(error) => return Err(error.into()),
+        }
+        let has_more = open.at_end || open.buffer.len() > before;
+        if has_more && self.place.fingerprint.len() < FINGERPRINT_BYTES && matches!(self.location, Location::File(_)) {
+            let mut start = [0; FINGERPRINT_BYTES];
+            let length = open.file.read_at(&mut start, 0)?;
+            self.place.fingerprint = start[..length].into();
+        }
+        open.replaced_since.take_if(|_| has_more);
+        Ok(has_more)
+    }
+
+    /// Ends the open file once another has its path and the writer has had time to change over.
+    fn has_moved_on(&mut self) -> Result<bool> {
+        let (Some(open), Some(path), true) = (&mut self.open, self.location.path(), self.reading.follow) else {
+            return Ok(false);
+        };
+        let held = open.file.metadata()?;
+        if fs::metadata(path)
+            .is_ok_and(|named| (named.dev(), named.ino()) != (held.dev(), held.ino()) && named.len() > 0)
+        {
+            open.at_end |= open.replaced_since.get_or_insert_with(Instant::now).elapsed() >= ROTATION_GRACE;
+        }
+        Ok(open.at_end)
+    }
+
+    fn cut(&mut self, head: &Arc<Head>, most_records: usize) -> Result<Chunk> {
+        let (first, mut records, mut lines) = (self.place.records, Packed::default(), Vec::new());
+        if let Some(Open { buffer, start, at_end, head: Some((_, cutter)), .. }) = &mut self.open {
+            let expected = most_records.min((buffer.len() - *start) / 32);
+            (records, lines) = (Packed::with_capacity(expected, buffer.len() - *start), Vec::with_capacity(expected));
+            while records.len() < most_records {
+                let cut = match cutter.cut(&buffer[*start..], *at_end) {
+                    Ok(Some(cut)) => cut,
+                    // The records before a fault go first, and it comes up again.
+                    Err(error) if records.is_empty() => return Err(error),
+                    _ => break,
+                };
+                if let Some(record) = cut.record {
+                    records.push(&buffer[*start..][record]);
+                    lines.extend(cutter.counts_lines().then_some(self.place.lines + 1));
+                }
+                *start += cut.length;
+                self.place.offset += cut.length as u64;
+                self.place.lines += cut.line_breaks;
+            }
+            self.place.between = cutter.between;
+            self.place.records += records.len() as u64;
+        }
+        Ok(Chunk { head: head.clone(), records, first, lines, bookmark: Bookmark::File(self.place.clone()) })
+    }
+}

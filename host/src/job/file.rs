@@ -1,0 +1,74 @@
+//! Job files.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use toml::Spanned;
+
+use super::{NamedStep, Step};
+use crate::plugin::Code;
+
+const LARGEST: u64 = 1 << 20;
+
+/// A Millrace job: a graph of named steps.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct JobFile {
+    steps: BTreeMap<String, Step>,
+}
+
+/// The same file, read for where its keys are.
+#[derive(Deserialize)]
+struct Places {
+    steps: BTreeMap<Spanned<String>, BTreeMap<Spanned<String>, IgnoredAny>>,
+}
+
+pub fn json_schema() -> String {
+    format!("{:#}", schemars::schema_for!(JobFile).as_value())
+}
+
+pub fn read(path: &Path) -> Result<Vec<NamedStep>> {
+    let (file, mut text) = (path.display().to_string(), String::new());
+    let is_data = crate::input::Location::File(path.into()).extractor().is_some();
+    ensure!(!is_data, "{file} is not a job file; to read data from it, write --input {file}");
+    (File::open(path).and_then(|opened| opened.take(LARGEST + 1).read_to_string(&mut text)))
+        .with_context(|| format!("cannot read the job file {file}"))?;
+    ensure!(text.len() as u64 <= LARGEST, "the job file {file} is over the limit of 1 MiB");
+    let line = |offset: usize| text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
+    let explain = |error: toml::de::Error| {
+        anyhow!("{file}, line {}: {}", line(error.span().unwrap_or(0..0).start), error.message())
+    };
+    let (JobFile { steps }, places): (_, Places) =
+        (toml::from_str(&text).map_err(explain)?, toml::from_str(&text).map_err(explain)?);
+    ensure!(!steps.is_empty(), "{file} has no steps");
+
+    let folder = path.parent().unwrap_or(Path::new(""));
+    let mut named = Vec::new();
+    for ((name, mut step), (heading, keys)) in steps.into_iter().zip(places.steps) {
+        let plugins = step.plugin.iter_mut().filter(|plugin| !Code::is_bundled(plugin));
+        for relative in step
+            .input
+            .iter_mut()
+            .chain(&mut step.output)
+            .chain(plugins)
+            .filter(|path| *path != "-" && !path.contains("://"))
+        {
+            *relative = folder.join(&relative).to_string_lossy().into();
+        }
+        let keys = keys.into_keys().map(|key| (key.get_ref().clone(), line(key.span().start)));
+        named.push(NamedStep {
+            name,
+            step,
+            file: file.clone(),
+            lines: keys.chain([(String::new(), line(heading.span().start))]).collect(),
+        });
+    }
+    named.sort_by_key(|step| step.lines[""]);
+    Ok(named)
+}

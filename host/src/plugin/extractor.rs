@@ -1,0 +1,235 @@
+//! The extractor role, and recovery from an extractor's crashes.
+
+use std::sync::{Arc, Weak};
+
+use anyhow::{Result, bail, ensure};
+use millrace_sdk::{Framing, Layout, LengthPrefix};
+
+use wasmtime::component::ResourceAny;
+
+use super::bindings::{extractor as wit, types};
+use super::sandbox::{Crash, Sandbox};
+use super::{Configured, convert};
+use crate::input::LONGEST_RECORD;
+use crate::table::{Column, Packed, Problem, Wanted};
+
+/// After this many crashes without a success between, or this many timeouts, the fault is not in the records.
+const MOST_CRASHES: usize = 100;
+const MOST_TIMEOUTS: usize = 3;
+/// What narrowing one batch may gather.
+const MOST_BYTES: usize = 128 << 20;
+
+/// The start of a split, and the extractor's answer to it. It lets any worker open the same parser.
+pub struct Head {
+    pub split: String,
+    bytes: Vec<u8>,
+    complete: bool,
+    pub layout: Layout,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Extracted {
+    pub rows: usize,
+    /// One for each field of the split's own schema.
+    pub columns: Vec<Column>,
+    /// Each row's record; `None` if each record gave one row.
+    pub origins: Option<Vec<u32>>,
+    pub problems: Vec<Problem>,
+    pub skipped: u32,
+    /// For each field, whether any record mentioned it.
+    pub seen: Vec<bool>,
+}
+
+struct Instance {
+    sandbox: Sandbox,
+    guest: wit::Guest,
+    parsers: Vec<(Weak<Head>, ResourceAny)>,
+}
+
+pub struct Extractor {
+    configured: Configured,
+    wanted: Wanted,
+    /// Started when it is first needed, and again after a crash.
+    instance: Option<Instance>,
+    crashes: usize,
+    timeouts: usize,
+}
+
+impl Extractor {
+    pub fn new(configured: &Configured, wanted: &Wanted) -> Self {
+        Self { configured: configured.clone(), wanted: wanted.clone(), instance: None, crashes: 0, timeouts: 0 }
+    }
+
+    fn instance(&mut self) -> Result<&mut Instance> {
+        match &mut self.instance {
+            Some(instance) => Ok(instance),
+            vacant => {
+                let mut sandbox = Sandbox::of(&self.configured)?;
+                let guest = sandbox.bind(|store, instance| {
+                    wit::GuestIndices::new(&self.configured.plugin.pre)?.load(store, instance)
+                })?;
+                Ok(vacant.insert(Instance { sandbox, guest, parsers: Vec::new() }))
+            }
+        }
+    }
+
+    pub fn reads_text(&mut self) -> Result<bool> {
+        let Instance { sandbox, guest, .. } = self.instance()?;
+        Ok(sandbox.call(async |store| guest.call_reads_text(store).await)?)
+    }
+
+    /// Answers `None` if the extractor wants more of the split's first bytes.
+    pub fn read_head(&mut self, split: &str, bytes: &[u8], complete: bool) -> Result<Option<Arc<Head>>> {
+        let Some((parser, layout)) = self.open(split, bytes, complete)? else { return Ok(None) };
+        let head = Arc::new(Head { split: split.into(), bytes: bytes.into(), complete, layout });
+        self.instance()?.parsers.push((Arc::downgrade(&head), parser));
+        Ok(Some(head))
+    }
+
+    fn open(&mut self, split: &str, head: &[u8], complete: bool) -> Result<Option<(ResourceAny, Layout)>> {
+        let settings = self.configured.settings.lower();
+        let request = wit::Request {
+            split: split.into(),
+            wanted: convert::lower_wanted(&self.wanted),
+            head: head.into(),
+            complete,
+        };
+        let Instance { sandbox, guest, parsers } = self.instance()?;
+        for (_, parser) in parsers.extract_if(.., |(head, _)| head.strong_count() == 0) {
+            sandbox.call(async |store| parser.resource_drop_async(store).await)?;
+        }
+        let Some((parser, layout)) =
+            sandbox.try_call(async |store| guest.parser().call_open(store, &settings, &request).await)?
+        else {
+            ensure!(!complete, "plugin `{}` wants more of the start of the input, but there is no more", sandbox.name);
+            return Ok(None);
+        };
+        Ok(Some((parser, lift_layout(layout, head.len()).map_err(|cause| sandbox.malformed(cause))?)))
+    }
+
+    fn parser(&mut self, head: &Arc<Head>) -> Result<ResourceAny> {
+        if let Some(&(_, parser)) =
+            self.instance()?.parsers.iter().rfind(|(known, _)| known.as_ptr() == Arc::as_ptr(head))
+        {
+            return Ok(parser);
+        }
+        let Some((parser, _)) =
+            self.open(&head.split, &head.bytes, head.complete)?.filter(|(_, layout)| *layout == head.layout)
+        else {
+            bail!("plugin `{}` gave two different answers to the same start of {}", self.configured.name, head.split);
+        };
+        self.instance()?.parsers.push((Arc::downgrade(head), parser));
+        Ok(parser)
+    }
+
+    /// A record that crashes the plugin comes back as a problem. With `past_crashes`, the records
+    /// after it are extracted too. `records` is lent to the plugin and comes back as it was.
+    pub fn extract(&mut self, head: &Arc<Head>, records: &mut Packed, past_crashes: bool) -> Result<Extracted> {
+        match self.attempt(head, records)? {
+            Ok(extracted) => Ok(extracted),
+            Err(_) => self.narrow(head, records, past_crashes),
+        }
+    }
+
+    fn attempt(&mut self, head: &Arc<Head>, records: &mut Packed) -> Result<Result<Extracted, Crash>> {
+        let parser = self.parser(head)?;
+        let Instance { sandbox, guest, .. } = self.instance()?;
+        let (data, ends) = std::mem::take(records).into_parts();
+        let lent = types::Packed { data, ends };
+        let answer = sandbox.call(async |store| guest.parser().call_extract(store, parser, &lent).await);
+        *records = convert::lift_packed(lent)?;
+        match answer {
+            Ok(events) => {
+                let extracted = lift_events(events, head, records.len()).map_err(|cause| sandbox.malformed(cause))?;
+                (self.crashes, self.timeouts) = (0, 0);
+                Ok(Ok(extracted))
+            }
+            Err(crash) => {
+                self.instance = None;
+                Ok(Err(crash))
+            }
+        }
+    }
+
+    /// Record by record, since halving would wait out a timeout at every step.
+    fn narrow(&mut self, head: &Arc<Head>, records: &Packed, past_crashes: bool) -> Result<Extracted> {
+        let fields = head.layout.schema.len();
+        let mut all =
+            Extracted { columns: vec![Column::default(); fields], seen: vec![false; fields], ..Extracted::default() };
+        let mut origins = Vec::new();
+        for (index, record) in (0..).zip(records.iter()) {
+            match self.attempt(head, &mut Packed::from_iter([record]))? {
+                Ok(one) => {
+                    origins.extend(std::iter::repeat_n(index, one.rows));
+                    all.columns.iter_mut().zip(&one.columns).for_each(|(column, more)| column.append(more));
+                    all.seen.iter_mut().zip(one.seen).for_each(|(seen, more)| *seen |= more);
+                    all.problems.extend(one.problems.into_iter().map(|problem| Problem { index, ..problem }));
+                    all.skipped += one.skipped;
+                    let size = 4 * origins.len() + all.columns.iter().map(Column::size).sum::<usize>();
+                    ensure!(
+                        size <= MOST_BYTES,
+                        "plugin `{}` makes over 128 MiB of events from one batch",
+                        self.configured.name
+                    );
+                }
+                Err(crash) => {
+                    self.crashes += 1;
+                    self.timeouts += usize::from(crash.timed_out);
+                    if self.crashes >= MOST_CRASHES || self.timeouts >= MOST_TIMEOUTS {
+                        bail!("{crash}. It failed on {} records in a row, so the job stops", self.crashes);
+                    }
+                    all.problems.push(Problem { index, message: crash.to_string() });
+                    if !past_crashes {
+                        break;
+                    }
+                }
+            }
+        }
+        Ok(Extracted { rows: origins.len(), origins: Some(origins), ..all })
+    }
+}
+
+fn lift_layout(layout: wit::Layout, head_length: usize) -> Result<Layout> {
+    ensure!(layout.start as usize <= head_length, "the records start past the end of the head");
+    let framing = match layout.framing {
+        wit::Framing::Lines => Framing::Lines,
+        wit::Framing::QuotedLines(wit::Quoting { delimiter, quote }) => Framing::QuotedLines { delimiter, quote },
+        wit::Framing::JsonValues => Framing::JsonValues,
+        wit::Framing::FixedSize(size) => {
+            ensure!((1..=LONGEST_RECORD).contains(&(size as usize)), "a fixed size is 1 byte to 16 MiB, not {size}");
+            Framing::FixedSize(size)
+        }
+        wit::Framing::LengthPrefixed(prefix) => Framing::LengthPrefixed(match prefix {
+            wit::LengthPrefix::U8 => LengthPrefix::U8,
+            wit::LengthPrefix::U16Be => LengthPrefix::U16Be,
+            wit::LengthPrefix::U16Le => LengthPrefix::U16Le,
+            wit::LengthPrefix::U32Be => LengthPrefix::U32Be,
+            wit::LengthPrefix::U32Le => LengthPrefix::U32Le,
+            wit::LengthPrefix::Varint => LengthPrefix::Varint,
+        }),
+    };
+    Ok(Layout {
+        schema: convert::lift_schema(layout.schema)?,
+        framing,
+        start: layout.start as usize,
+        time_formats: layout.time_formats,
+    })
+}
+
+fn lift_events(events: wit::Events, head: &Head, records: usize) -> Result<Extracted> {
+    let (rows, schema) = (events.rows as usize, &head.layout.schema);
+    let origins = (rows != records || !events.origins.is_empty()).then_some(events.origins);
+    let problems = convert::lift_problems(events.problems, records)?;
+    if let Some(origins) = &origins {
+        convert::check_origins(origins, rows, records)?;
+        ensure!(origins.is_sorted(), "the origins decrease");
+    }
+    let has_events = |record| origins.as_ref().is_none_or(|origins| origins.binary_search(record).is_ok());
+    ensure!(!problems.iter().any(|problem| has_events(&problem.index)), "a bad record has events");
+    let mut seen = vec![rows > 0; schema.len()];
+    for field in events.absent {
+        seen.get_mut(field as usize).into_iter().for_each(|seen| *seen = false);
+    }
+    let columns = convert::lift_columns(events.columns, schema, rows, true)?;
+    Ok(Extracted { rows, columns, origins, problems, skipped: events.skipped.min(records as u32), seen })
+}

@@ -1,0 +1,49 @@
+//! The formatter role.
+
+use anyhow::Result;
+use wasmtime::component::ResourceAny;
+
+use super::bindings::formatter as wit;
+use super::sandbox::Sandbox;
+use super::{Configured, convert};
+use crate::table::{Field, Table};
+use crate::time::TimeZone;
+
+/// Writes one output.
+pub struct Formatter {
+    sandbox: Sandbox,
+    guest: wit::Guest,
+    writer: ResourceAny,
+}
+
+impl Formatter {
+    /// `continues` says that the output already has its beginning.
+    pub fn open(configured: &Configured, schema: &[Field], continues: bool) -> Result<Self> {
+        let mut sandbox = Sandbox::of(configured)?;
+        let guest =
+            sandbox.bind(|store, instance| wit::GuestIndices::new(&configured.plugin.pre)?.load(store, instance))?;
+        let (settings, schema) = (configured.settings.lower(), convert::lower_schema(schema));
+        let writer =
+            sandbox.try_call(async |store| guest.writer().call_open(store, &settings, &schema, continues).await)?;
+        Ok(Self { sandbox, guest, writer })
+    }
+
+    pub fn write(&mut self, table: Table, zone: &TimeZone) -> Result<Vec<u8>> {
+        let (rows, offsets) = (table.len(), convert::lower_zone(zone, &table));
+        let table = convert::lower_table(table);
+        let wit::Formatted { data, start, ends } = self
+            .sandbox
+            .try_call(async |store| self.guest.writer().call_write(store, self.writer, &table, &offsets).await)?;
+        let bounds = || std::iter::once(&start).chain(&ends).map(|&bound| bound as usize).chain([data.len()]);
+        if ends.len() != rows || !bounds().is_sorted() {
+            return Err(self
+                .sandbox
+                .malformed(format!("its ends do not cut its {} bytes into {rows} rows", data.len())));
+        }
+        Ok(data)
+    }
+
+    pub fn finish(&mut self) -> Result<Vec<u8>> {
+        self.sandbox.try_call(async |store| self.guest.writer().call_finish(store, self.writer).await)
+    }
+}

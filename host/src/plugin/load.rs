@@ -1,0 +1,137 @@
+//! From a name or a file to a plugin that has described itself.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use semver::{Version, VersionReq};
+use serde::{Deserialize, Serialize};
+use wasmtime::component::InstancePre;
+
+use super::bindings::{extractor, formatter, processor, source};
+use super::runtime::runtime;
+use super::sandbox::{Sandbox, State};
+use super::{Description, Grants, Limits, Role, cache};
+
+/// The version of the plugin interface.
+pub const INTERFACE: &str = "0.1.0";
+const PACKAGE: &str = "millrace:plugin/";
+const LARGEST: u64 = 128 << 20;
+const BUILD: &str = "cargo build --release --target wasm32-wasip2";
+
+pub static BUNDLED: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/bundled.rs"));
+
+/// A plugin's WebAssembly.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Code {
+    /// The bundled plugin's name, or the file's path.
+    pub origin: String,
+    #[serde(with = "serde_bytes")]
+    pub wasm: Vec<u8>,
+}
+
+impl Code {
+    pub fn is_bundled(name: &str) -> bool {
+        BUNDLED.iter().any(|&(bundled, _)| bundled == name)
+    }
+
+    pub fn read(origin: &str) -> Result<Self> {
+        if let Some((_, wasm)) = BUNDLED.iter().find(|(name, _)| *name == origin) {
+            return Ok(Self { origin: origin.into(), wasm: wasm.to_vec() });
+        }
+        if !origin.contains(['.', '/']) && !Path::new(origin).exists() {
+            let names: Vec<&str> = BUNDLED.iter().map(|&(name, _)| name).collect();
+            bail!("there is no plugin `{origin}`; give a .wasm file or one of: {}", names.join(", "));
+        }
+        let mut wasm = Vec::new();
+        (File::open(origin).and_then(|file| file.take(LARGEST + 1).read_to_end(&mut wasm)))
+            .with_context(|| format!("cannot read the plugin {origin}"))?;
+        ensure!(wasm.len() as u64 <= LARGEST, "the plugin {origin} is over the limit of 128 MiB");
+        Ok(Self { origin: origin.into(), wasm })
+    }
+}
+
+pub struct Plugin {
+    pub origin: String,
+    pub roles: BTreeMap<Role, Description>,
+    /// The interfaces that it imports.
+    pub imports: Vec<String>,
+    /// The version of the plugin interface that it was built for.
+    pub interface: String,
+    pub(super) pre: InstancePre<State>,
+}
+
+impl Plugin {
+    pub fn load(code: &Code, limits: Limits) -> Result<Self> {
+        let mut plugin = Self::link(code).with_context(|| format!("cannot load the plugin {}", code.origin))?;
+        let mut sandbox = Sandbox::new(&plugin.pre, &code.origin, limits, &Grants::default())?;
+        for (role, description) in &mut plugin.roles {
+            macro_rules! describe {
+                ($role:ident) => {{
+                    let guest =
+                        sandbox.bind(|store, instance| $role::GuestIndices::new(&plugin.pre)?.load(store, instance))?;
+                    sandbox.call(async |store| guest.call_describe(store).await)?
+                }};
+            }
+            let described = match role {
+                Role::Source => describe!(source),
+                Role::Extractor => describe!(extractor),
+                Role::Processor => describe!(processor),
+                Role::Formatter => describe!(formatter),
+            };
+            *description = described.try_into().with_context(|| format!("plugin {}", code.origin))?;
+        }
+        Ok(plugin)
+    }
+
+    fn link(Code { origin, wasm }: &Code) -> Result<Self> {
+        match wasm.get(..8) {
+            Some(b"\0asm\x01\0\0\0") => bail!("it is a core module, not a component; build it with `{BUILD}`"),
+            Some([0, b'a', b's', b'm', ..]) => {}
+            _ => bail!("it is not WebAssembly; build a plugin with `{BUILD}`, or start one with `host new`"),
+        }
+        let runtime = runtime()?;
+        let component =
+            cache::compile(&runtime.engine, origin, wasm).context("it is not a valid component; build it again")?;
+        let shape = component.component_type();
+        let (mut roles, mut interface) = (BTreeMap::new(), Cow::from(INTERFACE));
+        for (export, _) in shape.exports(&runtime.engine) {
+            let Some((name, version)) = export.strip_prefix(PACKAGE).and_then(|rest| rest.split_once('@')) else {
+                continue;
+            };
+            ensure!(
+                Version::parse(version)
+                    .is_ok_and(|version| VersionReq::parse(INTERFACE).is_ok_and(|known| known.matches(&version))),
+                "it was built for version {version} of the plugin interface, and this host has {INTERFACE}; \
+                 upgrade Millrace, or build it against the SDK that `host new` writes"
+            );
+            interface = version.to_owned().into();
+            roles.extend(
+                Role::ALL.into_iter().find(|role| role.to_string() == name).map(|role| (role, Description::default())),
+            );
+        }
+        ensure!(
+            !roles.is_empty(),
+            "it exports no role; in Rust, make it a `cdylib` and add a macro such as `export_extractor!`"
+        );
+        let imports: Vec<String> = shape.imports(&runtime.engine).map(|(name, _)| name.into()).collect();
+        let pre = runtime.linker.instantiate_pre(&component).map_err(|error| {
+            let advice = match imports.iter().any(|name| name.starts_with("wasi:http")) {
+                true => "with jco, add `--disable http --disable fetch-event`",
+                false => "remove that import and build it again",
+            };
+            anyhow!("{error}. A plugin may import only WASI 0.2, without HTTP; {advice}")
+        })?;
+        Ok(Self { origin: origin.clone(), roles, imports, interface: interface.into(), pre })
+    }
+
+    /// Whether flags may call it this: by a name that it gives itself, or by that of its file.
+    pub fn answers_to(&self, name: &str) -> bool {
+        let stem = Path::new(&self.origin).file_stem().and_then(|stem| stem.to_str());
+        (self.roles.values().map(|role| role.name.as_str()).chain(stem))
+            .any(|own| own.replace('_', "-") == name.replace('_', "-"))
+    }
+}

@@ -1,0 +1,61 @@
+//! Plugins: the only part of the host that knows wasmtime.
+
+mod cache;
+mod convert;
+mod extractor;
+mod formatter;
+mod load;
+mod log;
+mod options;
+mod processor;
+mod runtime;
+mod sandbox;
+mod source;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use extractor::{Extracted, Extractor, Head};
+pub use formatter::Formatter;
+pub use load::{BUNDLED, Code, INTERFACE, Plugin};
+pub use options::{Description, Settings};
+pub use processor::{Needs, Output, Processor};
+pub use sandbox::{Grants, Limits};
+use serde::{Deserialize, Serialize};
+pub use source::{Listing, Polled, Source};
+
+mod bindings {
+    wasmtime::component::bindgen!({ path: "../wit", world: "plugin", exports: { default: async } });
+
+    pub use exports::millrace::plugin::{extractor, formatter, processor, source};
+    pub use millrace::plugin::types;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+pub enum Role {
+    Source,
+    Extractor,
+    Processor,
+    Formatter,
+}
+
+impl Role {
+    pub const ALL: [Self; 4] = [Self::Source, Self::Extractor, Self::Processor, Self::Formatter];
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// A plugin as one step of a job uses it.
+#[derive(Clone)]
+pub struct Configured {
+    pub plugin: Arc<Plugin>,
+    /// What it calls itself in this role.
+    pub name: String,
+    pub settings: Settings,
+    pub limits: Limits,
+    pub grants: Grants,
+}

@@ -1,0 +1,241 @@
+//! One instance of a plugin, within its limits and with nothing but its grants.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use bytesize::ByteSize;
+use wasmtime::component::{Instance, InstancePre, ResourceTable};
+use wasmtime::{ResourceLimiter, Store, Trap};
+use wasmtime_wasi::sockets::SocketAddrUse;
+use wasmtime_wasi::{FsPerms, I32Exit, WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
+
+use super::log::Log;
+use super::runtime::{TICK, runtime};
+use super::{Configured, cache};
+use crate::time::Duration;
+
+/// How many files, sockets and other handles an instance may hold.
+const MOST_HANDLES: usize = 256;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub memory: ByteSize,
+    pub timeout: Duration,
+}
+
+impl Limits {
+    pub const DEFAULT: Self = Self { memory: ByteSize::mib(256), timeout: Duration(10_000) };
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Grants {
+    /// Each folder, and whether it may be written to.
+    folders: Vec<(PathBuf, bool)>,
+    variables: Vec<String>,
+    addresses: Vec<SocketAddr>,
+    may_look_up_names: bool,
+}
+
+impl Grants {
+    pub fn allow_folder(&mut self, folder: &Path, writable: bool) -> Result<()> {
+        let real = folder.canonicalize().with_context(|| format!("cannot grant {}", folder.display()))?;
+        ensure!(real.is_dir(), "cannot grant {}: only a folder can be granted", folder.display());
+        let cache = cache::location().and_then(|cache| cache.canonicalize().ok()).filter(|_| writable);
+        ensure!(
+            cache.is_none_or(|cache| !cache.starts_with(&real)),
+            "cannot grant {}: it holds the cache of compiled plugins, which runs outside the sandbox; grant a narrower folder",
+            folder.display()
+        );
+        self.folders.push((folder.into(), writable));
+        Ok(())
+    }
+
+    pub fn allow_variable(&mut self, name: &str) {
+        self.variables.push(name.into());
+    }
+
+    /// WASI's check sees only addresses, so a name is resolved here.
+    pub fn allow_address(&mut self, address: &str) -> Result<()> {
+        self.addresses
+            .extend(address.to_socket_addrs().with_context(|| format!("cannot grant `{address}` as HOST:PORT"))?);
+        self.may_look_up_names |= address.parse::<SocketAddr>().is_err();
+        Ok(())
+    }
+
+    fn context(&self, log: &Log) -> Result<WasiCtx> {
+        let mut wasi = WasiCtxBuilder::new();
+        wasi.stdout(log.clone()).stderr(log.clone()).max_random_size(1 << 20);
+        for (folder, writable) in &self.folders {
+            let permissions = if *writable { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
+            wasi.preopened_dir(folder, folder.to_string_lossy().trim_end_matches('/'), permissions)?;
+        }
+        for name in &self.variables {
+            if let Ok(value) = std::env::var(name) {
+                wasi.env(name, value);
+            }
+        }
+        let addresses = self.addresses.clone();
+        wasi.allow_tcp(!addresses.is_empty()).allow_udp(false).allow_ip_name_lookup(self.may_look_up_names);
+        wasi.socket_addr_check(move |address, usage| {
+            let allowed = match usage {
+                SocketAddrUse::TcpConnect => addresses.contains(&address),
+                // Connecting binds to any free port first.
+                SocketAddrUse::TcpBind => address.ip().is_unspecified() && address.port() == 0,
+                _ => false,
+            };
+            Box::pin(async move { allowed })
+        });
+        Ok(wasi.build())
+    }
+}
+
+pub struct State {
+    wasi: WasiCtx,
+    handles: ResourceTable,
+    memory: Allowance,
+}
+
+impl WasiView for State {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.handles }
+    }
+}
+
+/// The bytes left to an instance, for all its memories and tables together.
+struct Allowance(usize);
+
+#[derive(Debug)]
+struct OverAllowance;
+
+impl std::fmt::Display for OverAllowance {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("out of memory")
+    }
+}
+
+impl std::error::Error for OverAllowance {}
+
+impl Allowance {
+    fn take(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        self.0 = self.0.checked_sub(bytes).ok_or(OverAllowance)?;
+        Ok(true)
+    }
+}
+
+impl ResourceLimiter for Allowance {
+    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.take(desired - current)
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.take((desired - current).saturating_mul(size_of::<usize>()))
+    }
+
+    /// Each reserves gigabytes of address space, however small it is.
+    fn memories(&self) -> usize {
+        16
+    }
+}
+
+/// A call that did not return. The instance cannot be used again.
+#[derive(Debug)]
+pub(super) struct Crash {
+    message: String,
+    pub timed_out: bool,
+}
+
+impl std::fmt::Display for Crash {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Crash {}
+
+pub(super) struct Sandbox {
+    pub name: String,
+    store: Store<State>,
+    instance: Option<Instance>,
+    limits: Limits,
+    log: Log,
+    tokio: &'static tokio::runtime::Handle,
+}
+
+impl Sandbox {
+    pub fn of(configured: &Configured) -> Result<Self> {
+        Self::new(&configured.plugin.pre, &configured.name, configured.limits, &configured.grants)
+    }
+
+    pub fn new(pre: &InstancePre<State>, name: &str, limits: Limits, grants: &Grants) -> Result<Self> {
+        let (runtime, log) = (runtime()?, Log::default());
+        let mut handles = ResourceTable::new();
+        handles.set_max_capacity(MOST_HANDLES);
+        let state = State { wasi: grants.context(&log)?, handles, memory: Allowance(limits.memory.as_u64() as usize) };
+        let mut store = Store::new(&runtime.engine, state);
+        store.limiter(|state| &mut state.memory);
+        let mut sandbox = Self { name: name.into(), store, instance: None, limits, log, tokio: &runtime.tokio };
+        sandbox.instance = Some(sandbox.call(async |store| pre.instantiate_async(store).await)?);
+        Ok(sandbox)
+    }
+
+    /// Finds the functions of a role.
+    pub fn bind<G>(&mut self, load: impl FnOnce(&mut Store<State>, &Instance) -> wasmtime::Result<G>) -> Result<G> {
+        let instance = self.instance.context("the plugin has no instance")?;
+        load(&mut self.store, &instance).map_err(|error| {
+            anyhow!("plugin `{}` does not fit the plugin interface: {error:#}; build it against the files that `host new` writes", self.name)
+        })
+    }
+
+    pub fn call<T>(&mut self, call: impl AsyncFnOnce(&mut Store<State>) -> wasmtime::Result<T>) -> Result<T, Crash> {
+        let timeout = self.limits.timeout.to_std();
+        self.store.set_epoch_deadline(timeout.div_duration_f64(TICK) as u64 + 2);
+        match self.tokio.block_on(async { tokio::time::timeout(timeout, call(&mut self.store)).await }) {
+            Ok(Ok(value)) => {
+                self.log.flush(&self.name);
+                Ok(value)
+            }
+            Ok(Err(error)) => Err(self.crash(&error)),
+            Err(_) => Err(self.crash(&Trap::Interrupt.into())),
+        }
+    }
+
+    /// A call that may answer with an error of its own.
+    pub fn try_call<T>(
+        &mut self,
+        call: impl AsyncFnOnce(&mut Store<State>) -> wasmtime::Result<Result<T, String>>,
+    ) -> Result<T> {
+        self.call(call)?.map_err(|message| anyhow!("plugin `{}`: {message:.4000}", self.name))
+    }
+
+    /// The error for an answer that breaks the interface's rules.
+    pub fn malformed(&self, cause: impl std::fmt::Display) -> anyhow::Error {
+        anyhow!("plugin `{}` returned malformed data: {cause:#}", self.name)
+    }
+
+    fn crash(&self, error: &wasmtime::Error) -> Crash {
+        let (last_words, trap) = (self.log.last_words(&self.name), error.downcast_ref::<Trap>());
+        let root = error.root_cause().to_string();
+        let cause = match (trap, last_words, error.downcast_ref::<I32Exit>()) {
+            (Some(Trap::Interrupt), ..) => {
+                format!("took over {} for one call; raise the limit with --plugin-timeout", self.limits.timeout)
+            }
+            _ if error.is::<OverAllowance>() => {
+                format!("needs over {} of memory; raise the limit with --plugin-memory", self.limits.memory)
+            }
+            (Some(Trap::StackOverflow), ..) => "overflowed its stack; look for endless recursion".into(),
+            (Some(Trap::MemoryOutOfBounds), ..) => {
+                "reached outside its memory, as it does when its stack overflows".into()
+            }
+            (_, Some(words), _) => format!("panicked: {words}"),
+            (.., Some(exit)) => {
+                format!("called exit with status {}; a plugin reports a failure by returning an error", exit.0)
+            }
+            _ if root.contains("fuel") => {
+                "passed over 128 MiB in one call; it must return large results in pieces".into()
+            }
+            _ => format!("crashed: {root}"),
+        };
+        Crash { message: format!("plugin `{}` {cause}", self.name), timed_out: trap == Some(&Trap::Interrupt) }
+    }
+}

@@ -1,0 +1,91 @@
+use super::*;
+
+const LIVE: Rules = Rules {
+    lag: Some(Duration(10)),
+    live: true,
+    idle: Duration(1000),
+    max_lull: None,
+    wall_clock_lag: None,
+    max_ahead: Duration::HOUR,
+};
+
+fn splits(count: usize, rules: Rules) -> Watermarks {
+    let mut marks = Watermarks::new([false]);
+    (0..count).for_each(|_| _ = marks.add(0, rules));
+    marks
+}
+
+/// Returns the late times.
+fn feed(marks: &mut Watermarks, split: usize, times: &[i64]) -> Vec<i64> {
+    let times: Vec<Time> = times.iter().copied().map(Time).collect();
+    marks.wake(split);
+    let gate = marks.admit(split, *times.iter().max().unwrap(), times.len());
+    gate.late_rows(&times).iter().map(|&(row, _)| times[row as usize].0).collect()
+}
+
+fn at(marks: &mut Watermarks, now: i64) -> i64 {
+    marks.tick(Time(now), |_| false);
+    marks.announce(0).0
+}
+
+#[test]
+fn an_event_is_late_only_below_its_own_splits_watermark() {
+    let mut marks = splits(2, LIVE);
+    assert_eq!(feed(&mut marks, 0, &[100, 90, 89]), [89]);
+    assert_eq!(feed(&mut marks, 1, &[20]), [0; 0]);
+    assert_eq!(at(&mut marks, 0), 10);
+    marks.finish(1);
+    assert_eq!(at(&mut marks, 0), 90);
+    marks.finish(0);
+    assert_eq!(marks.announce(0), Time::END);
+}
+
+#[test]
+fn an_idle_split_is_set_aside_and_wakes_behind_the_job() {
+    let mut marks = splits(2, LIVE);
+    feed(&mut marks, 0, &[500]);
+    feed(&mut marks, 1, &[20]);
+    marks.quiet(1, Time(0));
+    assert_eq!((at(&mut marks, 999), at(&mut marks, 1000)), (10, 490));
+    assert_eq!(feed(&mut marks, 1, &[489, 490]), [489]);
+    feed(&mut marks, 0, &[900]);
+    assert_eq!(at(&mut marks, 5000), 490);
+}
+
+#[test]
+fn with_every_split_idle_the_watermark_holds_and_says_so() {
+    let mut marks = splits(1, LIVE);
+    feed(&mut marks, 0, &[500]);
+    marks.quiet(0, Time(0));
+    assert_eq!(at(&mut marks, 9000), 490);
+    assert!(marks.holder(Time(9000), Duration(5000)).unwrap().all_idle);
+    marks.elsewhere = Some(Time(700));
+    assert_eq!(at(&mut marks, 9000), 700);
+}
+
+#[test]
+fn after_a_lull_the_watermark_keeps_pace_with_the_clock() {
+    let mut marks = splits(1, Rules { max_lull: Some(Duration(300)), ..LIVE });
+    feed(&mut marks, 0, &[50]);
+    marks.quiet(0, Time(7000));
+    assert_eq!([7300, 7350, 9300].map(|now| at(&mut marks, now)), [40, 90, 2040]);
+    assert_eq!(feed(&mut marks, 0, &[2039, 2040]), [2039]);
+    assert_eq!(at(&mut marks, 9900), 2040);
+}
+
+#[test]
+fn a_wall_clock_lag_needs_no_events_and_spares_input_at_rest() {
+    let rules = Rules { wall_clock_lag: Some(Duration(100)), ..LIVE };
+    assert_eq!(at(&mut splits(1, rules), 7000), 6900);
+    assert_eq!(at(&mut splits(1, Rules { live: false, ..rules }), 7000), i64::MIN);
+}
+
+#[test]
+fn a_split_far_ahead_waits_for_the_slowest_which_never_waits() {
+    let mut marks = splits(2, Rules { live: false, ..LIVE });
+    marks.admit(0, Time(100), 2 * MOST_AHEAD);
+    marks.admit(1, Time(900), 2 * MOST_AHEAD);
+    assert_eq!([0, 1].map(|split| marks.is_held(split, false)), [false, true]);
+    marks.admit(0, Time(900), 1);
+    assert!(!marks.is_held(1, false));
+}

@@ -1,0 +1,93 @@
+//! Partial results: what crosses from stage one to stage two, and what a checkpoint saves.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::keys::{KeyList, Keys, owner};
+use super::{Input, Window};
+use crate::aggregate::States;
+use crate::table::Time;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Partials {
+    /// The frame of them all, unless they are sessions.
+    pub(super) frame: i64,
+    /// For sessions, the times that each covers.
+    pub(super) spans: Vec<Range<Time>>,
+    pub(super) keys: KeyList,
+    /// For each aggregate, a state per key.
+    pub(super) states: Vec<States>,
+}
+
+impl Partials {
+    /// Shares the results out by the owners of their keys.
+    pub fn split(self, workers: usize) -> Vec<(usize, Self)> {
+        if workers == 1 {
+            return vec![(0, self)];
+        }
+        let mut shares = vec![Vec::new(); workers];
+        (0..).zip(self.keys.partitions()).for_each(|(index, partition)| shares[owner(partition, workers)].push(index));
+        let take = |indexes: &[u32]| Self {
+            frame: self.frame,
+            spans: indexes.iter().map_while(|&index| self.spans.get(index as usize).cloned()).collect(),
+            keys: self.keys.take(indexes),
+            states: self.states.iter().map(|states| states.copy(indexes)).collect(),
+        };
+        shares
+            .iter()
+            .enumerate()
+            .filter(|(_, share)| !share.is_empty())
+            .map(|(worker, share)| (worker, take(share)))
+            .collect()
+    }
+
+    pub fn size(&self) -> usize {
+        size_of::<Self>() + 16 * self.spans.len() + self.keys.size() + size_of_states(&self.states)
+    }
+}
+
+pub(super) fn size_of_states(states: &[States]) -> usize {
+    states.iter().map(|states| 64 + states.store.size()).sum()
+}
+
+/// Adds each of `rows` to the slot at the same index, of `slot_count` in all.
+pub(super) fn add_rows(states: &mut [States], slot_count: usize, slots: &[u32], rows: &[u32], input: &Input) {
+    for (states, events) in states.iter_mut().zip(&input.events) {
+        states.store.resize(slot_count);
+        states.store.add(slots, rows, events);
+    }
+}
+
+/// The states of one frame, by key.
+pub(super) struct Groups {
+    keys: Keys,
+    states: Vec<States>,
+}
+
+impl Groups {
+    pub fn new(window: &Window, capacity: usize) -> Self {
+        Self { keys: Keys::with_capacity(capacity), states: window.states() }
+    }
+
+    pub fn add(&mut self, input: &Input, rows: &[u32]) {
+        let slots = self.keys.intern(&KeyList::of(&input.keys, rows));
+        add_rows(&mut self.states, self.keys.list.len(), &slots, rows, input);
+    }
+
+    pub fn merge(&mut self, partials: &Partials) {
+        let slots = self.keys.intern(&partials.keys);
+        for (states, more) in self.states.iter_mut().zip(&partials.states) {
+            states.store.resize(self.keys.list.len());
+            states.store.merge(&slots, &*more.store, 0);
+        }
+    }
+
+    pub fn into_partials(self, frame: i64) -> Partials {
+        Partials { frame, spans: Vec::new(), keys: self.keys.list, states: self.states }
+    }
+
+    pub fn size(&self) -> usize {
+        size_of::<Self>() + self.keys.size() + size_of_states(&self.states)
+    }
+}

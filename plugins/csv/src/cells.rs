@@ -1,0 +1,122 @@
+//! Splits a row into cells.
+
+use std::ops::Range;
+
+use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
+use millrace_sdk::Result;
+
+pub struct Cells {
+    delimiter: u8,
+    reader: Reader,
+    /// Where each cell is: in the row itself, or in `unquoted` if the row has quotes.
+    spans: Vec<Range<usize>>,
+    unquoted: Option<String>,
+}
+
+impl Cells {
+    pub fn new(delimiter: u8) -> Self {
+        Self { delimiter, reader: ReaderBuilder::new().delimiter(delimiter).build(), spans: Vec::new(), unquoted: None }
+    }
+
+    pub fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    /// A cell of the row last split. Spaces around it are dropped, unless they are inside its quotes.
+    #[inline]
+    pub fn get<'a>(&'a self, row: &'a str, index: usize) -> &'a str {
+        match &self.unquoted {
+            None => row[self.spans[index].clone()].trim_ascii(),
+            Some(unquoted) => &unquoted[self.spans[index].clone()],
+        }
+    }
+
+    #[inline]
+    pub fn split(&mut self, row: &str) -> Result<()> {
+        self.spans.clear();
+        let mut start = 0;
+        for end in memchr::memchr2_iter(self.delimiter, b'"', row.as_bytes()) {
+            if row.as_bytes()[end] == b'"' {
+                return match self.split_quoted(row.as_bytes())? {
+                    length if length < row.len() => Err("the row has a line break outside quotes".into()),
+                    _ => Ok(()),
+                };
+            }
+            self.spans.push(start..end);
+            start = end + 1;
+        }
+        self.spans.push(start..row.len());
+        self.unquoted = None;
+        Ok(())
+    }
+
+    /// Splits the first row of `text`, and returns its length with the first byte of its line break.
+    pub fn split_quoted(&mut self, text: &[u8]) -> Result<usize> {
+        self.spans.clear();
+        let mut cells = self.unquoted.take().unwrap_or_default().into_bytes();
+        cells.clear();
+        let mut rest = text;
+        loop {
+            let padding = rest.iter().take_while(|&&byte| byte == b' ' && byte != self.delimiter).count();
+            let start = cells.len();
+            rest = &rest[padding..];
+            if rest.first() == Some(&b'"') {
+                rest = self.unquote(rest, &mut cells)?;
+            } else {
+                let end = memchr::memchr3(self.delimiter, b'\r', b'\n', rest).unwrap_or(rest.len());
+                cells.extend_from_slice(rest[..end].trim_ascii());
+                rest = &rest[end..];
+            }
+            self.spans.push(start..cells.len());
+            if rest.split_off_first() != Some(&self.delimiter) {
+                self.unquoted = Some(String::from_utf8(cells)?);
+                return Ok(text.len() - rest.len());
+            }
+        }
+    }
+
+    /// Appends the quoted cell at the start of `text`, and returns what follows it.
+    fn unquote<'a>(&mut self, text: &'a [u8], cells: &mut Vec<u8>) -> Result<&'a [u8]> {
+        self.reader.reset();
+        let (mut buffer, mut end) = ([0; 256], 0);
+        while end < text.len() {
+            let (result, read, written) = self.reader.read_field(&text[end..], &mut buffer);
+            cells.extend_from_slice(&buffer[..written]);
+            end += read;
+            if let ReadFieldResult::Field { .. } = result {
+                end -= 1;
+                break;
+            }
+        }
+        // The reader forgives stray quotes, which may have swallowed whole rows.
+        let cell = text[..end].trim_ascii_end();
+        if !cell.ends_with(b"\"") || cell.iter().filter(|&&byte| byte == b'"').count() % 2 == 1 {
+            return Err("a quoted cell has no closing quote, or text after it".into());
+        }
+        cells.truncate(cells.len() - (end - cell.len()));
+        Ok(&text[end..])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn split(row: &str) -> Result<Vec<String>> {
+        let mut cells = Cells::new(b',');
+        cells.split(row)?;
+        Ok((0..cells.len()).map(|index| cells.get(row, index).into()).collect())
+    }
+
+    #[test]
+    fn quotes_keep_delimiters_spaces_and_line_breaks() {
+        assert_eq!(split("a , \" b,\n\"\"c\"\"\" ,5\" nail,\"\",").unwrap(), ["a", " b,\n\"c\"", "5\" nail", "", ""]);
+    }
+
+    #[test]
+    fn stray_quotes_are_refused() {
+        for row in ["\"a", "\"a\"b,c", "\"a\"\"", "1,\"a\n2,\"b"] {
+            assert!(split(row).is_err(), "{row}");
+        }
+    }
+}

@@ -1,0 +1,105 @@
+mod cells;
+mod header;
+mod number;
+
+use millrace_sdk::{
+    Events, Extractor, Field, FieldType, Framing, Opened, OptionSpec, OptionType, Record, Request, Result, Value,
+};
+use plugin_shared::not_a_number;
+use serde::Deserialize;
+
+use cells::Cells;
+use header::Header;
+use number::{Mark, Numbers};
+
+#[derive(Deserialize)]
+struct Options {
+    delimiter: Option<String>,
+    columns: Option<String>,
+    null: Option<String>,
+    decimal: Option<Mark>,
+}
+
+struct Csv {
+    cells: Cells,
+    names: Vec<String>,
+    /// Each field of the schema, with the index of its cell.
+    fields: Vec<(Field, usize)>,
+    null: Option<String>,
+    numbers: Numbers,
+}
+
+impl Csv {
+    #[inline]
+    fn value<'a>(&self, field: &Field, cell: &'a str) -> Result<Value<'a>> {
+        Ok(match field.ty {
+            _ if cell.is_empty() || self.null.as_deref() == Some(cell) => Value::Null,
+            FieldType::Number => match self.numbers.read(cell) {
+                Some(number) => number,
+                None => return Err(format!("{}{}", not_a_number(&field.name, cell), number::advice(cell)).into()),
+            },
+            FieldType::Any => self.numbers.infer(cell),
+            _ => Value::Text(cell),
+        })
+    }
+}
+
+impl Extractor for Csv {
+    type Options = Options;
+    const RECORD_TYPE: &str = "csv";
+    const OPTIONS: &[OptionSpec] = &[
+        OptionSpec::new("delimiter", OptionType::Text, "The character between cells, or `tab`; found if not given"),
+        OptionSpec::new("columns", OptionType::Text, "The columns' names, with commas between, if there is no header"),
+        OptionSpec::new("null", OptionType::Text, "The text of a missing value, such as NA"),
+        OptionSpec::new("decimal", OptionType::Text, "The decimal mark, `point` or `comma`; found if not given"),
+    ];
+
+    fn open(options: Options, request: &Request) -> Result<Opened<Self>> {
+        let delimiters = match options.delimiter.as_deref().map(str::as_bytes) {
+            None => b",;\t|".as_slice(),
+            Some(b"tab" | b"\\t") => b"\t",
+            Some(one @ [byte]) if !b"\"\r\n".contains(byte) => one,
+            Some(_) => return Err("option `delimiter` must be one ASCII character, or `tab`".into()),
+        };
+        let Some(header) = Header::find(request, delimiters, options.columns.as_deref())? else {
+            return Ok(Opened::needs_more());
+        };
+        let fields = header.fields(&request.wanted)?;
+        let numeric = fields.iter().filter(|(field, _)| matches!(field.ty, FieldType::Number | FieldType::Any));
+        let sample = numeric.flat_map(|&(_, cell)| header.sample.iter().filter_map(move |row| row.get(cell)));
+        let numbers = Numbers::new(options.decimal, header.delimiter, sample.map(String::as_str));
+        let schema: Vec<Field> = fields.iter().map(|(field, _)| field.clone()).collect();
+        let csv =
+            Self { cells: Cells::new(header.delimiter), names: header.names, fields, null: options.null, numbers };
+        let framing = Framing::QuotedLines { delimiter: header.delimiter, quote: b'"' };
+        Ok(Opened::new(csv, schema).framing(framing).start_at(header.end))
+    }
+
+    fn extract(&mut self, record: Record, events: &mut Events) -> Result<()> {
+        let line = record.text()?;
+        if self.names.is_empty() {
+            return Err("these records have no header; name their columns with --set csv.columns=A,B,…".into());
+        }
+        self.cells.split(line)?;
+        let cells = || (0..self.cells.len()).map(|index| self.cells.get(line, index));
+        // Spreadsheets save empty rows as bare delimiters, and joined files repeat their header.
+        if cells().all(str::is_empty) {
+            return Ok(());
+        }
+        if cells().eq(&self.names) {
+            events.skip();
+            return Ok(());
+        }
+        let (found, expected) = (self.cells.len(), self.names.len());
+        if found != expected {
+            return Err(format!("the row has {found} cells, but the header has {expected}").into());
+        }
+        let mut event = events.begin();
+        for (field, cell) in &self.fields {
+            event.add(self.value(field, self.cells.get(line, *cell))?);
+        }
+        Ok(())
+    }
+}
+
+millrace_sdk::export_extractor!(Csv, name = "csv");

@@ -1,0 +1,171 @@
+//! Evaluates a tree a column at a time.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use millrace_sdk::{Column, Kind, Table, Value, Zone};
+
+use crate::functions::text;
+use crate::operators::{Comparison, Outcome, order, truth};
+use crate::tree::Node;
+
+/// The values of a node, one for each row.
+pub enum Values<'a> {
+    Each(Cow<'a, Column>),
+    Same(Value<'a>),
+}
+
+impl Values<'_> {
+    #[inline]
+    fn get(&self, row: usize) -> Value<'_> {
+        match self {
+            Self::Each(column) => column.get(row),
+            Self::Same(value) => *value,
+        }
+    }
+
+    pub fn into_column(self, rows: usize) -> Column {
+        match self {
+            Self::Each(column) => column.into_owned(),
+            Self::Same(value) => std::iter::repeat_n(value, rows).collect(),
+        }
+    }
+}
+
+/// The rows whose value matters, if not all do. A failure in any other is none: that is how
+/// `CASE`, `AND` and `OR` guard what follows them.
+type Active<'a> = Option<&'a [bool]>;
+
+pub struct Evaluation<'a> {
+    table: &'a Table,
+    zone: &'a Zone,
+    /// The first failure in each bad row.
+    pub failures: BTreeMap<usize, String>,
+}
+
+impl<'a> Evaluation<'a> {
+    pub fn new(table: &'a Table, zone: &'a Zone) -> Self {
+        Self { table, zone, failures: BTreeMap::new() }
+    }
+
+    pub fn values(&mut self, node: &'a Node, active: Active) -> Values<'a> {
+        let zone = self.zone;
+        Values::Each(Cow::Owned(match node {
+            Node::Field(field) => return Values::Each(Cow::Borrowed(&self.table.columns[*field])),
+            Node::Constant(value) => return Values::Same(value.get()),
+            Node::Arithmetic(operator, operands) => {
+                let [a, b] = operands.each_ref().map(|operand| self.values(operand, active));
+                self.each_row(active, |row, out| operator.apply(a.get(row), b.get(row)).map(|value| out.push(value)))
+            }
+            Node::Compare(comparison, operands) => {
+                let [a, b] = operands.each_ref().map(|operand| self.values(operand, active));
+                compare_plain(*comparison, &a, &b).unwrap_or_else(|| {
+                    self.each_row(active, |row, out| {
+                        let ordering = order(a.get(row), b.get(row), zone)?;
+                        out.push(ordering.map(|ordering| comparison.holds(ordering)).into());
+                        Ok(())
+                    })
+                })
+            }
+            Node::Logic { settled_by, terms } => self.logic(*settled_by, terms, active),
+            Node::Not(inner) => (self.truths(inner, active).iter())
+                .map(|value| if let Value::Boolean(truth) = value { Value::Boolean(!truth) } else { Value::Null })
+                .collect(),
+            Node::IsNull(inner) => {
+                let values = self.values(inner, active);
+                Column::of_booleans((0..self.table.len()).map(|row| values.get(row).is_null()))
+            }
+            Node::Matches(inner, regex) => {
+                let values = self.values(inner, active);
+                let matches = |value: Value| (!value.is_null()).then(|| regex.is_match(&text(value, zone)));
+                (0..self.table.len()).map(|row| matches(values.get(row)).into()).collect()
+            }
+            Node::Case(arms, otherwise) => self.case(arms, otherwise, active),
+            Node::Call(function, arguments) => {
+                let columns: Vec<Values> = arguments.iter().map(|argument| self.values(argument, active)).collect();
+                let mut values = Vec::new();
+                self.each_row(active, |row, out| {
+                    values.clear();
+                    values.extend(columns.iter().map(|column| column.get(row)));
+                    function.call(&values, zone).map(|result| out.push(result.get()))
+                })
+            }
+        }))
+    }
+
+    /// A node's values as booleans and nulls.
+    pub fn truths(&mut self, node: &'a Node, active: Active) -> Column {
+        match self.values(node, active) {
+            Values::Each(column) if !column.has(|kind| !matches!(kind, Kind::Boolean | Kind::Null)) => {
+                column.into_owned()
+            }
+            values => self.each_row(active, |row, out| truth(values.get(row)).map(|truth| out.push(truth.into()))),
+        }
+    }
+
+    /// `compute` pushes a row's value, or fails.
+    #[inline]
+    fn each_row(&mut self, active: Active, mut compute: impl FnMut(usize, &mut Column) -> Outcome<()>) -> Column {
+        let mut column = Column::with_capacity(self.table.len());
+        for row in 0..self.table.len() {
+            if active.is_some_and(|active| !active[row]) {
+                column.push(Value::Null);
+            } else if let Err(message) = compute(row, &mut column) {
+                self.failures.entry(row).or_insert(message);
+                column.push(Value::Null);
+            }
+        }
+        column
+    }
+
+    fn open_rows(&self, active: Active) -> Vec<bool> {
+        active.map_or_else(|| vec![true; self.table.len()], <[bool]>::to_vec)
+    }
+
+    fn logic(&mut self, settled_by: bool, terms: &'a [Node], active: Active) -> Column {
+        let mut open = self.open_rows(active);
+        let mut has_null = vec![false; open.len()];
+        for term in terms {
+            let truths = self.truths(term, Some(&open));
+            for ((open, has_null), value) in open.iter_mut().zip(&mut has_null).zip(truths.iter()) {
+                *open &= value != Value::Boolean(settled_by);
+                *has_null |= value.is_null();
+            }
+        }
+        open.iter()
+            .zip(has_null)
+            .map(|(&open, has_null)| (!(open && has_null)).then_some(open != settled_by).into())
+            .collect()
+    }
+
+    fn case(&mut self, arms: &'a [[Node; 2]], otherwise: &'a Node, active: Active) -> Column {
+        let mut open = self.open_rows(active);
+        let (mut chosen, mut results) = (vec![arms.len(); open.len()], Vec::new());
+        for (arm, [condition, result]) in arms.iter().enumerate() {
+            let truths = self.truths(condition, Some(&open));
+            let taken: Vec<bool> =
+                open.iter().zip(truths.iter()).map(|(&open, value)| open && value == true.into()).collect();
+            for row in (0..open.len()).filter(|&row| taken[row]) {
+                (chosen[row], open[row]) = (arm, false);
+            }
+            results.push(self.values(result, Some(&taken)));
+        }
+        results.push(self.values(otherwise, Some(&open)));
+        chosen.iter().enumerate().map(|(row, &arm)| results[arm].get(row)).collect()
+    }
+}
+
+/// Compares a column of one kind with a constant of that kind, which cannot fail.
+fn compare_plain(comparison: Comparison, left: &Values, right: &Values) -> Option<Column> {
+    let (Values::Each(column), &Values::Same(constant)) = (left, right) else { return None };
+    Some(match constant {
+        Value::Text(text) => {
+            Column::of_booleans(column.texts()?.iter().map(|each| comparison.holds(each.cmp(text.as_bytes()))))
+        }
+        Value::Whole(whole) => {
+            let whole = i64::try_from(whole).ok()?;
+            Column::of_booleans(column.words(Kind::Whole)?.iter().map(|each| comparison.holds(each.cmp(&whole))))
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,101 @@
+mod compile;
+mod evaluate;
+mod functions;
+mod operators;
+mod tree;
+
+use millrace_sdk::{Field, FieldType, Input, Kind, OptionSpec, OptionType, Plan, Processor, Result, Row, Rows, Value};
+use serde::Deserialize;
+
+use evaluate::Evaluation;
+use tree::Node;
+
+#[derive(Deserialize)]
+struct Options {
+    r#where: Option<String>,
+    r#let: Option<String>,
+}
+
+struct Expression {
+    root: Node,
+    reads: Vec<Field>,
+    text: String,
+    /// The name of the column that it adds. Without one, it filters.
+    name: Option<String>,
+}
+
+impl Expression {
+    fn new(options: &Options) -> Result<Self> {
+        let (name, text) = match (&options.r#where, &options.r#let) {
+            (Some(text), None) => (None, text.as_str()),
+            (None, Some(binding)) => match binding.split_once('=') {
+                Some((name, text)) if !name.trim().is_empty() => (Some(name.trim().into()), text),
+                _ => return Err(format!("expected NAME=EXPRESSION, but found `{binding}`").into()),
+            },
+            _ => return Err("give either option `where` or option `let`".into()),
+        };
+        let (root, reads) = compile::compile(text)?;
+        Ok(Self { root, reads, text: text.trim().into(), name })
+    }
+}
+
+impl Processor for Expression {
+    type Options = Options;
+    const OPTIONS: &[OptionSpec] = &[
+        OptionSpec::new("where", OptionType::Text, "Keeps the rows for which this is true"),
+        OptionSpec::new("let", OptionType::Text, "Adds a column, given as NAME=EXPRESSION"),
+    ];
+
+    fn plan(options: &Options) -> Result<Plan> {
+        let Self { reads, name, .. } = Self::new(options)?;
+        Ok(Plan::reads(reads).adds(name.map(|name| Field::new(name, FieldType::Any))))
+    }
+
+    fn open(options: Options, _: &[Field]) -> Result<Self> {
+        Self::new(&options)
+    }
+
+    fn process(&mut self, _: Row, _: &mut Rows) -> Result<()> {
+        Err("expressions are evaluated a table at a time".into())
+    }
+
+    fn process_table(&mut self, input: &Input, rows: &mut Rows) -> Result<()> {
+        let mut evaluation = Evaluation::new(&input.table, &input.zone);
+        let values = match self.name {
+            Some(_) => evaluation.values(&self.root, None).into_column(input.table.len()),
+            None => evaluation.truths(&self.root, None),
+        };
+        let mut kept = match values.words(Kind::Boolean) {
+            _ if self.name.is_some() => (0..input.table.len() as u32).collect(),
+            Some(truths) => true_rows(truths.iter().map(|&truth| truth != 0)),
+            None => true_rows(values.iter().map(|value| value == Value::Boolean(true))),
+        };
+        if !evaluation.failures.is_empty() {
+            kept.retain(|&row| !evaluation.failures.contains_key(&(row as usize)));
+        }
+        match self.name {
+            Some(_) => rows.extend_all(&kept, &[values.take(&kept)]),
+            None => rows.extend_all(&kept, &[]),
+        }
+        for (row, message) in evaluation.failures {
+            rows.reject(row, format!("in `{}`: {message}", self.text));
+        }
+        Ok(())
+    }
+}
+
+/// Without a branch, since a filter's outcome is hard to predict.
+fn true_rows(truths: impl ExactSizeIterator<Item = bool>) -> Vec<u32> {
+    let (mut rows, mut count) = (vec![0; truths.len()], 0);
+    for (row, truth) in (0..).zip(truths) {
+        rows[count] = row;
+        count += usize::from(truth);
+    }
+    rows.truncate(count);
+    rows
+}
+
+millrace_sdk::export_processor!(Expression, name = "expr");
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,87 @@
+use std::num::{NonZeroU16, NonZeroU32, NonZeroU64};
+
+use millrace_sdk::{Next, OptionSpec, OptionType, Records, Result, Source, Splits, Time};
+use plugin_shared::{Num, Pace, Pacer};
+use serde::{Deserialize, Serialize};
+
+/// 2⁶⁴ divided by the golden ratio. Its multiples spread evenly.
+const SPREAD: u64 = 0x9E37_79B9_7F4A_7C15;
+
+#[derive(Deserialize)]
+struct Options {
+    events: u64,
+    keys: NonZeroU32,
+    rate: NonZeroU64,
+    start: Time,
+    splits: Option<NonZeroU16>,
+    pace: Pace,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Position {
+    index: u64,
+    stride: u64,
+    start: Time,
+    began: Time,
+}
+
+struct Sequence {
+    options: Options,
+    at: Position,
+    pacer: Pacer,
+    /// The quotient and remainder of `index × 1000 / rate`, kept so that most events need no division.
+    elapsed: i64,
+    remainder: u64,
+}
+
+impl Source for Sequence {
+    type Options = Options;
+    type Position = Position;
+    const RECORD_TYPE: &str = Num::RECORD_TYPE;
+    const OPTIONS: &[OptionSpec] = &[
+        OptionSpec::new("events", OptionType::Whole, "How many events in all").default("1000000"),
+        OptionSpec::new("keys", OptionType::Whole, "How many different keys").default("1000"),
+        OptionSpec::new("rate", OptionType::Whole, "Events per second of event time").default("100000"),
+        OptionSpec::new("start", OptionType::Time, "The time of the first event").default("1970-01-01T00:00:00Z"),
+        OptionSpec::new("splits", OptionType::Whole, "How many splits; one per worker if not given"),
+        OptionSpec::new("pace", OptionType::Text, "`live` keeps to the clock, `fast` does not").default("fast"),
+    ];
+
+    fn splits(options: Options, workers: u32) -> Result<Splits<Position>> {
+        let stride = options.splits.map_or(workers.into(), |splits| splits.get().into());
+        let began = Time::now();
+        let starts = (0..stride).map(|index| Position { index, stride, start: options.start, began });
+        Ok(Splits::new(starts).live(options.pace == Pace::Live))
+    }
+
+    fn open(options: Options, at: Position) -> Result<Self> {
+        let (scaled, rate) = (u128::from(at.index) * 1000, u128::from(options.rate.get()));
+        let (elapsed, remainder) = ((scaled / rate).try_into()?, (scaled % rate).try_into()?);
+        Ok(Self { pacer: Pacer::new(options.pace, at.began, elapsed), options, at, elapsed, remainder })
+    }
+
+    #[inline]
+    fn next(&mut self, records: &mut Records) -> Result<Next> {
+        if self.at.index >= self.options.events {
+            return Ok(Next::Done);
+        }
+        if let Some(wait) = self.pacer.wait(self.elapsed) {
+            return Ok(wait);
+        }
+        let n = (self.at.index.wrapping_mul(SPREAD) >> 32) as u32 % self.options.keys;
+        records.encode(&Num { n: n.into(), time: self.at.start.plus(self.elapsed) })?;
+        self.at.index += self.at.stride;
+        self.remainder += self.at.stride * 1000;
+        if self.remainder >= self.options.rate.get() {
+            self.elapsed += (self.remainder / self.options.rate) as i64;
+            self.remainder %= self.options.rate;
+        }
+        Ok(Next::More)
+    }
+
+    fn position(&self) -> Position {
+        self.at
+    }
+}
+
+millrace_sdk::export_source!(Sequence, name = "sequence");

@@ -1,0 +1,77 @@
+//! What several bundled plugins have in common.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use millrace_sdk::{Next, Time, Value};
+use serde::{Deserialize, Serialize};
+
+/// The record of `generator` and `sequence`, which `num` reads.
+#[derive(Serialize, Deserialize)]
+pub struct Num {
+    pub n: i64,
+    pub time: Time,
+}
+
+impl Num {
+    pub const RECORD_TYPE: &str = "num";
+}
+
+/// Whether a source keeps to the clock.
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Pace {
+    Live,
+    Fast,
+}
+
+/// Holds a live source back until the clock reaches each record.
+pub struct Pacer {
+    /// What the clock showed when the source's time was zero.
+    origin: Time,
+    /// The source's time when the clock was last read.
+    reached: i64,
+}
+
+impl Pacer {
+    /// A pacer for a source that `began` at that time on the clock and goes on `elapsed` milliseconds in.
+    /// It never waits for that first record.
+    pub fn new(pace: Pace, began: Time, elapsed: i64) -> Self {
+        let origin = began.min(Time::now().plus(-elapsed));
+        Self { origin, reached: if pace == Pace::Live { i64::MIN } else { i64::MAX } }
+    }
+
+    /// How long to wait for the record that is due `elapsed` milliseconds after the start, if at all.
+    #[inline]
+    pub fn wait(&mut self, elapsed: i64) -> Option<Next> {
+        if elapsed <= self.reached {
+            return None;
+        }
+        self.reached = Time::now().0 - self.origin.0;
+        (elapsed > self.reached).then(|| Next::Wait(Duration::from_millis(elapsed.abs_diff(self.reached))))
+    }
+}
+
+/// Text of no stated type: a number if reading it as one loses nothing, as it would for `007`.
+pub fn infer(text: &str) -> Value<'_> {
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, "0"));
+    let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    let is_plain = is_digits(whole) && is_digits(fraction) && (whole == "0" || !whole.starts_with('0'));
+    let fits = whole.len() <= if whole.len() == unsigned.len() { 38 } else { 15 };
+    (is_plain && fits).then(|| Value::parse_number(text)).flatten().unwrap_or(Value::Text(text))
+}
+
+/// The message for a value that should have been a number.
+pub fn not_a_number(field: &str, text: &str) -> String {
+    format!("field `{field}`: `{text:.80}` is not a number")
+}
+
+/// Text with its control characters escaped, so that it cannot steer a terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(steers) {
+        return text.into();
+    }
+    text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}

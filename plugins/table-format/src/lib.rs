@@ -1,0 +1,95 @@
+use millrace_sdk::{
+    CivilTime, Field, FieldType, Formatter, LocalTime, NoOptions, Output, Result, Row, Table, Value, Zone,
+};
+use plugin_shared::printable;
+use unicode_width::UnicodeWidthStr;
+
+/// A longer cell overflows its column, so that one outlier does not pad every row.
+const WIDEST: usize = 60;
+
+struct Layout {
+    name: String,
+    /// Rows are written as they come, so a column can only widen.
+    width: usize,
+    right_aligned: bool,
+    shows_millis: bool,
+}
+
+impl Layout {
+    fn text(&self, value: Value, zone: &Zone) -> String {
+        match value {
+            Value::Null => "-".into(),
+            Value::Text(text) => printable(text).into(),
+            Value::Time(time) => self.date(zone.local(time)),
+            // Twelve digits hide the noise in a float's last bits.
+            Value::Float(float) => format!("{:?}", format!("{float:.11e}").parse().unwrap_or(float)),
+            other => other.to_string(),
+        }
+    }
+
+    fn date(&self, time: LocalTime) -> String {
+        let CivilTime { year, month, day, hour, minute, second, millisecond } = time.civil();
+        let fraction = if self.shows_millis { format!(".{millisecond:03}") } else { String::new() };
+        let offset = match time.offset_seconds / 60 {
+            0 => String::new(),
+            minutes => {
+                format!("{}{:02}:{:02}", if minutes < 0 { '-' } else { '+' }, minutes.abs() / 60, minutes.abs() % 60)
+            }
+        };
+        format!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}{fraction}{offset}")
+    }
+}
+
+struct Aligned {
+    columns: Vec<Layout>,
+    zone: Zone,
+}
+
+impl Aligned {
+    fn write_line(&self, cells: impl Iterator<Item = String>, output: &mut Output) {
+        let mut line = String::new();
+        for (column, cell) in self.columns.iter().zip(cells) {
+            let padding = " ".repeat(column.width.saturating_sub(cell.width()));
+            line.extend(if column.right_aligned { [&padding, &cell, "  "] } else { [&cell, &padding, "  "] });
+        }
+        writeln!(output, "{}", line.trim_end());
+    }
+}
+
+impl Formatter for Aligned {
+    type Options = NoOptions;
+
+    fn open(_: NoOptions, fields: &[Field]) -> Result<Self> {
+        let layout = |field: &Field| {
+            let name = printable(&field.name).into_owned();
+            let right_aligned = matches!(field.ty, FieldType::Whole | FieldType::Float | FieldType::Number);
+            Layout { width: name.width(), name, right_aligned, shows_millis: false }
+        };
+        Ok(Self { columns: fields.iter().map(layout).collect(), zone: Zone::UTC })
+    }
+
+    fn preview(&mut self, table: &Table, zone: &Zone) {
+        self.zone = zone.clone();
+        for (layout, column) in self.columns.iter_mut().zip(&table.columns) {
+            layout.shows_millis |= column.iter().any(|value| matches!(value, Value::Time(time) if time.0 % 1000 != 0));
+            layout.right_aligned |= column.iter().any(|value| value.as_f64().is_some());
+            let widest = column.iter().map(|value| layout.text(value, zone).width()).max();
+            layout.width = layout.width.max(widest.unwrap_or(0).min(WIDEST));
+        }
+    }
+
+    fn header(&mut self, output: &mut Output) -> Result<()> {
+        self.write_line(self.columns.iter().map(|column| column.name.clone()), output);
+        Ok(())
+    }
+
+    fn row(&mut self, row: Row, output: &mut Output) -> Result<()> {
+        self.write_line(
+            self.columns.iter().zip(row.values()).map(|(column, value)| column.text(value, &self.zone)),
+            output,
+        );
+        Ok(())
+    }
+}
+
+millrace_sdk::export_formatter!(Aligned, name = "table-format");
