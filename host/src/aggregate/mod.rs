@@ -22,7 +22,7 @@ pub use states::{Events, States};
 use crate::table::{FieldType, Origin, Time, Value};
 
 /// The state of one function over the events of one key, in a frame or a window.
-trait Aggregate: Clone + Default + Serialize + DeserializeOwned + Send + 'static {
+trait Aggregate: Clone + Default + Serialize + DeserializeOwned + Send + Sync + 'static {
     /// Whether [`deduct`](Self::deduct) undoes a merge exactly.
     const DEDUCTS: bool = false;
 

@@ -19,7 +19,7 @@ pub struct Events<'a> {
 }
 
 /// States are addressed by slot.
-pub trait Store: Any + Send {
+pub trait Store: Any + Send + Sync {
     /// New slots start empty.
     fn resize(&mut self, slots: usize);
     /// Adds each of `rows` to the slot at the same index.

@@ -202,7 +202,10 @@ impl Graph {
     pub fn flush(&mut self, level: usize) -> Result<()> {
         for vertex in 0..self.stages.len() {
             if self.plan.vertices[vertex].level == level {
-                self.run(vertex, None, |stage, context| Ok(stage.flush(context)))?;
+                self.run(vertex, None, |stage, context| {
+                    stage.flush(context);
+                    Ok(())
+                })?;
             }
         }
         Ok(())

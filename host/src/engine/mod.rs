@@ -21,6 +21,7 @@ pub use board::Board;
 use crossbeam_channel::Sender;
 pub use extraction::Extraction;
 pub use leader::Records;
+use parking_lot::Mutex;
 pub use report::Counts;
 use serde::{Deserialize, Serialize};
 use timely::communication::allocator::zero_copy::initialize::initialize_networking_from_sockets;
@@ -83,31 +84,32 @@ pub fn start(Start { plan, seat, splits, opened, resume, records, peers, outcome
         std::mem::forget(threads);
         allocators.into_iter().map(AllocatorBuilder::Tcp).collect()
     };
-    let (resume, mut records) = (resume.map(Arc::new), records);
-    for (index, allocator) in allocators.into_iter().enumerate() {
-        let (resume, records) = (resume.clone(), records.take());
-        spawn(&board, format!("worker {index}"), move |board| {
-            let mut timely =
-                timely::worker::Worker::new(Default::default(), allocator.build(), Some(std::time::Instant::now()));
-            let outcome = worker::run(&mut timely, board, resume, records);
-            // Its peers would panic at a closed channel before the cause was shown.
-            std::mem::forget(timely);
-            outcome
-        })?;
-    }
+    // Each worker takes its own handle, so that the snapshot is freed once all have restored it.
+    let (resumes, records, shared) =
+        (Mutex::new(vec![resume.map(Arc::new); seat.workers]), Mutex::new(records), board.clone());
+    let workers = timely::execute::execute_from(allocators, Box::new(()), Default::default(), move |timely| {
+        let (resume, records) = (resumes.lock().pop().flatten(), records.lock().take_if(|_| timely.index() == 0));
+        guard(&shared, |board| worker::run(timely, board, resume, records));
+        // Its peers would panic at a closed channel before the cause was shown.
+        loop {
+            std::thread::park();
+        }
+    });
+    std::mem::forget(workers.map_err(|cause| anyhow!("cannot start the workers: {cause}"))?);
     readers::start(&board, opened)?;
     Ok(board)
 }
 
 /// Runs a thread whose failure is the job's.
-fn spawn(board: &Arc<Board>, name: String, run: impl FnOnce(&Arc<Board>) -> Result<()> + Send + 'static) -> Result<()> {
+fn spawn(board: &Arc<Board>, name: &str, run: impl FnOnce(&Arc<Board>) -> Result<()> + Send + 'static) -> Result<()> {
     let board = board.clone();
-    let guarded = move || {
-        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run(&board)));
-        if let Err(error) = outcome.unwrap_or_else(|_| Err(anyhow!("the job stopped on a fault in Millrace itself"))) {
-            board.end(Err(error));
-        }
-    };
-    std::thread::Builder::new().name(name).stack_size(8 << 20).spawn(guarded)?;
+    std::thread::Builder::new().name(name.into()).spawn(move || guard(&board, run))?;
     Ok(())
+}
+
+fn guard(board: &Arc<Board>, run: impl FnOnce(&Arc<Board>) -> Result<()>) {
+    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run(board)));
+    if let Err(error) = outcome.unwrap_or_else(|_| Err(anyhow!("the job stopped on a fault in Millrace itself"))) {
+        board.end(Err(error));
+    }
 }

@@ -34,11 +34,11 @@ pub fn start(board: &Arc<Board>, mut opened: BTreeMap<usize, FileReader>) -> Res
     let has_files = plan.reads.iter().flat_map(|read| &read.feeds).any(|feed| !feed.inputs.is_empty());
     let in_order = plan.reads.iter().any(|read| read.dealing == Dealing::ToFirst);
     for _ in 0..usize::from(has_files) * if in_order { 1 } else { board.seat.workers.min(8) } {
-        spawn(board, "file reader".into(), |board| read_files(board))?;
+        spawn(board, "file reader", |board| read_files(board))?;
     }
     for (index, read) in plan.reads.iter().enumerate().filter(|_| board.seat.member == 0) {
         for feed in (0..read.feeds.len()).filter(|&feed| read.feeds[feed].reading.follow) {
-            spawn(board, "file watcher".into(), move |board| watch(board, index, feed))?;
+            spawn(board, "file watcher", move |board| watch(board, index, feed))?;
         }
     }
     Ok(())
@@ -52,12 +52,12 @@ fn enlist(board: &Arc<Board>, number: usize, opened: Option<FileReader>) -> Resu
     match &slot.split.supply {
         _ if slot.has_ended => Ok(()),
         Supply::Source { blocking: false, .. } => Ok(()),
-        Supply::Source { .. } => spawn(board, slot.split.name(), move |board| read_source(board, number, read)),
+        Supply::Source { .. } => spawn(board, "source reader", move |board| read_source(board, number, read)),
         Supply::File(location) => {
             let place = if let Some(Bookmark::File(place)) = &slot.bookmark { place.clone() } else { Place::default() };
             let reader = opened.unwrap_or_else(|| FileReader::new(location.clone(), reading, place));
             if !matches!(location, Location::File(_)) {
-                return spawn(board, "pipe reader".into(), move |board| read_pipe(board, number, read, reader));
+                return spawn(board, "pipe reader", move |board| read_pipe(board, number, read, reader));
             }
             (slot.consumed, slot.reader) = (Some(reader.consumed()), Some((reader, Instant::now())));
             Ok(())

@@ -121,8 +121,8 @@ impl FileReader {
                     return Ok(Next::End);
                 }
                 self.place = Place { records: self.place.records, ..Place::default() };
-            } else if !(head.is_some() && self.fill(CHUNK_BYTES).with_context(|| self.whereabouts())?)
-                && !self.has_moved_on()?
+            } else if !(head.is_some() && self.fill(CHUNK_BYTES).with_context(|| self.whereabouts())?
+                || self.has_moved_on()?)
             {
                 return Ok(Next::Wait);
             }

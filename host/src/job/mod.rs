@@ -16,7 +16,7 @@ pub use explain::Notation;
 pub use file::json_schema;
 pub use library::Library;
 pub use options::{Options, PluginOptions, size};
-pub use plan::{Dealing, Edge, Operation, Plan, Process, Read, Reduce, Route, Sink, Vertex};
+pub use plan::{Dealing, Edge, Operation, Plan, Process, Read, Reduce, Route, Sink};
 use serde::{Deserialize, Serialize};
 pub use step::{NamedStep, Step};
 pub use survey::{Split, Supply, Survey, Surveyor};

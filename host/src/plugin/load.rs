@@ -17,7 +17,7 @@ use super::sandbox::{Sandbox, State};
 use super::{Description, Grants, Limits, Role, cache};
 
 /// The version of the plugin interface.
-pub const INTERFACE: &str = "0.1.0";
+const INTERFACE: &str = "0.1.0";
 const PACKAGE: &str = "millrace:plugin/";
 const LARGEST: u64 = 128 << 20;
 const BUILD: &str = "cargo build --release --target wasm32-wasip2";

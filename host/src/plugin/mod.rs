@@ -17,12 +17,12 @@ use std::sync::Arc;
 
 pub use extractor::{Extracted, Extractor, Head};
 pub use formatter::Formatter;
-pub use load::{BUNDLED, Code, INTERFACE, Plugin};
+pub use load::{BUNDLED, Code, Plugin};
 pub use options::{Description, Settings};
 pub use processor::{Needs, Output, Processor};
 pub use sandbox::{Grants, Limits};
 use serde::{Deserialize, Serialize};
-pub use source::{Listing, Polled, Source};
+pub use source::Source;
 
 mod bindings {
     wasmtime::component::bindgen!({ path: "../wit", world: "plugin", exports: { default: async } });

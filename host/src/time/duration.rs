@@ -90,9 +90,8 @@ impl FromStr for Period {
         ensure!(span.get_microseconds() == 0 && span.get_nanoseconds() == 0, "`{text}` is not whole milliseconds");
         let months = i64::from(span.get_years()) * 12 + i64::from(span.get_months());
         let days = i64::from(span.get_weeks()) * 7 + i64::from(span.get_days());
-        let seconds =
-            (i64::from(span.get_hours()) * 60 + i64::from(span.get_minutes())) * 60 + i64::from(span.get_seconds());
-        Ok(match (months, days, seconds * 1000 + i64::from(span.get_milliseconds())) {
+        let seconds = (i64::from(span.get_hours()) * 60 + span.get_minutes()) * 60 + span.get_seconds();
+        Ok(match (months, days, seconds * 1000 + span.get_milliseconds()) {
             (0, 0, millis) => Self::Millis(millis),
             (0, _, 0) if span.get_days() == 0 => Self::Weeks(days / 7),
             (0, days, 0) => Self::Days(days),

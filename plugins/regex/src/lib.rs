@@ -39,7 +39,7 @@ impl Extractor for Pattern {
             (None, Some(preset)) => Regex::new(preset.pattern())?,
             _ => {
                 return Err(
-                    "give either --set 'regex.pattern=(?<name>…)' or --set regex.preset=access-log (or syslog)".into()
+                    "give either --set 'regex.pattern=(?<name>…)' or --set regex.preset=access-log (or syslog)".into(),
                 );
             }
         };

@@ -33,7 +33,7 @@ fn read_number(text: &str) -> Option<Value<'static>> {
 pub fn numbers<'a>(column: &'a Column, field: &str, strict: bool, problems: &mut Vec<Problem>) -> Cow<'a, Column> {
     let is_nan = |value| matches!(value, Value::Float(float) if float.is_nan());
     let needs_work = column.has(|kind| kind == Kind::Text || strict && !is_number(kind));
-    if !needs_work && !(strict && column.has(|kind| kind == Kind::Float) && column.iter().any(is_nan)) {
+    if !(needs_work || strict && column.has(|kind| kind == Kind::Float) && column.iter().any(is_nan)) {
         return Cow::Borrowed(column);
     }
     convert(column, field, problems, |value| match value {
