@@ -1,1 +1,10 @@
+//! End-to-end tests: the real binary, real components, real processes and sockets.
 
+mod authoring;
+mod checkpoints;
+mod cluster;
+mod inputs;
+mod jobs;
+mod sandbox;
+mod support;
+mod windows;

@@ -1,0 +1,93 @@
+//! What the tests share.
+
+mod guests;
+mod process;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+pub use guests::guest;
+pub use process::{Finished, Running};
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// Long enough for a busy machine; it only turns a hang into a failure.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// The folder that cargo builds into.
+pub fn target() -> PathBuf {
+    env::current_exe().unwrap().ancestors().nth(3).unwrap().to_owned()
+}
+
+/// The binary built with this test, unless `MILLRACE_HOST` names another.
+pub fn binary() -> PathBuf {
+    let beside = || env::current_exe().unwrap().ancestors().nth(2).unwrap().join("host");
+    env::var_os("MILLRACE_HOST").map_or_else(beside, PathBuf::from)
+}
+
+pub fn json_lines(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}"))).collect()
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < PATIENCE, "waited in vain for {what}");
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// A user's working folder, deleted at the end of the test.
+pub struct Folder(TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> &Self {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), contents).unwrap();
+        self
+    }
+
+    #[track_caller]
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// `program`, to be run here, with `host`'s cache and configuration kept out of the user's own.
+    pub fn program(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.current_dir(self.0.path()).env_remove("RUST_BACKTRACE");
+        command.env("XDG_CACHE_HOME", target().join("tmp/cache")).env("XDG_CONFIG_HOME", self.path(".config"));
+        command
+    }
+
+    /// `host` with these arguments, split as a shell would.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = self.program(binary());
+        command.args(shlex::split(arguments).unwrap());
+        command
+    }
+
+    pub fn start(&self, arguments: &str) -> Running {
+        Running::start(self.command(arguments))
+    }
+
+    #[track_caller]
+    pub fn host(&self, arguments: &str) -> Finished {
+        self.start(arguments).finish()
+    }
+}
