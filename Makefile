@@ -18,7 +18,8 @@ test: wasm-target
 lint: wasm-target
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- --deny warnings
-	cargo clippy --locked --target wasm32-wasip2 -p 'plugin-*' -p 'example-*' -p 'guest-*' -p millrace-sdk -- --deny warnings
+	cargo clippy --locked --target wasm32-wasip2 --workspace \
+		--exclude host --exclude millrace-tests --exclude millrace-bench -- --deny warnings
 
 bench: build
 	target/release/millrace-bench

@@ -11,7 +11,12 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = target().join("plugins");
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(repository()).env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+simd128");
-    cargo.args(["build", "--target=wasm32-wasip2", "--profile=plugin", "--package=example-*", "--package=guest-*"]);
+    cargo.args(["build", "--target=wasm32-wasip2", "--profile=plugin"]);
+    for package in
+        ["examples/plugins", "tests/guests"].iter().flat_map(|all| repository().join(all).read_dir().unwrap())
+    {
+        cargo.arg("--package").arg(package.unwrap().file_name());
+    }
     let output = cargo.arg("--target-dir").arg(&folder).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     folder.join("wasm32-wasip2/plugin")
