@@ -1,6 +1,6 @@
 HOST := target/release/host
 
-.PHONY: build demo test lint bench wasm-target
+.PHONY: build demo test lint wasm-target
 
 build: wasm-target
 	cargo build --release --locked
@@ -21,5 +21,4 @@ lint: wasm-target
 	cargo clippy --locked --target wasm32-wasip2 --workspace \
 		--exclude host --exclude millrace-tests --exclude millrace-bench -- --deny warnings
 
-bench: build
-	target/release/millrace-bench
+include make/*.mk

@@ -175,7 +175,7 @@ impl<'a> Record<'a> {
             .map_err(|_| "the text is not UTF-8; name its encoding, as in --encoding windows-1252".into())
     }
 
-    /// Reads what a source wrote with [`Records::encode`](crate::Records::encode).
+    /// Reads what a source wrote with [`Records::encode`](crate::Records::encode), which has an example.
     #[inline]
     pub fn decode<T: Deserialize<'a>>(self) -> Result<T> {
         use bincode::Options;
@@ -193,7 +193,7 @@ pub struct Events {
     pub(crate) origins: Vec<u32>,
     pub(crate) problems: Vec<Problem>,
     pub(crate) skipped: u32,
-    /// For each field, how many events lacked it.
+    /// For each field, how many events lacked it before one had it.
     pub(crate) absences: Vec<u32>,
     record: u32,
 }
@@ -237,6 +237,7 @@ impl Events {
     fn take_back(&mut self, rows: u32, message: String) {
         self.rows = rows;
         self.origins.truncate(rows as usize);
+        self.absences.iter_mut().for_each(|absences| *absences = rows.min(*absences));
         self.columns.iter_mut().for_each(|column| column.truncate(rows as usize));
         self.problems.push(Problem { index: self.record, message });
     }
@@ -260,7 +261,8 @@ impl Event<'_> {
     /// Makes the next field null because the record does not mention it. A field that no record
     /// of the job mentions is reported as a mistake.
     pub fn absent(&mut self) {
-        self.events.absences[self.field] += 1;
+        let absences = &mut self.events.absences[self.field];
+        *absences += u32::from(*absences + 1 == self.events.rows);
         self.add(Value::Null);
     }
 }

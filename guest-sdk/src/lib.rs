@@ -26,6 +26,8 @@ mod options;
 mod processor;
 mod source;
 pub mod testing;
+#[cfg(test)]
+mod tests;
 
 pub use data::{
     CivilTime, Column, ColumnParts, Field, FieldType, FieldUse, Kind, LocalTime, OwnedValue, Packed, Problem, Row,

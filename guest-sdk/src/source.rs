@@ -119,6 +119,29 @@ impl Records {
     }
 
     /// Adds a record that an extractor reads with [`Record::decode`](crate::Record::decode).
+    ///
+    /// ```
+    /// use millrace_sdk::{Events, Record, Records, Result, Time};
+    ///
+    /// #[derive(serde::Serialize, serde::Deserialize)]
+    /// struct Trade<'a> {
+    ///     at: Time,
+    ///     symbol: &'a str,
+    /// }
+    ///
+    /// // In the source:
+    /// fn next(records: &mut Records) -> Result<()> {
+    ///     records.encode(&Trade { at: Time::now(), symbol: "MILL" })
+    /// }
+    ///
+    /// // In the extractor:
+    /// fn extract(record: Record, events: &mut Events) -> Result<()> {
+    ///     let Trade { at, symbol } = record.decode()?;
+    ///     events.push([at.into(), symbol.into()]);
+    ///     Ok(())
+    /// }
+    /// # next(&mut Records::default()).unwrap();
+    /// ```
     #[inline]
     pub fn encode<T: Serialize>(&mut self, record: &T) -> Result<()> {
         if let Err(error) = bincode::serialize_into(&mut self.0.data, record) {

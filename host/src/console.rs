@@ -1,12 +1,59 @@
-//! Standard error: messages and the progress bar.
+//! Standard error: messages, the progress bar and the status line.
 
-use std::io::Write;
-use std::sync::LazyLock;
+use std::io::{IsTerminal, Write};
+use std::sync::{LazyLock, OnceLock};
 
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use clap::builder::styling::{AnsiColor, Style};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::table::Time;
 
 /// Draws nothing unless standard error is a terminal.
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+static SETTINGS: OnceLock<Settings> = OnceLock::new();
+
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Debug,
+    #[default]
+    Info,
+    Warning,
+    Error,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Settings {
+    least: Level,
+    format: Format,
+    has_colour: bool,
+}
+
+pub fn configure(least: Level, format: Format) {
+    let is_refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    let is_capable = std::io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|name| name != "dumb");
+    SETTINGS.get_or_init(|| Settings { least, format, has_colour: is_capable && !is_refused });
+    if least > Level::Info || format == Format::Json {
+        BARS.set_draw_target(ProgressDrawTarget::hidden());
+    }
+}
+
+fn settings() -> Settings {
+    SETTINGS.get().copied().unwrap_or_default()
+}
+
+pub fn shows(level: Level) -> bool {
+    level >= settings().least
+}
 
 /// Messages quote users' data and plugins' text, which must not steer the terminal.
 pub fn printable(text: &str) -> String {
@@ -17,14 +64,50 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
-pub fn line(text: &str) {
-    let safe = printable(text) + "\n";
+/// Writes one message. Only a JSON log has the `fields`.
+pub fn say(level: Level, text: &str, fields: &[(&str, Value)]) {
+    if !shows(level) {
+        return;
+    }
+    let (Settings { format, has_colour, .. }, text) = (settings(), printable(text));
+    let labelled = |label: &str, colour: AnsiColor| {
+        let style = if has_colour { colour.on_default().bold() } else { Style::new() };
+        format!("{style}{label}:{style:#} {text}\n")
+    };
+    let message = match (format, level) {
+        (Format::Json, _) => {
+            let time = millrace_sdk::Zone::UTC.local(Time::now()).to_string();
+            let mut object = json!({ "time": time, "level": level, "message": text });
+            fields.iter().for_each(|(name, value)| object[name] = value.clone());
+            format!("{object}\n")
+        }
+        (Format::Text, Level::Error) => labelled("error", AnsiColor::Red),
+        (Format::Text, Level::Warning) => labelled("warning", AnsiColor::Yellow),
+        (Format::Text, Level::Info | Level::Debug) => format!("{text}\n"),
+    };
     // With standard error closed, there is nowhere to report that.
-    above_bars(|| _ = std::io::stderr().write_all(safe.as_bytes()));
+    above_bars(|| _ = std::io::stderr().write_all(message.as_bytes()));
+}
+
+/// A message for `--verbose`.
+pub fn detail(text: &str) {
+    say(Level::Debug, text, &[]);
+}
+
+pub fn line(text: &str) {
+    say(Level::Info, text, &[]);
 }
 
 pub fn warn(text: &str) {
-    line(&format!("warning: {text}"));
+    say(Level::Warning, text, &[]);
+}
+
+/// Passes on a line of text that a node's process wrote, at the level that it had there.
+pub fn relay(node: &str, line: &str) {
+    let labelled = |(label, level)| Some((level, line.strip_prefix(label)?));
+    let labels = [("warning: ", Level::Warning), ("error: ", Level::Error)];
+    let (level, text) = labels.into_iter().find_map(labelled).unwrap_or((Level::Info, line));
+    say(level, &format!("node {node}: {text}"), &[("node", node.into())]);
 }
 
 /// Runs something that writes to the terminal, with the bars out of its way.

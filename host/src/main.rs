@@ -8,10 +8,13 @@ mod console;
 mod engine;
 mod input;
 mod job;
+mod kafka;
+mod meter;
 mod output;
 mod plugin;
 mod table;
 mod time;
+mod ui;
 mod watermark;
 mod window;
 

@@ -57,7 +57,7 @@ pub trait KeyedProcessor: Sized + 'static {
     /// Starts on rows with these fields: those of the plan in its order, then the keys.
     fn open(options: Self::Options, fields: &[Field]) -> Result<Self>;
 
-    /// Takes a row of a key. An error makes it a bad record, without output.
+    /// Takes a row of a key. An error makes it a bad record, without output; changes to the key stay.
     fn process(&mut self, row: Row<'_>, key: &mut Key<Self::State>, rows: &mut Rows) -> Result<()>;
 
     /// Runs once the watermark has passed the `time` given to [`Key::wake_at`]: every row up to

@@ -32,6 +32,8 @@ pub enum Piece {
         #[serde(with = "serde_bytes")]
         data: Vec<u8>,
     },
+    /// For each aggregate that compares, whether its values are numbers, once it has had one.
+    Numeric(Vec<Option<bool>>),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 
 use super::staging::{PREFIX, Staged, Written};
 use super::{Snapshot, file};
+use crate::table::Time;
 
 pub struct Store {
     folder: PathBuf,
@@ -18,7 +19,9 @@ pub struct Store {
     /// Each output's length as of the last checkpoint.
     lengths: BTreeMap<PathBuf, u64>,
     staged: BTreeMap<PathBuf, Staged>,
-    writing: Option<JoinHandle<Result<()>>>,
+    writing: Option<JoinHandle<Result<Time>>>,
+    /// The number and time of the last checkpoint that is safe on disk.
+    pub last: Option<(u64, Time)>,
 }
 
 fn cannot_save(folder: &Path) -> String {
@@ -45,10 +48,8 @@ impl Store {
             .map(|(path, written)| (path.clone(), written.length))
             .collect();
         let number = saved.as_ref().map_or(0, |saved| saved.number);
-        Ok((
-            Self { folder: folder.into(), _lock: lock, number, lengths, staged: BTreeMap::new(), writing: None },
-            saved,
-        ))
+        let (staged, last) = (BTreeMap::new(), saved.as_ref().map(|saved| (saved.number, saved.taken)));
+        Ok((Self { folder: folder.into(), _lock: lock, number, lengths, staged, writing: None, last }, saved))
     }
 
     /// Finishes what a crash may have cut short after the commit.
@@ -91,7 +92,7 @@ impl Store {
                 .map_err(Into::into)
                 .and_then(|()| file::write(&folder, &snapshot))
                 .with_context(|| cannot_save(&folder))?;
-            publish(&folder, &snapshot)
+            publish(&folder, &snapshot).map(|()| snapshot.taken)
         };
         self.writing = Some(std::thread::Builder::new().name("checkpoint".into()).spawn(write)?);
         Ok(())
@@ -106,7 +107,10 @@ impl Store {
     }
 
     pub fn wait(&mut self) -> Result<()> {
-        self.writing.take().map_or(Ok(()), |writing| writing.join().map_err(|_| anyhow!(cannot_save(&self.folder)))?)
+        if let Some(writing) = self.writing.take() {
+            self.last = Some((self.number, writing.join().map_err(|_| anyhow!(cannot_save(&self.folder)))??));
+        }
+        Ok(())
     }
 }
 

@@ -1,7 +1,11 @@
 //! The command line.
 
+mod examples;
+mod files;
 mod inspect;
+mod manual;
 mod new;
+mod progress;
 mod run;
 mod summary;
 mod test;
@@ -14,31 +18,39 @@ use clap::{Args, Parser, Subcommand};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::cluster::{self, Policy, Secret};
-use crate::console;
+use crate::console::{self, Level};
 use crate::job::{self, Job, Library, Notation, Options, Plan, Step, Surveyor};
 use crate::output::{Closed, Writer};
 
-const EXAMPLES: &str = "\
-Examples:
-  host run --input trips.csv --time pickup --key borough --window tumbling:1d --agg count --agg sum:fare
-  host run --input app.jsonl --follow --time at --where 'status >= 500' --window sliding:5m/1m
-  host run --input app.log --plugin my_parser.wasm --window session:5m --format json
-  host run --plugin generator --window sliding:30s/10s --agg sum:n --format line";
-
 /// Millrace: event-time windows over streams, with sandboxed WebAssembly plugins
 #[derive(Parser)]
-#[command(version, before_help = EXAMPLES, max_term_width = 120)]
+#[command(version, before_help = examples::HOST, after_help = EXIT_STATUS, max_term_width = 120)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
+
+    /// Also say what the job plans and how far it has come
+    #[arg(short, long, global = true, help_heading = "Messages")]
+    verbose: bool,
+
+    /// Say only warnings and errors
+    #[arg(short, long, global = true, conflicts_with = "verbose", help_heading = "Messages")]
+    quiet: bool,
+
+    /// The form of the messages on standard error
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text", help_heading = "Messages")]
+    log: console::Format,
 }
+
+const EXIT_STATUS: &str = "Exit status: 0 done, 1 the job failed, 2 the command or the job file is wrong.";
 
 #[derive(Subcommand)]
 enum Command {
     /// Run a job, given as flags or as a file
-    #[command(before_help = EXAMPLES)]
+    #[command(before_help = examples::RUN)]
     Run(run::Arguments),
     /// Show the graph that a job would run
+    #[command(before_help = examples::EXPLAIN)]
     Explain {
         /// The notation to draw it in
         #[arg(long = "as", value_name = "NOTATION", default_value = "text")]
@@ -47,17 +59,22 @@ enum Command {
         run: run::Arguments,
     },
     /// List the bundled plugins
+    #[command(before_help = examples::PLUGINS)]
     Plugins,
     /// Describe a plugin or a checkpoint
+    #[command(before_help = examples::INSPECT)]
     Inspect {
         /// A bundled plugin, a .wasm file or a checkpoint folder
         subject: String,
     },
     /// Write a plugin project
+    #[command(before_help = examples::NEW)]
     New(new::Arguments),
     /// Try a plugin on a sample, and check it against its role's contract
+    #[command(before_help = examples::TEST)]
     Test(test::Arguments),
     /// Wait for jobs as a member of a cluster
+    #[command(before_help = examples::NODE)]
     Node {
         /// The address to listen on
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7411")]
@@ -69,7 +86,17 @@ enum Command {
         policy: Policy,
     },
     /// Print the JSON Schema of job files
+    #[command(before_help = examples::SCHEMA)]
     Schema,
+    /// Print a shell's completions
+    #[command(before_help = examples::COMPLETIONS)]
+    Completions {
+        /// The shell that will read them
+        shell: clap_complete::Shell,
+    },
+    /// Writes the man pages of the release archive.
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
     /// A node runs each job in a child process with this.
     #[command(hide = true)]
     Member,
@@ -124,7 +151,14 @@ pub fn main() -> ExitCode {
     // A job may follow many files, and the usual soft limit is far below the hard one.
     let files = getrlimit(Resource::Nofile);
     _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-    let outcome = match Cli::parse().command {
+    let Cli { command, verbose, quiet, log } = Cli::parse();
+    let least = match (quiet, verbose) {
+        (true, _) => Level::Warning,
+        (_, true) => Level::Debug,
+        _ => Level::Info,
+    };
+    console::configure(least, log);
+    let outcome = match command {
         Command::Run(arguments) => run::run(arguments),
         Command::Explain { notation, run } => run::explain(run, notation),
         Command::Plugins => inspect::list(),
@@ -135,11 +169,13 @@ pub fn main() -> ExitCode {
             Secret::load(secret_file.as_deref()).and_then(|secret| cluster::serve(&listen, secret, policy))
         }
         Command::Schema => print(&(job::json_schema() + "\n")),
+        Command::Completions { shell } => manual::print_completions(shell),
+        Command::ManPages { folder } => manual::write_man_pages(&folder),
         Command::Member => cluster::run_member(),
     };
     match outcome {
         Err(error) if !error.is::<Closed>() => {
-            console::line(&format!("error: {error:#}"));
+            console::say(Level::Error, &format!("{error:#}"), &[]);
             ExitCode::from(if error.is::<Mistake>() { 2 } else { 1 })
         }
         _ => ExitCode::SUCCESS,

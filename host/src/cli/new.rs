@@ -9,7 +9,7 @@ use include_dir::{Dir, include_dir};
 use super::Mistake;
 use crate::console;
 use crate::output::make_room;
-use crate::plugin::Role;
+use crate::plugin::{Code, Role};
 
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
 static SDK: Dir = include_dir!("$CARGO_MANIFEST_DIR/../guest-sdk/src");
@@ -60,6 +60,9 @@ pub fn write(&Arguments { ref folder, role, lang }: &Arguments) -> Result<()> {
             "`{name}` cannot name a plugin; start with a letter, and use only letters, digits, `-` and `_`"
         ));
     }
+    if Code::is_bundled(&name) || name.replace('_', "-") == "millrace-sdk" {
+        return refuse(format!("`{name}` is the name of a part of Millrace; choose another"));
+    }
     if fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
         return refuse(format!("{} is not empty; name a new folder", folder.display()));
     }
@@ -69,7 +72,7 @@ pub fn write(&Arguments { ref folder, role, lang }: &Arguments) -> Result<()> {
             format!("target/wasm32-wasip2/release/{}.wasm", name.replace('-', "_")),
             "cargo build --release --target wasm32-wasip2",
         ),
-        Language::Python => ("python", format!("{name}.wasm"), "sh build.sh"),
+        Language::Python => ("python", format!("{name}.wasm"), "python3 build.py"),
         Language::Js => ("js", format!("{name}.wasm"), "npm install && npm run build"),
     };
     if TEMPLATES.get_dir(format!("{language}/{role}")).is_none() {
@@ -82,7 +85,8 @@ pub fn write(&Arguments { ref folder, role, lang }: &Arguments) -> Result<()> {
         Role::Formatter => "--input sample.csv --time at --key sensor --window tumbling:1m --agg avg:celsius",
     };
     let run = format!("host run --plugin {wasm} {run}");
-    let blanks = [("name", &*name), ("role", &role.to_string()), ("wasm", &wasm), ("build", build), ("run", &run)];
+    let test = format!("host test {wasm}{}", if role == Role::Processor { " --time at --key sensor" } else { "" });
+    let blanks = [("name", &*name), ("role", &role.to_string()), ("build", build), ("run", &run), ("test", &test)];
 
     let parts = [format!("samples/{role}"), format!("{language}/common"), format!("{language}/{role}")];
     let templates = parts.iter().filter_map(|part| TEMPLATES.get_dir(part)).flat_map(files);
@@ -93,7 +97,7 @@ pub fn write(&Arguments { ref folder, role, lang }: &Arguments) -> Result<()> {
     let mut project: Vec<(PathBuf, String)> =
         templates.map(|(path, text)| (path.to_string_lossy().trim_end_matches(".in").into(), fill(text))).collect();
     let mut copy = |to: &str, from| {
-        project.extend(files(from).into_iter().map(|(path, text)| (Path::new(to).join(path), text.into())))
+        project.extend(files(from).into_iter().map(|(path, text)| (Path::new(to).join(path), text.into())));
     };
     if lang == Language::Rust {
         copy("millrace-sdk/src", &SDK);

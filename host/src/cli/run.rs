@@ -3,20 +3,19 @@
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
-use crossbeam_channel::Receiver;
+use anyhow::{Context, Result, ensure};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use super::files::{open_checkpoint, open_records, require_separate_files};
+use super::progress::Progress;
 use super::{JobArguments, Mistake, Planned, cores, summary};
-use crate::checkpoint::{Snapshot, Store};
 use crate::cluster::{Lost, Nodes, Secret};
-use crate::console;
-use crate::engine::{self, Board, Ending, Outcome, Records, Seat, Start};
-use crate::input::Location;
-use crate::job::{Job, Notation, Plan, Split, Surveyor};
-use crate::output::{Target, Writer};
+use crate::engine::overview::Overview;
+use crate::engine::{self, Ending, Seat, Start};
+use crate::job::{Job, Notation, Surveyor};
+use crate::{console, ui};
 
 const MOST_WORKERS: usize = 256;
 
@@ -71,6 +70,8 @@ pub fn run(Arguments { job, mut nodes, secret_file, without }: Arguments) -> Res
 
 fn attempt(job: &Job, addresses: &[String], secret_file: Option<&Path>) -> Result<()> {
     let (started, (outcome, outcomes)) = (Instant::now(), crossbeam_channel::unbounded());
+    let page = job.options.ui.as_deref().map(ui::Address::parse).transpose().map_err(Mistake)?;
+    let page = page.map(ui::serve).transpose()?;
     let connect = || Nodes::connect(addresses, Secret::load(secret_file)?, (outcome.clone(), outcomes.clone()));
     let nodes = (!addresses.is_empty()).then(connect).transpose()?;
     let fewest = nodes.iter().try_fold(cores(), |own, nodes| nodes.fewest_cores().map(|others| others.min(own)))?;
@@ -79,6 +80,11 @@ fn attempt(job: &Job, addresses: &[String], secret_file: Option<&Path>) -> Resul
         Planned::new(job, Surveyor::new(seat.all_workers(), true)).map_err(Mistake)?;
     let Surveyor { mut survey, opened, .. } = surveyor;
     require_separate_files(&plan, &survey.splits).map_err(Mistake)?;
+    console::detail(&format!(
+        "planned in {:.2} s:\n{}",
+        started.elapsed().as_secs_f64(),
+        plan.explain(&survey, seat.workers, Notation::Text).trim_end()
+    ));
 
     let (store, resume) = job
         .options
@@ -91,7 +97,8 @@ fn attempt(job: &Job, addresses: &[String], secret_file: Option<&Path>) -> Resul
     match &resume {
         Some(saved) if saved.is_finished => {
             console::line("the checkpoint shows that this job has finished; there is nothing to add");
-            return summary::report(&job.options, Ending::Finished, saved.counts, started.elapsed());
+            let overview = Overview { counts: saved.counts, ..Overview::default() };
+            return summary::report(&job.options, Ending::Finished, &overview, started.elapsed());
         }
         Some(saved) => {
             console::line(&format!(
@@ -112,8 +119,8 @@ fn attempt(job: &Job, addresses: &[String], secret_file: Option<&Path>) -> Resul
     let records = open_records(&plan, store, resume.is_some(), seat)?;
     let peers = nodes.as_ref().map_or(Ok(Vec::new()), Nodes::start)?;
 
-    let files = survey.splits.iter().filter(|split| !plan.reads[split.read].rules_for(split).live);
-    let bytes = files.filter_map(|split| split.location()?.path()?.metadata().ok()).map(|about| about.len()).sum();
+    let progress = Progress::of(&plan, &survey.splits);
+    let lacks_lag = survey.splits.iter().any(|split| plan.reads[split.read].rules_for(split).lag.is_none());
     let start = Start {
         plan: Arc::new(plan),
         seat,
@@ -130,95 +137,10 @@ fn attempt(job: &Job, addresses: &[String], secret_file: Option<&Path>) -> Resul
         signal_hook::flag::register_conditional_shutdown(signal, 130, board.interrupted.clone())?;
         signal_hook::flag::register(signal, board.interrupted.clone())?;
     }
-    let (ending, counts) = await_end(&board, &outcomes, bytes)?;
-    summary::report(&job.options, ending, counts, started.elapsed())
-}
-
-/// Refuses a job that would write over its input, or write two things to one file.
-fn require_separate_files(plan: &Plan, splits: &[Split]) -> Result<()> {
-    let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_default();
-    let outputs = plan.sinks().filter_map(|sink| sink.target.place());
-    let mut written: Vec<PathBuf> =
-        outputs.chain(plan.options.rejects.as_deref()).chain(plan.options.stats.as_deref()).map(real).collect();
-    written.retain(|path| !path.starts_with("/dev"));
-    for (index, path) in written.iter().enumerate() {
-        ensure!(!written[..index].contains(path), "{} is named for two outputs", path.display());
+    if let Some(page) = page {
+        page.show(ui::Subject { board: board.clone(), addresses: addresses.to_vec(), lacks_lag });
     }
-    let results: Vec<PathBuf> =
-        plan.sinks().flat_map(|sink| sink.target.existing()).map(|path| real(&path)).chain(written.clone()).collect();
-    if let Some(input) =
-        splits.iter().filter_map(|split| split.location()?.path()).find(|input| results.contains(&real(input)))
-    {
-        bail!("{} is both an input and an output; write the results elsewhere", input.display());
-    }
-    for input in
-        plan.reads.iter().flat_map(|read| &read.feeds).filter(|feed| feed.reading.follow).flat_map(|feed| &feed.inputs)
-    {
-        let followed = real(input.as_ref());
-        let is_followed = |path: &&PathBuf| {
-            path.starts_with(&followed)
-                || glob::Pattern::new(&followed.to_string_lossy()).is_ok_and(|pattern| pattern.matches_path(path))
-        };
-        if let Some(path) = written.iter().find(is_followed) {
-            bail!("{} would be read back by --follow; write it outside {input}", path.display());
-        }
-    }
-    Ok(())
-}
-
-fn open_checkpoint(folder: &Path, plan: &Plan, splits: &[Split]) -> Result<(Store, Option<Snapshot>)> {
-    if let Some(pipe) =
-        splits.iter().filter_map(Split::location).find(|location| !matches!(location, Location::File(_)))
-    {
-        return Err(Mistake(anyhow::anyhow!(
-            "{} cannot be read again after a crash, so --checkpoint cannot cover it",
-            pipe.name()
-        ))
-        .into());
-    }
-    let (store, saved) = Store::open(folder)?;
-    if let Some(saved) = &saved {
-        let other_job = || {
-            format!(
-                "the checkpoint in {} is of another job; run that one, or give this one a new folder",
-                folder.display()
-            )
-        };
-        saved.require_same_job(plan, splits).with_context(other_job).map_err(Mistake)?;
-        store.recover(saved)?;
-    }
-    Ok((store, saved))
-}
-
-/// Empties the job's files, unless it resumes.
-fn open_records(plan: &Plan, store: Option<Store>, resumes: bool, seat: Seat) -> Result<Records> {
-    let rejects =
-        plan.options.rejects.clone().filter(|_| !resumes).map(|path| Writer::create(Some(path))).transpose()?;
-    for sink in plan.sinks().filter(|sink| !resumes && sink.target != Target::Stdout) {
-        sink.target.clear()?;
-        if store.is_some() {
-            (0..seat.all_workers()).try_for_each(|worker| Writer::create(sink.target.path(worker)).map(drop))?;
-        }
-    }
-    Ok(store.map_or(Records::Direct { rejects }, Records::Checkpointed))
-}
-
-/// Shows the progress through `bytes` of files, once the job has run long enough to need it.
-fn await_end(board: &Board, outcomes: &Receiver<Outcome>, bytes: u64) -> Outcome {
-    if let Ok(outcome) = outcomes.recv_timeout(Duration::from_secs(1)) {
-        return outcome;
-    }
-    let bar = console::bar(Some(bytes), "{wide_bar} {bytes} of {total_bytes}, {bytes_per_sec}, {eta} left");
-    if bytes == 0 || bar.is_hidden() || board.seat.members > 1 && board.plan.options.shared_input {
-        return outcomes.recv()?;
-    }
-    bar.set_position(board.bytes_read());
-    bar.reset_eta();
-    loop {
-        if let Ok(outcome) = outcomes.recv_timeout(Duration::from_millis(200)) {
-            bar.finish_and_clear();
-            return outcome;
-        }
-        bar.set_position(board.bytes_read());
-    }
+    let (ending, counts) = progress.show_until_end(&board, &outcomes)?;
+    let overview = Overview { counts, ..board.overview.lock().clone() };
+    summary::report(&job.options, ending, &overview, started.elapsed())
 }

@@ -5,19 +5,22 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::HumanCount;
 
-use crate::console::{self, count};
+use crate::console::{self, Level, count};
+use crate::engine::overview::Overview;
 use crate::engine::{Counts, Ending};
 use crate::job::Options;
 use crate::output::Writer;
 
-pub fn report(options: &Options, ending: Ending, counts: Counts, elapsed: Duration) -> Result<()> {
-    let Counts { records, events, late, bad, skipped, rows, lag_needed } = counts;
+pub fn report(options: &Options, ending: Ending, overview: &Overview, elapsed: Duration) -> Result<()> {
+    let Counts { records, events, late, bad, skipped, rows, lag_needed } = overview.counts;
     let seconds = elapsed.as_secs_f64();
+    let stats = serde_json::json!({
+        "records": records, "events": events, "late": late, "bad": bad, "skipped": skipped, "rows": rows,
+        "seconds": seconds, "finished": ending == Ending::Finished, "exchanged_bytes": overview.exchanged,
+        "checkpoints": overview.checkpoints.count,
+        "checkpoint_pause_seconds": overview.checkpoints.longest_pause.as_secs_f64(),
+    });
     if let Some(path) = &options.stats {
-        let stats = serde_json::json!({
-            "records": records, "events": events, "late": late, "bad": bad, "skipped": skipped, "rows": rows,
-            "seconds": seconds, "finished": ending == Ending::Finished,
-        });
         Writer::create(Some(path.clone()))?.write(format!("{stats}\n").as_bytes())?;
     }
     let mut line = match ending {
@@ -40,6 +43,9 @@ pub fn report(options: &Options, ending: Ending, counts: Counts, elapsed: Durati
     if let Some(path) = options.rejects.as_ref().filter(|_| late + bad > 0) {
         line += &format!("; see {}", path.display());
     }
-    console::line(&line);
+    // Not even `--quiet` hides that the results leave something out.
+    let is_whole = late + bad + skipped == 0 && ending != Ending::Stopped;
+    let level = if is_whole || console::shows(Level::Info) { Level::Info } else { Level::Warning };
+    console::say(level, &line, &[("stats", stats)]);
     Ok(())
 }

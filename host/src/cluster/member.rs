@@ -42,7 +42,7 @@ fn take_part(
 ) -> Result<()> {
     let Assignment { job, survey, seat, resume, .. } = assignment;
     let mut job: Job = serde_json::from_str(&job)?;
-    policy.apply(&mut job.options)?;
+    policy.apply(&mut job)?;
     let mut library = Library::new(&job.options.plugins, job.options.zone()?)?;
     library.files.extend(plugins.into_iter().map(|code| (code.origin.clone(), code)));
     library.may_read = false;

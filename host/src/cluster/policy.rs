@@ -6,7 +6,8 @@ use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
-use crate::job::{Options, size};
+use crate::job::{Job, Options, size};
+use crate::kafka::Topic;
 use crate::time::Duration;
 
 #[derive(clap::Args, Clone, Serialize, Deserialize)]
@@ -28,9 +29,13 @@ pub struct Policy {
     #[arg(long, value_name = "NAME")]
     allow_env: Vec<String>,
 
-    /// Jobs may let their plugins connect to this address; repeatable
+    /// Jobs may connect to this address, from their plugins or as a Kafka broker; repeatable
     #[arg(long, value_name = "HOST:PORT")]
     allow_net: Vec<String>,
+
+    /// The librdkafka properties with which this node reads topics, in place of a job's
+    #[arg(long, value_name = "FILE")]
+    kafka_config: Option<String>,
 
     /// The most memory that a job may give an instance of a plugin
     #[arg(long, value_name = "SIZE", value_parser = size, default_value = "1GiB")]
@@ -62,7 +67,17 @@ impl Policy {
     }
 
     /// Refuses the grants and limits that go beyond this node's, and caps the job's state.
-    pub fn apply(&self, options: &mut Options) -> Result<()> {
+    pub fn apply(&self, Job { steps, options }: &mut Job) -> Result<()> {
+        for step in steps.iter_mut().map(|named| &mut named.step) {
+            // Properties can name programs to run, so a job may not choose them.
+            step.kafka_config = self.kafka_config.clone();
+            for topic in step.input.iter().filter(|_| options.shared_input).flat_map(|input| Topic::parse(input)) {
+                for broker in topic.brokers.split(',') {
+                    let is_allowed = self.allow_net.iter().any(|allowed| allowed == broker);
+                    ensure!(is_allowed, "it may not reach the broker {broker}; start it with --allow-net {broker}");
+                }
+            }
+        }
         let plugins = &options.plugins;
         let readable = [&self.allow_read[..], &self.allow_write].concat();
         for (flag, grants, allowed) in

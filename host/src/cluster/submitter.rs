@@ -158,7 +158,7 @@ fn listen(
     loop {
         match receive(&mut receiver) {
             Ok(Reply::Alive) => {}
-            Ok(Reply::Log(line)) => console::line(&format!("node {address}: {line}")),
+            Ok(Reply::Log(line)) => console::relay(address, &line),
             Ok(Reply::Failed(cause)) => return anyhow!("node {address}: {cause}"),
             Ok(Reply::Lost(member)) => {
                 return Lost(addresses.get(member.wrapping_sub(1)).unwrap_or(address).clone()).into();

@@ -13,6 +13,7 @@ use crossbeam_channel::Sender;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::extraction::Prepared;
+use super::overview::{MOST_SPLITS, Overview, SplitState};
 use super::{Outcome, Seat};
 use crate::checkpoint::{SavedSplit, Snapshot};
 use crate::input::{Bookmark, Chunk, FileReader, Location};
@@ -69,6 +70,8 @@ pub struct Board {
     pub(super) changed: Condvar,
     /// Set by a signal.
     pub interrupted: Arc<AtomicBool>,
+    /// Kept on the submitter, a few times a second and at the end.
+    pub overview: Mutex<Overview>,
     outcome: Sender<Outcome>,
 }
 
@@ -81,7 +84,7 @@ impl Board {
         outcome: Sender<Outcome>,
     ) -> Self {
         let may_grow =
-            plan.reads.iter().map(|read| seat.member == 0 && read.feeds.iter().any(|feed| feed.reading.follow));
+            plan.reads.iter().map(|read| seat.member == 0 && read.feeds.iter().any(|feed| feed.is_open_ended()));
         let mut marks = Watermarks::new(may_grow);
         resume
             .iter()
@@ -104,6 +107,7 @@ impl Board {
             state: Mutex::new(state),
             changed: Condvar::new(),
             interrupted: Arc::default(),
+            overview: Mutex::default(),
             outcome,
         };
         for (number, split) in splits.into_iter().enumerate() {
@@ -123,8 +127,10 @@ impl Board {
         let number = state.marks.add(split.read, rules);
         let members = match &split.supply {
             Supply::Source { .. } => self.seat.members,
-            Supply::File(Location::File(_)) if self.plan.options.shared_input && !is_new => self.seat.members,
-            Supply::File(_) => 1,
+            Supply::File(Location::File(_)) | Supply::Kafka(_) if self.plan.options.shared_input && !is_new => {
+                self.seat.members
+            }
+            Supply::File(_) | Supply::Kafka(_) => 1,
         };
         let worker = if read.dealing == Dealing::ToFirst { 0 } else { number / members % self.extractors(split.read) };
         let owner = (number % members == self.seat.member).then_some(worker);
@@ -168,6 +174,20 @@ impl Board {
     /// The stored bytes of the input files that have been read.
     pub fn bytes_read(&self) -> u64 {
         self.lock().slots.iter().flat_map(|slot| &slot.consumed).map(|consumed| consumed.load(Ordering::Relaxed)).sum()
+    }
+
+    /// The slowest of the splits that are not done, and how many those are.
+    pub(super) fn slowest_splits(&self) -> (Vec<SplitState>, usize) {
+        let State { marks, slots, .. } = &*self.lock();
+        let mut open = Vec::from_iter((0..self.plan.reads.len()).flat_map(|read| marks.unfinished(read)));
+        open.sort_by_key(|&split| (marks.is_idle(split), marks.of(split)));
+        let describe = |&split: &usize| SplitState {
+            name: slots[split].split.name(),
+            watermark: Some(marks.of(split)).filter(|time| time.is_in_range()),
+            is_idle: marks.is_idle(split),
+            quiet_since: marks.quiet_since(split),
+        };
+        (open.iter().take(MOST_SPLITS).map(describe).collect(), open.len())
     }
 
     pub(super) fn has_room(&self, state: &State) -> bool {

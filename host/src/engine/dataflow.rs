@@ -88,7 +88,8 @@ fn arrive(shared: &mut Shared, level: usize, round: u64, message: Message, waiti
         Message::Data { data: Data::Rows(ref batch), .. } if batch.early => waiting.push(message),
         Message::Data { edge, data } => shared.graph.receive(edge, data, None)?,
         Message::Watermark { .. } | Message::Tick { .. } => waiting.push(message),
-        Message::Status { sender, status, clock } => {
+        Message::Status { sender, status, clock, sent } => {
+            shared.leader.iter_mut().for_each(|leader| leader.exchanged += sent);
             waiting.extend((sender == 0).then_some(Message::Tick { clock }));
             shared.hear(sender, round, status)?;
         }

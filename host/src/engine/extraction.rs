@@ -76,8 +76,9 @@ impl Extraction {
             let exact = fields.iter().position(|field| field.name == name);
             exact.or_else(|| fields.iter().position(|field| field.name.eq_ignore_ascii_case(name)))
         };
+        let time = read.time.as_ref().filter(|_| !read.is_stamped);
         if let Some(name) =
-            read.wanted.fields.iter().map(|field| &field.name).chain(&read.time).find(|name| find(name).is_none())
+            read.wanted.fields.iter().map(|field| &field.name).chain(time).find(|name| find(name).is_none())
         {
             bail!("{}: there is no field `{name}`", chunk.head.split);
         }
@@ -90,8 +91,14 @@ impl Extraction {
             problems.entry(record_of(row)).or_insert_with(|| format!("field `{name}`: {cause}"));
         };
         let parser = self.parser(read, &chunk.head.layout.time_formats)?;
-        let mut times = match read.time.as_deref().and_then(|name| Some((name, find(name)?))) {
-            Some((name, index)) => read_times(&columns[index], parser, &mut |row, cause| fail(row, name, cause)),
+        let stamps =
+            read.is_stamped.then(|| (0..rows).map(|row| chunk.stamps[record_of(row) as usize].into()).collect());
+        let mut times = match read
+            .time
+            .as_deref()
+            .and_then(|name| Some((name, stamps.as_ref().or(find(name).map(|index| &columns[index]))?)))
+        {
+            Some((name, column)) => read_times(column, parser, &mut |row, cause| fail(row, name, cause)),
             None => vec![Time(0); rows],
         };
         let (_, mut newest) = time_range(&times);

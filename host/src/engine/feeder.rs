@@ -54,7 +54,7 @@ impl SourceReader {
         let first = self.records;
         self.records += polled.records.len() as u64;
         let bookmark = Bookmark::Source { position: polled.position, records: self.records };
-        let chunk = Chunk { head: self.head.clone(), records: polled.records, first, lines: Vec::new(), bookmark };
+        let chunk = Chunk::new(self.head.clone(), polled.records, first, bookmark);
         Ok(((self.records > first).then_some(chunk), polled.wait))
     }
 }
@@ -149,7 +149,10 @@ impl Feeder {
 
     fn extract(&mut self, Dealt { split, read, rules, turn, chunk }: Dealt, graph: &mut Graph) -> Result<()> {
         let max_ahead = rules.live.then_some(rules.max_ahead);
+        let (started, records) = (Instant::now(), chunk.records.len() as u64);
         let prepared = self.extractions[read].prepare(&self.board.plan.reads[read], split, chunk, max_ahead);
+        let used = &mut graph.uses[self.board.plan.reads[read].vertex];
+        (used.taken, used.busy) = (used.taken + records, used.busy + started.elapsed());
         let prepared = prepared.with_context(|| self.board.name(split))?;
         self.board
             .admit(turn, prepared)
@@ -159,14 +162,14 @@ impl Feeder {
 
     fn pass_on(&self, read: usize, prepared: Prepared, gate: &Gate, graph: &mut Graph) -> Result<()> {
         let Prepared { chunk, batch, problems, skipped, seen, warnings, .. } = prepared;
-        let (report, keeps_rejects) = (&mut graph.report, self.board.plan.options.rejects.is_some());
+        let (report, options) = (&mut graph.report, &self.board.plan.options);
         let late = gate.late_rows(&batch.table.times);
         let counts = Counts {
-            records: chunk.records.len() as u64,
+            records: chunk.records.len() as u64 + u64::from(chunk.tombstones),
             events: batch.table.len() as u64,
             late: late.len() as u64,
             bad: problems.len() as u64,
-            skipped: skipped.into(),
+            skipped: (skipped + chunk.tombstones).into(),
             rows: 0,
             lag_needed: late.iter().map(|&(_, lag)| lag).max().unwrap_or_default(),
         };
@@ -175,12 +178,13 @@ impl Feeder {
         report.warnings.extend(warnings);
         let name = || chunk.head.split.clone();
         for (record, error) in problems {
-            report.reject(&Reject::of_record(Reason::Bad, name(), &chunk, record as usize, error), keeps_rejects)?;
+            report.reject(&Reject::of_record(Reason::Bad, name(), &chunk, record as usize, error), options)?;
         }
-        for &(row, lag) in late.iter().filter(|_| keeps_rejects) {
+        // Without a file for them, one is enough for the status page.
+        for &(row, lag) in late.iter().take(if options.rejects.is_some() { usize::MAX } else { 1 }) {
             let record = batch.origins.get(row as usize).map_or(0, |origin| origin.record() - chunk.first);
             let error = format!("the event is late; a lag of {lag} would have kept it");
-            report.reject(&Reject::of_record(Reason::Late, name(), &chunk, record as usize, error), true)?;
+            report.reject(&Reject::of_record(Reason::Late, name(), &chunk, record as usize, error), options)?;
         }
         graph.feed(self.board.plan.reads[read].vertex, batch.without(late.iter().map(|&(row, _)| row)), &chunk)
     }

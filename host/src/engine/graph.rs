@@ -2,11 +2,13 @@
 //! call; the rest, and their watermarks, go to the outbox.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::Result;
 
 use super::board::Board;
 use super::message::{Data, Envelope, Message};
+use super::overview::VertexUse;
 use super::report::Report;
 use super::stages::{self, Context, Stage};
 use crate::checkpoint::{Piece, Snapshot};
@@ -36,6 +38,7 @@ pub struct Graph {
     links: Vec<Link>,
     pub outbox: Vec<Envelope>,
     pub report: Report,
+    pub uses: Vec<VertexUse>,
 }
 
 impl Graph {
@@ -75,6 +78,7 @@ impl Graph {
         let links = plan.edges.iter().map(link).collect();
         Ok(Self {
             board: board.clone(),
+            uses: vec![VertexUse::default(); plan.vertices.len()],
             plan,
             me,
             stages,
@@ -96,7 +100,9 @@ impl Graph {
 
     /// `chunk` has the records that the rows came from, while they are still on the worker that read them.
     pub fn receive(&mut self, edge: usize, data: Data, chunk: Option<&Chunk>) -> Result<()> {
-        self.run(self.plan.edges[edge].to, chunk, |stage, context| stage.accept(data, context)).map(drop)
+        let vertex = self.plan.edges[edge].to;
+        self.uses[vertex].taken += data.len() as u64;
+        self.run(vertex, chunk, |stage, context| stage.accept(data, context)).map(drop)
     }
 
     pub fn hear(&mut self, edge: usize, sender: usize, time: Time) {
@@ -112,7 +118,9 @@ impl Graph {
     ) -> Result<Option<R>> {
         let Some(stage) = &mut self.stages[vertex] else { return Ok(None) };
         let mut context = Context { board: &self.board, vertex, chunk, report: &mut self.report, output: Vec::new() };
+        let started = Instant::now();
         let result = call(&mut **stage, &mut context)?;
+        self.uses[vertex].busy += started.elapsed();
         context.output.into_iter().try_for_each(|data| self.emit(vertex, data, chunk))?;
         Ok(Some(result))
     }
@@ -121,6 +129,7 @@ impl Graph {
         if matches!(&data, Data::Rows(batch) if batch.table.is_empty()) {
             return Ok(());
         }
+        self.uses[vertex].given += data.len() as u64;
         let edges = Vec::from_iter((0..self.links.len()).filter(|&edge| self.plan.edges[edge].from == vertex));
         for (&edge, mut data) in edges.iter().zip(std::iter::repeat_n(data, edges.len())) {
             if let (Some(columns), Data::Rows(batch)) = (&self.plan.edges[edge].columns, &mut data) {
@@ -219,9 +228,12 @@ impl Graph {
         self.stages.iter().flatten().any(|stage| stage.has_backlog())
     }
 
-    /// The bytes of state in each vertex.
-    pub fn sizes(&self) -> Vec<usize> {
-        self.stages.iter().map(|stage| stage.as_ref().map_or(0, |stage| stage.size())).collect()
+    /// Notes the bytes of state in each vertex, and returns their sum.
+    pub fn measure(&mut self) -> usize {
+        for (used, stage) in self.uses.iter_mut().zip(&self.stages) {
+            used.state = stage.as_ref().map_or(0, |stage| stage.size());
+        }
+        self.uses.iter().map(|used| used.state).sum()
     }
 
     pub fn save(&mut self) -> Result<Vec<(usize, Piece)>> {

@@ -1,11 +1,11 @@
 //! What only the job's first worker does: it keeps the accounts, calls checkpoints and ends the job.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::Ending;
 use super::board::Board;
@@ -31,6 +31,7 @@ pub enum Records {
 /// A checkpoint under way.
 struct Barrier {
     round: u64,
+    called: Instant,
     shares: Vec<Option<Share>>,
     /// The job ends with it.
     is_last: bool,
@@ -43,11 +44,13 @@ pub struct Leader {
     /// For each reading step.
     reads: Vec<Counts>,
     seen: BTreeSet<(usize, String)>,
+    numeric: BTreeMap<(usize, String), bool>,
     /// The topics of the warnings given.
     warned: BTreeSet<String>,
     barrier: Option<Barrier>,
     last_checkpoint: Instant,
     next_look: Instant,
+    pub exchanged: u64,
     is_stopping: bool,
     has_ended: bool,
 }
@@ -64,10 +67,12 @@ impl Leader {
             counts,
             reads,
             seen,
+            numeric: BTreeMap::new(),
             warned,
             barrier: None,
             last_checkpoint,
             next_look,
+            exchanged: 0,
             is_stopping: false,
             has_ended: false,
         }
@@ -79,7 +84,21 @@ impl Leader {
             self.counts += counts;
             self.reads[read] += counts;
         }
+        if self.board.plan.options.ui.is_some() {
+            let overview = &mut *self.board.overview.lock();
+            overview.workers.extend(report.glance.map(|glance| (glance.worker, glance)));
+            overview.add(report.samples, report.points);
+        }
         self.seen.append(&mut report.seen);
+        for (field, is_numeric) in report.numeric {
+            let agrees = *self.numeric.entry(field.clone()).or_insert(is_numeric) == is_numeric;
+            ensure!(
+                agrees,
+                "field `{}` holds both numbers and text, which min and max cannot compare. \
+                 If some text stands for a missing value, make it null, as with --set csv.null=TEXT",
+                field.1
+            );
+        }
         report.warnings.into_iter().for_each(|(topic, text)| self.warn(topic, &text));
         match &mut self.records {
             Records::Direct { rejects } => rejects.iter_mut().try_for_each(|file| file.write(&report.rejects))?,
@@ -128,8 +147,8 @@ impl Leader {
         }
     }
 
-    /// Tells the user of a live job what keeps results from coming.
-    fn look(&mut self) {
+    /// Tells the user of a live job what keeps results from coming, and returns why windows wait, if they do.
+    fn look(&mut self) -> Option<String> {
         let (holder, is_live) = {
             let state = self.board.lock();
             (state.marks.holder(Time::now(), PATIENCE), state.slots.iter().any(|slot| slot.rules.live))
@@ -147,9 +166,7 @@ impl Leader {
             );
         }
         let has_windows = self.board.plan.windows().any(|reduce| !reduce.window.shape.is_totals());
-        let Some(Holder { split, rules, all_idle }) = holder.filter(|_| has_windows && self.counts.events > 0) else {
-            return;
-        };
+        let Holder { split, rules, all_idle } = holder.filter(|_| has_windows && self.counts.events > 0)?;
         let name = self.board.name(split);
         let advice = match rules.lag {
             None => format!("for {name} to end. To print them as they close, add --lag, as in --lag 1s"),
@@ -162,14 +179,26 @@ impl Leader {
                 rules.idle
             ),
         };
-        self.warn(format!("waiting {split} {all_idle}"), &format!("windows are waiting {advice}"));
+        let waiting = format!("windows are waiting {advice}");
+        self.warn(format!("waiting {split} {all_idle}"), &waiting);
+        Some(waiting)
+    }
+
+    fn publish(&self, watermark: Option<Time>, waiting: Option<String>) {
+        let overview = &mut *self.board.overview.lock();
+        (overview.counts, overview.exchanged, overview.waiting) = (self.counts, self.exchanged, waiting);
+        overview.watermark = overview.watermark.max(watermark.filter(|time| time.is_in_range()));
+        if let Records::Checkpointed(store) = &self.records {
+            overview.checkpoints.last = store.last;
+        }
     }
 
     /// Returns whether the input should end, and the round of any barrier. A new one is put at `round`.
     pub fn direct(&mut self, statuses: &[Status], round: u64) -> Result<(bool, Option<u64>)> {
         let now = Instant::now();
         if now >= self.next_look && !self.has_ended {
-            self.look();
+            let waiting = self.look();
+            self.publish(statuses.iter().filter_map(|status| status.slowest).min(), waiting);
             self.next_look = now + Duration::from_millis(250);
         }
         let is_interrupted = self.board.interrupted.load(Ordering::Relaxed);
@@ -192,7 +221,7 @@ impl Leader {
                     // With nothing left to read, finishing is the quickest way to save.
                     None if statuses.iter().all(|status| status.has_read_all) => {}
                     None if is_due || is_interrupted => {
-                        self.barrier = Some(Barrier { round, shares: Vec::new(), is_last: is_interrupted })
+                        self.barrier = Some(Barrier { round, called: now, shares: Vec::new(), is_last: is_interrupted })
                     }
                     None => {}
                 }
@@ -205,10 +234,15 @@ impl Leader {
 
     fn save(&mut self, barrier: Barrier, round: u64) -> Result<()> {
         match barrier.shares.into_iter().collect() {
-            Some(shares) => self.commit(shares, barrier.is_last.then_some(Ending::Saved)),
+            Some(shares) => {
+                let mut overview = self.board.overview.lock();
+                overview.checkpoints.longest_pause = overview.checkpoints.longest_pause.max(barrier.called.elapsed());
+                drop(overview);
+                self.commit(shares, barrier.is_last.then_some(Ending::Saved))
+            }
             // Nothing is read meanwhile, so the backlog will clear.
             None => {
-                self.barrier = Some(Barrier { round, shares: Vec::new(), is_last: barrier.is_last });
+                self.barrier = Some(Barrier { round, shares: Vec::new(), ..barrier });
                 Ok(())
             }
         }
@@ -220,6 +254,7 @@ impl Leader {
         let is_finished = ending == Some(Ending::Finished);
         store.commit(Snapshot { counts, reads, seen, is_finished, ..Snapshot::gather(&self.board.plan, shares) })?;
         self.last_checkpoint = Instant::now();
+        self.board.overview.lock().checkpoints.count += 1;
         if let Some(ending) = ending {
             store.wait()?;
             self.end(ending);
@@ -229,6 +264,7 @@ impl Leader {
 
     fn end(&mut self, ending: Ending) {
         self.has_ended = true;
+        self.publish(None, None);
         self.board.end(Ok((ending, self.counts)));
     }
 }

@@ -12,6 +12,15 @@ pub enum Data {
     Partials(Partials),
 }
 
+impl Data {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Rows(batch) => batch.table.len(),
+            Self::Partials(partials) => partials.len(),
+        }
+    }
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Message {
     Data {
@@ -29,6 +38,8 @@ pub enum Message {
         sender: usize,
         status: Status,
         clock: Time,
+        /// The bytes that its node has sent to others since it last said.
+        sent: u64,
     },
     /// Goes to the job's first worker, before the status of its round.
     Report(Box<Report>),

@@ -7,9 +7,12 @@ mod feeder;
 mod graph;
 mod leader;
 mod message;
+pub mod overview;
 mod readers;
 mod report;
 mod stages;
+mod topics;
+mod wire;
 mod worker;
 
 use std::collections::BTreeMap;
@@ -80,6 +83,7 @@ pub fn start(Start { plan, seat, splits, opened, resume, records, peers, outcome
     let allocators: Vec<AllocatorBuilder> = if seat.members == 1 {
         local.into_iter().map(AllocatorBuilder::Process).collect()
     } else {
+        let peers = peers.into_iter().map(|socket| socket.map(wire::Wire)).collect();
         let (allocators, threads) = initialize_networking_from_sockets(local, peers, seat.member, seat.workers, hooks)?;
         std::mem::forget(threads);
         allocators.into_iter().map(AllocatorBuilder::Tcp).collect()
@@ -97,6 +101,7 @@ pub fn start(Start { plan, seat, splits, opened, resume, records, peers, outcome
     });
     std::mem::forget(workers.map_err(|cause| anyhow!("cannot start the workers: {cause}"))?);
     readers::start(&board, opened)?;
+    topics::start(&board)?;
     Ok(board)
 }
 

@@ -31,7 +31,7 @@ pub fn start(board: &Arc<Board>, mut opened: BTreeMap<usize, FileReader>) -> Res
     for number in 0..splits {
         enlist(board, number, opened.remove(&number))?;
     }
-    let has_files = plan.reads.iter().flat_map(|read| &read.feeds).any(|feed| !feed.inputs.is_empty());
+    let has_files = plan.reads.iter().flat_map(|read| &read.feeds).any(|feed| feed.inputs.len() > feed.topics.len());
     let in_order = plan.reads.iter().any(|read| read.dealing == Dealing::ToFirst);
     for _ in 0..usize::from(has_files) * if in_order { 1 } else { board.seat.workers.min(8) } {
         spawn(board, "file reader", |board| read_files(board))?;
@@ -44,14 +44,14 @@ pub fn start(board: &Arc<Board>, mut opened: BTreeMap<usize, FileReader>) -> Res
     Ok(())
 }
 
-/// Gives a split to the pool or to a thread of its own, unless a worker polls it.
+/// Gives a split to the pool or to a thread of its own, unless a worker or its topic's reader polls it.
 fn enlist(board: &Arc<Board>, number: usize, opened: Option<FileReader>) -> Result<()> {
     let mut state = board.lock();
     let slot = &mut state.slots[number];
     let (read, reading) = (slot.split.read, board.plan.reads[slot.split.read].feeds[slot.split.feed].reading);
     match &slot.split.supply {
         _ if slot.has_ended => Ok(()),
-        Supply::Source { blocking: false, .. } => Ok(()),
+        Supply::Source { blocking: false, .. } | Supply::Kafka(_) => Ok(()),
         Supply::Source { .. } => spawn(board, "source reader", move |board| read_source(board, number, read)),
         Supply::File(location) => {
             let place = if let Some(Bookmark::File(place)) = &slot.bookmark { place.clone() } else { Place::default() };

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
+use super::overview::{Glance, MOST_SAMPLES, Point, Sample};
 use crate::checkpoint::Share;
+use crate::job::Options;
 use crate::time::Duration;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,6 +42,8 @@ pub struct Report {
     pub reads: Vec<(usize, Counts)>,
     /// The wanted fields that a record has now mentioned, by reading step.
     pub seen: BTreeSet<(usize, String)>,
+    /// The fields of `min` and `max` that have had their first value here, by vertex, and whether it was a number.
+    pub numeric: Vec<((usize, String), bool)>,
     /// Each is shown once for its topic.
     pub warnings: Vec<(String, String)>,
     /// JSON Lines.
@@ -49,35 +53,41 @@ pub struct Report {
     pub staged: Vec<(std::path::PathBuf, serde_bytes::ByteBuf)>,
     /// The answer to a barrier: `None` if a backlog is in the way.
     pub share: Option<Option<Share>>,
+    pub glance: Option<Glance>,
+    pub samples: Vec<Sample>,
+    pub points: Vec<Point>,
 }
 
 impl Report {
     pub fn is_empty(&self) -> bool {
-        self.counts == Counts::default() && self.reads.is_empty() && self.staged.is_empty() && self.share.is_none()
+        (self.counts == Counts::default() && self.reads.is_empty() && self.staged.is_empty())
+            && (self.share.is_none() && self.glance.is_none() && self.numeric.is_empty())
     }
 
     /// Fails the job on a bad record, unless it keeps rejects.
-    pub fn reject(&mut self, reject: &Reject, keeps_rejects: bool) -> Result<()> {
+    pub fn reject(&mut self, reject: &Reject, options: &Options) -> Result<()> {
         let Reject { split, unit, position, error, record, .. } = reject;
-        match (reject.reason, keeps_rejects) {
+        let place = || position.map_or(split.clone(), |position| format!("{split}, {unit} {position}"));
+        let excerpt = || format!("{:.200}", record.lines().next().unwrap_or_default());
+        if options.ui.is_some() && self.samples.len() < MOST_SAMPLES {
+            let (reason, error) = (reject.reason, format!("{error:.400}"));
+            self.samples.push(Sample { reason, place: place(), error, record: excerpt() });
+        }
+        match (reject.reason, options.rejects.is_some()) {
             (_, true) => {
                 serde_json::to_writer(&mut self.rejects, reject)?;
                 self.rejects.push(b'\n');
             }
             (Reason::Late, false) => {}
             (Reason::Bad, false) => {
-                let place = position.map_or(String::new(), |position| format!(", {unit} {position}"));
-                let excerpt = record.lines().next().unwrap_or_default();
-                bail!(
-                    "{split}{place}: {error}\n    {excerpt:.200}\nTo set bad records aside and go on, add --rejects FILE"
-                )
+                bail!("{}: {error}\n    {}\nTo set bad records aside and go on, add --rejects FILE", place(), excerpt())
             }
         }
         Ok(())
     }
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Reason {
     Bad,

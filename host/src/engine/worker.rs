@@ -17,6 +17,8 @@ use super::feeder::Feeder;
 use super::graph::Graph;
 use super::leader::{Leader, Records};
 use super::message::{Message, Status};
+use super::overview::Glance;
+use super::wire;
 use crate::checkpoint::{Share, Snapshot};
 use crate::table::Time;
 
@@ -26,6 +28,7 @@ const LEAD: u64 = 16;
 const CLUSTER_LEAD: u64 = 64;
 /// How often the clock rules are applied, and the longest sleep.
 const TICK: Duration = Duration::from_millis(25);
+const GLANCE_EVERY: Duration = Duration::from_millis(500);
 
 /// What the loop shares with the dataflow's operators.
 pub struct Shared {
@@ -79,6 +82,10 @@ struct Worker {
     pulse: Option<(Duration, Instant)>,
     state_size: usize,
     next_measure: Instant,
+    started: Instant,
+    /// How long back pressure has kept it from reading, and since when it has now.
+    held: (Duration, Option<Instant>),
+    next_glance: Instant,
 }
 
 pub fn run(
@@ -108,6 +115,9 @@ pub fn run(
         pulse: plan.windows().filter_map(|window| window.early).min().map(|every| (every.to_std() / 4, now)),
         state_size: 0,
         next_measure: now,
+        started: now,
+        held: (Duration::ZERO, None),
+        next_glance: now,
     });
     loop {
         let sleep = worker.turn(&mut shared.borrow_mut())?;
@@ -140,11 +150,15 @@ impl Worker {
             shared.graph.report.share = Some(self.share(shared)?);
             self.answered = barrier;
         }
-        if self.round >= unfinished + self.lead {
+        let is_far_ahead = self.round >= unfinished + self.lead;
+        let has_backlog = shared.statuses.iter().any(|status| status.has_backlog);
+        let held_since = std::mem::replace(&mut self.held.1, (is_far_ahead || has_backlog).then(Instant::now));
+        self.held.0 += held_since.map_or(Duration::ZERO, |since| since.elapsed());
+        if is_far_ahead {
             return Ok(TICK);
         }
 
-        let may_feed = barrier.is_none() && !shared.statuses.iter().any(|status| status.has_backlog);
+        let may_feed = barrier.is_none() && !has_backlog;
         let has_more = may_feed && self.feeder.feed(&mut shared.graph)?;
         let now = Instant::now();
         if may_feed && now >= self.next_tick && shared.me.is_multiple_of(self.board.seat.workers) {
@@ -152,6 +166,10 @@ impl Worker {
             self.next_tick = now + TICK;
         }
         self.measure(shared, now)?;
+        if self.board.plan.options.ui.is_some() && now >= self.next_glance {
+            shared.graph.report.glance = Some(self.glance(shared));
+            self.next_glance = now + GLANCE_EVERY;
+        }
         let news = self.news(shared);
         let is_pulse = self
             .pulse
@@ -198,6 +216,20 @@ impl Worker {
         (status, reads)
     }
 
+    fn glance(&self, shared: &Shared) -> Glance {
+        let speaks_for_node = shared.me.is_multiple_of(self.board.seat.workers);
+        let (splits, open_splits) = if speaks_for_node { self.board.slowest_splits() } else { Default::default() };
+        Glance {
+            worker: shared.me,
+            uptime: self.started.elapsed(),
+            held: self.held.0,
+            vertices: shared.graph.uses.clone(),
+            splits,
+            open_splits,
+            plugins: if speaks_for_node { crate::meter::plugins() } else { Vec::new() },
+        }
+    }
+
     fn close_round(&mut self, shared: &mut Shared, news: (Status, Vec<Time>)) -> Result<()> {
         let clock = Time::now();
         shared.advance(0, self.round, clock, &news.1)?;
@@ -205,9 +237,8 @@ impl Worker {
         if !shared.graph.report.is_empty() {
             envelopes.push((0, Message::Report(std::mem::take(&mut shared.graph.report).into())));
         }
-        envelopes.extend(
-            (0..shared.statuses.len()).map(|to| (to, Message::Status { sender: shared.me, status: news.0, clock })),
-        );
+        let (sender, status, sent) = (shared.me, news.0, wire::take_sent());
+        envelopes.extend((0..shared.statuses.len()).map(|to| (to, Message::Status { sender, status, clock, sent })));
         self.dataflow.input.send_batch(&mut envelopes);
         self.round += 1;
         self.dataflow.input.advance_to(self.round);
@@ -225,18 +256,22 @@ impl Worker {
     }
 
     /// Enforces `--max-state`, in a small share of the time.
-    fn measure(&mut self, shared: &Shared, now: Instant) -> Result<()> {
+    fn measure(&mut self, shared: &mut Shared, now: Instant) -> Result<()> {
         if now < self.next_measure {
             return Ok(());
         }
-        let (sizes, seat, plan) = (shared.graph.sizes(), self.board.seat, &self.board.plan);
-        self.state_size = sizes.iter().sum();
+        let (seat, plan) = (self.board.seat, &self.board.plan);
+        self.state_size = shared.graph.measure();
         self.next_measure = Instant::now() + TICK.max(50 * now.elapsed());
         let neighbours = (seat.member * seat.workers..).take(seat.workers).filter(|&worker| worker != shared.me);
         let total = self.state_size + neighbours.map(|worker| shared.statuses[worker].state_size).sum::<usize>();
         let limit = plan.options.max_state.unwrap_or_else(crate::job::Options::default_max_state);
-        if let Some((vertex, _)) =
-            plan.vertices.iter().zip(sizes).max_by_key(|&(_, size)| size).filter(|_| total as u64 > limit)
+        if let Some((vertex, _)) = plan
+            .vertices
+            .iter()
+            .zip(&shared.graph.uses)
+            .max_by_key(|(_, used)| used.state)
+            .filter(|_| total as u64 > limit)
         {
             let advice = match self.told.1.contains(&Time::START) {
                 true => "No window can close before there is a watermark: add --lag, or raise --max-state",

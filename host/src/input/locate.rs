@@ -6,6 +6,8 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
+const WILDCARDS: [char; 3] = ['*', '?', '['];
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Location {
     Stdin,
@@ -26,29 +28,53 @@ impl Location {
         self.path().map_or("standard input".into(), |path| path.display().to_string())
     }
 
-    /// The extension that names a compression, if any, and the one before it.
-    fn extensions(&self) -> (Option<String>, Option<String>) {
-        let extension = |path: &Path| Some(path.extension()?.to_string_lossy().to_lowercase());
-        match self.path().map(|path| (path, extension(path))) {
-            Some((path, Some(last))) if ["gz", "zst"].contains(&&*last) => {
-                (Some(last), extension(&path.with_extension("")))
-            }
-            other => (None, other.and_then(|(_, last)| last)),
-        }
+    pub fn compression(&self) -> Option<String> {
+        extension(self.path()?).filter(|last| ["gz", "zst"].contains(&&**last))
     }
 
-    pub fn compression(&self) -> Option<String> {
-        self.extensions().0
+    /// The path without the extension of its compression.
+    fn unpacked(&self) -> Option<PathBuf> {
+        self.path().map(|path| if self.compression().is_some() { path.with_extension("") } else { path.into() })
+    }
+
+    /// The paths that this one may be a rotated copy of, as `app.log.2.gz` and `app.log-20240301` are of `app.log`.
+    pub fn originals(&self) -> Vec<PathBuf> {
+        let path = self.unpacked().unwrap_or_default();
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit() || ".-_".contains(letter)).len();
+        let ends = name.match_indices(['.', '-']).map(|(at, _)| at).filter(|&at| at >= stem.max(1));
+        let packed_from = self.compression().map(|_| path.clone());
+        ends.map(|end| path.with_file_name(&name[..end])).chain(packed_from).collect()
+    }
+
+    /// Whether `--follow` may wait for more. The next rotation fills a rotated copy with what was already read.
+    pub fn may_grow(&self) -> bool {
+        matches!(self, Self::File(_))
+            && self.compression().is_none()
+            && !self.originals().iter().any(|original| original.is_file())
     }
 
     /// The bundled extractor for a file of this name.
     pub fn extractor(&self) -> Option<&'static str> {
-        match self.extensions().1?.as_str() {
+        self.unpacked().into_iter().chain(self.originals()).find_map(|path| match extension(&path)?.as_str() {
             "csv" | "tsv" => Some("csv"),
             "json" | "jsonl" | "ndjson" => Some("json"),
             _ => None,
-        }
+        })
     }
+}
+
+fn extension(path: &Path) -> Option<String> {
+    Some(path.extension()?.to_string_lossy().to_lowercase())
+}
+
+/// `input` as seen from outside the folder that it is relative to, whose name is never a pattern.
+pub fn input_in(folder: &Path, input: &str) -> String {
+    let joined = folder.join(input);
+    let is_pattern = input.contains(WILDCARDS) && !joined.exists();
+    let path =
+        if is_pattern { Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(input) } else { joined };
+    path.to_string_lossy().into()
 }
 
 /// The files that an input stands for, in order of name. Hidden ones in a folder are left out.
@@ -58,7 +84,7 @@ pub fn locate(input: &str, may_be_empty: bool) -> Result<Vec<Location>> {
         return Ok(vec![Location::Stdin]);
     }
     let mut found = Vec::new();
-    if Path::new(input).exists() || !input.contains(['*', '?', '[']) {
+    if Path::new(input).exists() || !input.contains(WILDCARDS) {
         walk(Path::new(input), &mut found)?;
     } else {
         let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };

@@ -79,7 +79,7 @@ pub struct FileReader {
 
 impl FileReader {
     pub fn new(location: Location, mut reading: Reading, place: Place) -> Self {
-        reading.follow &= matches!(location, Location::File(_)) && location.compression().is_none();
+        reading.follow &= location.may_grow();
         Self { location, reading, place, open: None, consumed: Arc::default() }
     }
 
@@ -283,6 +283,6 @@ impl FileReader {
             self.place.between = cutter.between;
             self.place.records += records.len() as u64;
         }
-        Ok(Chunk { head: head.clone(), records, first, lines, bookmark: Bookmark::File(self.place.clone()) })
+        Ok(Chunk { lines, ..Chunk::new(head.clone(), records, first, Bookmark::File(self.place.clone())) })
     }
 }

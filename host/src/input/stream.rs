@@ -1,12 +1,14 @@
 //! A file's bytes, unpacked and decoded.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read};
 use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result};
+use encoding_rs::{Decoder, DecoderResult};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::Location;
@@ -51,6 +53,53 @@ impl Read for Raw {
     }
 }
 
+/// Decodes a named encoding. Where the usual readers would put a replacement character, which could make two keys
+/// one, this puts a byte that is not UTF-8, and so makes the record bad.
+struct Strict {
+    source: BufReader<Box<dyn Read + Send>>,
+    /// `None` after the end.
+    decoder: Option<Decoder>,
+    decoded: Cursor<Vec<u8>>,
+}
+
+impl Read for Strict {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(decoder) = self.decoder.as_mut().filter(|_| self.decoded.fill_buf().is_ok_and(<[u8]>::is_empty))
+        {
+            let bytes = self.source.fill_buf()?;
+            let (mut text, is_last) = (vec![0; 8 << 10], bytes.is_empty());
+            let (result, read, written) = decoder.decode_to_utf8_without_replacement(bytes, &mut text, is_last);
+            self.source.consume(read);
+            text.truncate(written);
+            text.extend(matches!(result, DecoderResult::Malformed(..)).then_some(0xFF));
+            self.decoded = Cursor::new(text);
+            self.decoder.take_if(|_| is_last && result == DecoderResult::InputEmpty);
+        }
+        self.decoded.read(buffer)
+    }
+}
+
+/// Files that people take for text, by their first bytes.
+const NOT_TEXT: [(&[u8], &str); 7] = [
+    (b"\x1f\x8b\x08", "this is a gzip archive; end its name in .gz"),
+    (b"\x28\xb5\x2f\xfd", "this is a zstd archive; end its name in .zst"),
+    (b"\xfd7zXZ\0", "this is an xz archive; unpack it, or pipe it to --input -"),
+    (b"BZh91AY&", "this is a bzip2 archive; unpack it, or pipe it to --input -"),
+    (b"PK\x03\x04", "this is a zip archive or a spreadsheet; unpack it, or save it as CSV"),
+    (b"\xd0\xcf\x11\xe0", "this is a spreadsheet; save it as CSV"),
+    (b"PAR1\x15", "this is a Parquet file; export it as CSV or JSON Lines"),
+];
+
+fn require_text(file: &File) -> io::Result<()> {
+    let mut start = [0xFF; 8];
+    // A pipe cannot be looked into, and passes.
+    _ = file.read_at(&mut start, 0);
+    NOT_TEXT
+        .iter()
+        .find(|(magic, _)| start.starts_with(magic))
+        .map_or(Ok(()), |(_, advice)| Err(io::Error::other(*advice)))
+}
+
 pub fn decode(
     file: Arc<File>,
     location: &Location,
@@ -63,9 +112,18 @@ pub fn decode(
     let unpacked: Box<dyn Read + Send> = match location.compression().as_deref().filter(|_| !is_empty) {
         Some("gz") => Box::new(flate2::read::MultiGzDecoder::new(raw)),
         Some(_) => Box::new(zstd::Decoder::new(raw)?),
-        None => Box::new(raw),
+        None if matches!(encoding, Encoding::Binary) => Box::new(raw),
+        None => require_text(&raw.file).map(|()| Box::new(raw))?,
     };
-    let Encoding::Text(encoding) = encoding else { return Ok(unpacked) };
-    let mut decoder = DecodeReaderBytesBuilder::new();
-    Ok(Box::new(decoder.encoding(encoding).utf8_passthru(true).bom_override(true).strip_bom(true).build(unpacked)))
+    Ok(match encoding {
+        Encoding::Binary => unpacked,
+        Encoding::Text(None) => {
+            Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(unpacked))
+        }
+        Encoding::Text(Some(named)) => Box::new(Strict {
+            source: BufReader::new(unpacked),
+            decoder: Some(named.new_decoder()),
+            decoded: Cursor::default(),
+        }),
+    })
 }

@@ -3,20 +3,32 @@
 use std::collections::{BTreeSet, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use super::{Location, locate};
 use crate::console;
+
+/// An archive that has not changed for this long is taken to be whole.
+const SETTLED: Duration = Duration::from_secs(2);
+
+/// Device, inode and birth, since a deleted file's inode goes to the next new one.
+type Identity = (u64, u64, Option<SystemTime>);
 
 pub struct Watcher {
     inputs: Vec<String>,
     /// The paths that are splits, and those passed over.
     known: BTreeSet<PathBuf>,
-    /// The files there at the last look, by device and inode.
-    present: HashSet<(u64, u64)>,
+    /// The files there at the last look.
+    present: HashSet<Identity>,
 }
 
-fn identity(path: &Path) -> Option<(u64, u64)> {
-    path.metadata().ok().map(|about| (about.dev(), about.ino()))
+fn identity(path: &Path) -> Option<Identity> {
+    path.metadata().ok().map(|about| (about.dev(), about.ino(), about.created().ok()))
+}
+
+fn is_being_packed(location: &Location) -> bool {
+    let age = || location.path()?.metadata().ok()?.modified().ok()?.elapsed().ok();
+    location.compression().is_some() && age().is_some_and(|age| age < SETTLED)
 }
 
 impl Watcher {
@@ -28,7 +40,8 @@ impl Watcher {
     /// The new files, except those that rotation makes of a file that is already read.
     pub fn look(&mut self) -> Vec<Location> {
         // An input may be gone for a moment while it is rotated.
-        let found: Vec<Location> = self.inputs.iter().flat_map(|input| locate(input, true)).flatten().collect();
+        let found = self.inputs.iter().flat_map(|input| locate(input, true)).flatten();
+        let found: Vec<Location> = found.filter(|location| !is_being_packed(location)).collect();
         let before =
             std::mem::replace(&mut self.present, found.iter().filter_map(|file| identity(file.path()?)).collect());
         let mut new = Vec::new();
@@ -38,7 +51,7 @@ impl Watcher {
                 continue;
             }
             let is_renamed = identity(path).is_some_and(|identity| before.contains(&identity));
-            if is_renamed || self.is_copy(path) {
+            if is_renamed || location.originals().iter().any(|original| self.known.contains(original)) {
                 console::line(&format!(
                     "passing over {}, as a rotated copy of a file that is being read",
                     path.display()
@@ -49,15 +62,5 @@ impl Watcher {
             self.known.insert(path.clone());
         }
         new
-    }
-
-    /// Rotation names its copies `app.log.1`, `app.log.2.gz` or `app.log-20240301`.
-    fn is_copy(&self, path: &Path) -> bool {
-        let name = path.to_string_lossy();
-        name.match_indices(['.', '-']).any(|(at, _)| {
-            let suffix = name[at..].trim_end_matches(".gz").trim_end_matches(".zst");
-            suffix.bytes().all(|byte| byte.is_ascii_digit() || b".-_".contains(&byte))
-                && self.known.contains(Path::new(&name[..at]))
-        })
     }
 }

@@ -52,15 +52,11 @@ pub fn read(path: &Path) -> Result<Vec<NamedStep>> {
     let mut named = Vec::new();
     for ((name, mut step), (heading, keys)) in steps.into_iter().zip(places.steps) {
         let plugins = step.plugin.iter_mut().filter(|plugin| !Code::is_bundled(plugin));
-        for relative in step
-            .input
-            .iter_mut()
-            .chain(&mut step.output)
-            .chain(plugins)
-            .filter(|path| *path != "-" && !path.contains("://"))
-        {
-            *relative = folder.join(&relative).to_string_lossy().into();
+        let is_path = |text: &&mut String| *text != "-" && !text.contains("://");
+        for path in step.output.iter_mut().chain(&mut step.kafka_config).chain(plugins).filter(is_path) {
+            *path = folder.join(&path).to_string_lossy().into();
         }
+        step.input.iter_mut().filter(is_path).for_each(|input| *input = crate::input::input_in(folder, input));
         let keys = keys.into_keys().map(|key| (key.get_ref().clone(), line(key.span().start)));
         named.push(NamedStep {
             name,
@@ -70,5 +66,8 @@ pub fn read(path: &Path) -> Result<Vec<NamedStep>> {
         });
     }
     named.sort_by_key(|step| step.lines[""]);
+    for named in &named {
+        named.step.tz.iter().try_for_each(|name| crate::time::zone(name).map(drop)).with_context(|| named.at("tz"))?;
+    }
     Ok(named)
 }

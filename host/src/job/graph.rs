@@ -9,7 +9,10 @@ use super::{Library, NamedStep};
 use crate::aggregate::AggregateSpec;
 use crate::output::Target;
 use crate::plugin::{Configured, Needs, Processor, Role};
+use crate::time::{Duration, Period, TimeFormat};
 use crate::window::Shape;
+
+const MOST_STEPS: usize = 256;
 
 /// Records: a step's files, or its source.
 #[derive(Clone)]
@@ -68,7 +71,14 @@ struct Builder<'a, 'l> {
 }
 
 pub fn build<'a>(steps: &'a [NamedStep], library: &mut Library) -> Result<Vec<Node<'a>>> {
-    ensure!(steps.len() <= 256, "{} steps are over the limit of 256", steps.len());
+    ensure!(steps.len() <= MOST_STEPS, "{} steps are over the limit of {MOST_STEPS}", steps.len());
+    // All are loaded before any is given a grant, which must fit only one.
+    for named in steps {
+        for origin in &named.step.plugin {
+            library.load(origin).map_err(|error| located(error, named, "plugin"))?;
+        }
+    }
+    library.require_clear_grants()?;
     let mut builder = Builder { steps, library, nodes: Vec::new(), flows: BTreeMap::new() };
     steps.iter().try_for_each(|step| builder.flow_of(step).map(drop))?;
     Ok(builder.nodes)
@@ -110,6 +120,12 @@ impl<'a> Builder<'a, '_> {
                 ),
             });
         }
+        // Steps that only pass things on could double the paths again and again.
+        let paths = union.as_ref().map_or(0, |flow| match flow {
+            Flow::Records(feeds) => feeds.len(),
+            Flow::Rows { nodes, .. } => nodes.len(),
+        });
+        ensure!(paths <= MOST_STEPS, "{at}: {paths} paths meet here, over the limit of {MOST_STEPS}");
         Ok(union)
     }
 
@@ -122,7 +138,7 @@ impl<'a> Builder<'a, '_> {
     ) -> Result<BTreeMap<Role, Vec<Configured>>> {
         let (step, mut cast) = (&named.step, BTreeMap::<Role, Vec<Configured>>::new());
         for origin in &step.plugin {
-            let plugin = self.library.load(origin).map_err(|error| located(error, named, "plugin"))?;
+            let plugin = self.library.load(origin)?;
             let obstacle = |role: &Role| match role {
                 Role::Source if input.is_some() || !step.input.is_empty() => {
                     Some("is a source, but the step already has an input")
@@ -163,6 +179,7 @@ impl<'a> Builder<'a, '_> {
         let (source, extractor, formatter) = (one(Role::Source), one(Role::Extractor), one(Role::Formatter));
         let processors = cast.remove(&Role::Processor).unwrap_or_default();
         check_keys(named, &input, source.is_some(), !processors.is_empty())?;
+        check_times(named)?;
 
         let (nodes, keys) = match input.unwrap_or_else(|| Flow::Records(vec![Feed { step: named, source }])) {
             Flow::Rows { nodes, keys } => (nodes, keys),
@@ -200,7 +217,23 @@ impl<'a> Builder<'a, '_> {
 
 /// Adds a job file's line to an error. With flags, the message names what it is about.
 pub fn located(error: anyhow::Error, named: &NamedStep, key: &str) -> anyhow::Error {
-    if named.file.is_empty() { error } else { error.context(named.at(key)) }
+    let has_line = error.to_string().starts_with(&format!("{}, line ", named.file));
+    if named.file.is_empty() || has_line { error } else { error.context(named.at(key)) }
+}
+
+/// These are read again where they are used, but only here is each one's line known.
+fn check_times(named: &NamedStep) -> Result<()> {
+    let step = &named.step;
+    for lag in step.lag.iter().filter(|lag| *lag != "none") {
+        lag.parse::<Duration>().with_context(|| named.at("lag"))?;
+    }
+    for format in &step.time_format {
+        format.parse::<TimeFormat>().with_context(|| named.at("time-format"))?;
+    }
+    step.offset
+        .iter()
+        .try_for_each(|offset| offset.parse::<Period>()?.fixed().map(drop))
+        .with_context(|| named.at("offset"))
 }
 
 /// Refuses the keys that would have no effect.

@@ -100,11 +100,26 @@ impl Library {
         })
     }
 
+    fn grantees(&self) -> impl Iterator<Item = &String> {
+        let PluginOptions { allow_read, allow_write, allow_env, allow_net, .. } = &self.options;
+        [allow_read, allow_write, allow_env, allow_net].into_iter().flatten().map(|(name, _)| name)
+    }
+
+    /// A plugin chooses its own name, and must not get another's grant by it.
+    pub fn require_clear_grants(&self) -> Result<()> {
+        for name in self.grantees() {
+            let mut origins =
+                self.loaded.iter().filter(|(_, plugin)| plugin.answers_to(name)).map(|(origin, _)| origin);
+            if let (Some(one), Some(other)) = (origins.next(), origins.next()) {
+                bail!("two plugins answer to `{name}`: {one} and {other}; rename a file, and grant by its name");
+            }
+        }
+        Ok(())
+    }
+
     /// Checks that every option and grant has found its plugin.
     pub fn require_all_used(&self, steps: &[NamedStep]) -> Result<()> {
-        let PluginOptions { allow_read, allow_write, allow_env, allow_net, .. } = &self.options;
-        let granted = [allow_read, allow_write, allow_env, allow_net].into_iter().flatten().map(|(name, _)| name);
-        for name in self.sets.iter().map(|(name, ..)| name).chain(granted) {
+        for name in self.sets.iter().map(|(name, ..)| name).chain(self.grantees()) {
             if !self.used.iter().any(|(_, plugin)| plugin.answers_to(name)) {
                 let names = self
                     .used

@@ -10,6 +10,7 @@ mod plan;
 mod planner;
 mod step;
 mod survey;
+mod topics;
 
 use anyhow::{Result, bail};
 pub use explain::Notation;
@@ -38,6 +39,7 @@ impl Job {
                 file.display()
             ),
         };
+        steps.iter().try_for_each(topics::check_keys)?;
         // Decided here, since the other nodes of a cluster have other folders.
         for output in steps.iter_mut().flat_map(|named| &mut named.step.output) {
             if !output.ends_with('/') && std::path::Path::new(output).is_dir() {

@@ -48,6 +48,10 @@ pub struct Options {
     #[arg(long, value_name = "DURATION", default_value = "10s", requires = "checkpoint", help_heading = "Running")]
     pub checkpoint_every: Duration,
 
+    /// Serve a status page, /metrics and /healthz on this port of loopback, or at HOST:PORT
+    #[arg(long, value_name = "ADDR", help_heading = "Running")]
+    pub ui: Option<String>,
+
     /// Share the input files out among the nodes, which must all see them
     #[arg(long, help_heading = "Cluster")]
     pub shared_input: bool,

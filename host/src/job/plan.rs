@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::{Options, Split, Supply};
 use crate::input::{Location, Reading};
+use crate::kafka::Subscription;
 use crate::output::Target;
 use crate::plugin::{Configured, Needs};
-use crate::table::{Field, Order, Wanted};
+use crate::table::{Field, FieldUse, Order, Wanted};
 use crate::time::{Duration, TimeFormat, TimeZone};
 use crate::watermark::Rules;
 use crate::window::Window;
@@ -99,6 +100,15 @@ pub struct Feed {
     pub source: Option<Configured>,
     pub inputs: Vec<String>,
     pub reading: Reading,
+    /// If its inputs are topics.
+    pub topics: Vec<Subscription>,
+}
+
+impl Feed {
+    /// Whether it goes on for ever, and may gain splits.
+    pub fn is_open_ended(&self) -> bool {
+        self.reading.follow || self.topics.iter().any(|subscription| !subscription.stops_at_end)
+    }
 }
 
 pub struct Read {
@@ -109,6 +119,10 @@ pub struct Read {
     /// The fields of its tables.
     pub schema: Vec<Field>,
     pub time: Option<String>,
+    /// Whether that field is the messages' timestamp, not the extractor's.
+    pub is_stamped: bool,
+    /// What its extractor is shown as the start of each partition.
+    pub sample: Vec<u8>,
     pub time_formats: Vec<TimeFormat>,
     /// `None` if the user named no lag, and `Some(None)` if that was `none`.
     pub lag: Option<Option<Duration>>,
@@ -122,6 +136,7 @@ impl Read {
         let follows = self.feeds[split.feed].reading.follow;
         let live = match &split.supply {
             Supply::Source { live, .. } => *live,
+            Supply::Kafka(partition) => partition.end.is_none(),
             Supply::File(Location::File(_)) => follows,
             Supply::File(_) => follows || self.lag.flatten().is_some(),
         };
@@ -156,5 +171,13 @@ pub struct Sink {
     pub formatter: Configured,
     pub schema: Vec<Field>,
     pub target: Target,
+    pub kafka_properties: Option<std::path::PathBuf>,
     pub overwrite: bool,
+}
+
+impl Sink {
+    /// The columns of its key.
+    pub fn keys(&self) -> Vec<usize> {
+        (0..self.schema.len()).filter(|&column| self.schema[column].usage == FieldUse::Key).collect()
+    }
 }

@@ -20,7 +20,7 @@ pub struct Step {
     #[schemars(with = "List")]
     pub from: Vec<String>,
 
-    /// A file, folder or pattern to read, or `-` for standard input; repeatable
+    /// A file, folder or pattern to read, `-` for standard input, or kafka://BROKERS/TOPIC; repeatable
     #[arg(long, value_name = "PATH", help_heading = "Input")]
     #[serde(deserialize_with = "list")]
     #[schemars(with = "List")]
@@ -147,13 +147,33 @@ pub struct Step {
     #[arg(long, value_name = "NAME", help_heading = "Output")]
     pub format: Option<String>,
 
-    /// A file, a FOLDER/ for a file per worker, or `-` for standard output [default: -]
+    /// A file, a FOLDER/ for a file per worker, `-` for standard output, or kafka://BROKERS/TOPIC [default: -]
     #[arg(long, value_name = "PATH", help_heading = "Output")]
     pub output: Option<String>,
 
     /// Replace the results that are in this step's output
     #[arg(skip)]
     pub overwrite: bool,
+
+    /// Where to start in a topic: earliest, latest or a time [default: earliest]
+    #[arg(long, value_name = "WHERE", help_heading = "Kafka")]
+    pub kafka_start: Option<String>,
+
+    /// Read a topic only as far as it goes now
+    #[arg(long, help_heading = "Kafka")]
+    pub kafka_stop_at_end: bool,
+
+    /// Take each message's timestamp as its event's time
+    #[arg(long, help_heading = "Kafka")]
+    pub kafka_time: bool,
+
+    /// The consumer group that is told how far the job has read [default: millrace]
+    #[arg(long, value_name = "NAME", help_heading = "Kafka")]
+    pub kafka_group: Option<String>,
+
+    /// A file of librdkafka properties, as for TLS and SASL
+    #[arg(long, value_name = "FILE", help_heading = "Kafka")]
+    pub kafka_config: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -219,6 +239,16 @@ impl Step {
     /// A key that is set and says how files are read.
     pub fn file_key(&self) -> Option<&'static str> {
         first_set([("follow", self.follow), ("encoding", self.encoding.is_some())])
+    }
+
+    /// A key that is set and says how topics are read.
+    pub fn kafka_key(&self) -> Option<&'static str> {
+        first_set([
+            ("kafka-start", self.kafka_start.is_some()),
+            ("kafka-stop-at-end", self.kafka_stop_at_end),
+            ("kafka-time", self.kafka_time),
+            ("kafka-group", self.kafka_group.is_some()),
+        ])
     }
 
     /// A key that is set and says how records become events.

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::graph::Feed;
 use crate::input::{Encoding, FileReader, Location, Place, Reading, locate};
+use crate::kafka::{self, Consumer, Partition, Subscription};
 use crate::plugin::{Configured, Extractor, Head, Source};
 use crate::table::{Field, Origin};
 
@@ -16,6 +17,7 @@ use crate::table::{Field, Origin};
 pub enum Supply {
     File(Location),
     Source { name: String, start: Vec<u8>, live: bool, blocking: bool },
+    Kafka(Partition),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,13 +33,14 @@ impl Split {
         match &self.supply {
             Supply::File(location) => location.name(),
             Supply::Source { name, .. } => name.clone(),
+            Supply::Kafka(partition) => format!("{}, partition {}", partition.topic, partition.number),
         }
     }
 
     pub fn location(&self) -> Option<&Location> {
         match &self.supply {
             Supply::File(location) => Some(location),
-            Supply::Source { .. } => None,
+            Supply::Source { .. } | Supply::Kafka(_) => None,
         }
     }
 }
@@ -48,6 +51,8 @@ pub struct Survey {
     pub splits: Vec<Split>,
     /// For each reading step, the fields that its extractor gives.
     schemas: Vec<Vec<Field>>,
+    /// The first messages, for the reading steps that want every field of a topic.
+    samples: BTreeMap<usize, Vec<u8>>,
 }
 
 pub struct Surveyor {
@@ -73,7 +78,8 @@ impl Surveyor {
         self.survey.splits.iter().enumerate().filter(move |(_, split)| split.read == read)
     }
 
-    pub(super) fn list(&mut self, read: usize, feeds: &[Feed]) -> Result<()> {
+    /// `topics` has each feed's subscriptions.
+    pub(super) fn list(&mut self, read: usize, feeds: &[Feed], topics: &[Vec<Subscription>]) -> Result<()> {
         let Some(workers) = self.workers else { return Ok(()) };
         let mut seen = BTreeSet::new();
         for (feed, Feed { step, source }) in feeds.iter().enumerate() {
@@ -84,7 +90,21 @@ impl Surveyor {
                     listing.splits.into_iter().map(|(name, start)| Supply::Source { name, start, live, blocking });
                 self.survey.splits.extend(supplies.map(|supply| Split { read, feed, supply }));
             }
-            for input in &step.step.input {
+            for subscription in &topics[feed] {
+                let topic = subscription.topic.to_string();
+                ensure!(
+                    seen.insert(Err(topic.clone())),
+                    "{topic} is among the inputs twice, so its events would count twice"
+                );
+                let partitions =
+                    Consumer::open(subscription).and_then(|consumer| consumer.partitions()).context(topic)?;
+                self.survey.splits.extend(partitions.into_iter().map(Supply::Kafka).map(|supply| Split {
+                    read,
+                    feed,
+                    supply,
+                }));
+            }
+            for input in step.step.input.iter().filter(|input| !kafka::is_address(input)) {
                 for location in locate(input, step.step.follow)? {
                     let is_read = |split: &Split| split.location() == Some(&location);
                     let is_spent = !matches!(location, Location::File(_)) && self.survey.splits.iter().any(is_read);
@@ -114,10 +134,12 @@ impl Surveyor {
         let of_file = |location: &Location| (location.name(), location.extractor().map(String::from));
         let mut choices: Vec<_> = feeds.iter().flat_map(|feed| &feed.source).map(of_source).collect();
         choices.extend(self.splits_of(read).filter_map(|(_, split)| split.location()).map(of_file));
+        let inputs = || feeds.iter().flat_map(|feed| &feed.step.step.input);
+        choices.extend(
+            inputs().filter(|input| kafka::is_address(input)).map(|topic| (topic.clone(), Some("json".into()))),
+        );
         if choices.is_empty() {
-            choices.extend(
-                feeds.iter().flat_map(|feed| &feed.step.step.input).map(|input| of_file(&Location::File(input.into()))),
-            );
+            choices.extend(inputs().map(|input| of_file(&Location::File(input.into()))));
         }
         if let Some((name, _)) = choices.iter().find(|(_, choice)| choice.is_none()) {
             bail!(
@@ -133,7 +155,22 @@ impl Surveyor {
         choices.pop().and_then(|(_, choice)| choice).context("there is no input")
     }
 
-    /// The fields of the first file that has any, or else those of an empty input.
+    /// The first messages of a step's topics.
+    pub(super) fn sample(&mut self, read: usize, topics: &[Vec<Subscription>]) -> Result<Vec<u8>> {
+        for subscription in topics.iter().flatten().filter(|_| self.workers.is_some()) {
+            let partitions = self.splits_of(read).filter_map(|(_, split)| match &split.supply {
+                Supply::Kafka(partition) if partition.topic == subscription.topic => Some(partition.clone()),
+                _ => None,
+            });
+            let partitions = Vec::from_iter(partitions);
+            let wait = self.may_wait && self.survey.samples.get(&read).is_none_or(Vec::is_empty);
+            let sample = Consumer::open(subscription).and_then(|consumer| consumer.sample(&partitions, wait));
+            self.survey.samples.entry(read).or_default().extend(sample.context(subscription.topic.clone())?);
+        }
+        Ok(self.survey.samples.get(&read).cloned().unwrap_or_default())
+    }
+
+    /// The fields of the first file that has any, or else those of the first messages or of an empty input.
     pub(super) fn schema(
         &mut self,
         read: usize,
@@ -144,7 +181,7 @@ impl Surveyor {
         if self.workers.is_some() {
             let head = match self.first_head(read, extractor, readings, needs_head && self.may_wait)? {
                 Some(head) => Some(head),
-                None => extractor.read_head("", &[], true)?,
+                None => extractor.read_head("", self.survey.samples.get(&read).map_or(&[], Vec::as_slice), true)?,
             };
             self.survey.schemas.extend(head.map(|head| head.layout.schema.clone()));
         }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use crate::console;
+use crate::kafka::Topic;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Target {
@@ -15,12 +16,14 @@ pub enum Target {
     File(PathBuf),
     /// A file for each worker, named by its index in the job.
     Folder(PathBuf),
+    Topic(Topic),
 }
 
 impl Target {
     pub fn parse(text: &str) -> Self {
         match text {
             "-" => Self::Stdout,
+            _ if let Ok(topic) = Topic::parse(text) => Self::Topic(topic),
             _ if text.ends_with('/') => Self::Folder(text.into()),
             _ => Self::File(text.into()),
         }
@@ -28,7 +31,7 @@ impl Target {
 
     /// The bundled format that suits its name.
     pub fn format(&self) -> &'static str {
-        let Self::File(path) = self else { return "table" };
+        let Self::File(path) = self else { return if matches!(self, Self::Topic(_)) { "json" } else { "table" } };
         match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
             "csv" => "csv",
             "json" | "jsonl" | "ndjson" => "json",
@@ -39,7 +42,7 @@ impl Target {
     /// The file or the folder.
     pub fn place(&self) -> Option<&Path> {
         match self {
-            Self::Stdout => None,
+            Self::Stdout | Self::Topic(_) => None,
             Self::File(path) | Self::Folder(path) => Some(path),
         }
     }
@@ -47,7 +50,7 @@ impl Target {
     /// The file that a worker writes.
     pub fn path(&self, worker: usize) -> Option<PathBuf> {
         match self {
-            Self::Stdout => None,
+            Self::Stdout | Self::Topic(_) => None,
             Self::File(path) => Some(path.clone()),
             Self::Folder(folder) => Some(folder.join(worker.to_string())),
         }
@@ -91,6 +94,7 @@ impl std::fmt::Display for Target {
         match self {
             Self::Stdout => f.write_str("standard output"),
             Self::File(path) | Self::Folder(path) => path.display().fmt(f),
+            Self::Topic(topic) => topic.fmt(f),
         }
     }
 }

@@ -1,10 +1,12 @@
 //! Keeps compiled code between runs. It is native code, so only a folder that is the user's alone will do.
 
+use std::cmp::Reverse;
 use std::fs::{self, DirBuilder};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
@@ -13,8 +15,10 @@ use wasmtime::component::Component;
 
 use crate::console;
 
-/// Entries are removed once they have gone this long unused.
-const KEPT: Duration = Duration::from_secs(30 * 86_400);
+/// Past this, the entries that have gone longest unused are removed. Each build of a Python plugin adds tens of MiB.
+const MOST_BYTES: u64 = 1 << 30;
+
+static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(private_folder);
 
 /// Where the cache is, if this user has a place for one.
 pub fn location() -> Option<PathBuf> {
@@ -37,7 +41,7 @@ fn private_folder() -> Option<PathBuf> {
 
 pub fn compile(engine: &Engine, name: &str, wasm: &[u8]) -> Result<Component> {
     let compiler = BuildHasherDefault::<DefaultHasher>::new().hash_one(engine.precompile_compatibility_hash());
-    let path = private_folder().map(|folder| folder.join(format!("{}-{compiler:016x}", blake3::hash(wasm))));
+    let path = FOLDER.as_ref().map(|folder| folder.join(format!("{}-{compiler:016x}", blake3::hash(wasm))));
     if let Some(component) = path.as_deref().and_then(|path| read(engine, path)) {
         return Ok(component);
     }
@@ -74,9 +78,19 @@ fn write(component: &Component, path: &Path) -> Result<()> {
     file.write_all(&code)?;
     file.write_all(blake3::hash(&code).as_bytes())?;
     file.persist(path)?;
-    for entry in fs::read_dir(folder)?.flatten() {
-        if entry.metadata()?.modified()?.elapsed().is_ok_and(|unused| unused > KEPT) {
-            fs::remove_file(entry.path())?;
+    prune(&folder)
+}
+
+fn prune(folder: &Path) -> Result<()> {
+    // Another run may be pruning too.
+    let entries = fs::read_dir(folder)?.flatten().filter_map(|entry| Some((entry.path(), entry.metadata().ok()?)));
+    let mut entries = Vec::from_iter(entries);
+    entries.sort_by_key(|(_, about)| Reverse(about.modified().ok()));
+    let mut bytes = 0;
+    for (path, about) in entries {
+        bytes += about.len();
+        if bytes > MOST_BYTES {
+            _ = fs::remove_file(path);
         }
     }
     Ok(())

@@ -6,7 +6,7 @@ use wasmtime::component::ResourceAny;
 use super::bindings::formatter as wit;
 use super::sandbox::Sandbox;
 use super::{Configured, convert};
-use crate::table::{Field, Table};
+use crate::table::{Field, Packed, Table};
 use crate::time::TimeZone;
 
 /// Writes one output.
@@ -29,6 +29,16 @@ impl Formatter {
     }
 
     pub fn write(&mut self, table: Table, zone: &TimeZone) -> Result<Vec<u8>> {
+        Ok(self.format(table, zone)?.data)
+    }
+
+    /// Each row's bytes, without what belongs to no row.
+    pub fn write_rows(&mut self, table: Table, zone: &TimeZone) -> Result<Packed> {
+        let wit::Formatted { data, mut start, ends } = self.format(table, zone)?;
+        Ok(ends.into_iter().map(|end| &data[std::mem::replace(&mut start, end) as usize..end as usize]).collect())
+    }
+
+    fn format(&mut self, table: Table, zone: &TimeZone) -> Result<wit::Formatted> {
         let (rows, offsets) = (table.len(), convert::lower_zone(zone, &table));
         let table = convert::lower_table(table);
         let wit::Formatted { data, start, ends } = self
@@ -40,7 +50,7 @@ impl Formatter {
                 .sandbox
                 .malformed(format!("its ends do not cut its {} bytes into {rows} rows", data.len())));
         }
-        Ok(data)
+        Ok(wit::Formatted { data, start, ends })
     }
 
     pub fn finish(&mut self) -> Result<Vec<u8>> {

@@ -123,7 +123,7 @@ impl Plugin {
                 true => "with jco, add `--disable http --disable fetch-event`",
                 false => "remove that import and build it again",
             };
-            anyhow!("{error}. A plugin may import only WASI 0.2, without HTTP; {advice}")
+            anyhow!("{error:#}. A plugin may import only WASI 0.2, without HTTP; {advice}")
         })?;
         Ok(Self { origin: origin.clone(), roles, imports, interface: interface.into(), pre })
     }

@@ -33,7 +33,7 @@ impl Log {
         show(plugin, &self.take());
     }
 
-    /// Like `flush`, but returns the text of a Rust panic or a Python exception instead of showing it.
+    /// Like `flush`, but returns the text of a Rust panic instead of showing it.
     pub fn last_words(&self, plugin: &str) -> Option<String> {
         let text = self.take();
         if let Some((before, panic)) = text.rsplit_once(" panicked at ") {

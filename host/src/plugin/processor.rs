@@ -34,6 +34,8 @@ pub struct Processor {
     guest: wit::Guest,
     operator: ResourceAny,
     extends: bool,
+    /// Whether it has had rows or state of each partition.
+    partitions: Vec<bool>,
     /// The fields that it returns.
     pub schema: Vec<Field>,
     /// Its promise about the rows to come.
@@ -64,11 +66,18 @@ impl Processor {
         if needs.adds.as_ref().is_some_and(|adds| !adds.iter().eq(schema.iter().map(|field| &field.name))) {
             return Err(sandbox.malformed("its fields are not those that its plan adds"));
         }
-        Ok(Self { sandbox, guest, operator, extends: needs.adds.is_some(), schema, watermark: Time::START })
+        let extends = needs.adds.is_some();
+        Ok(Self { sandbox, guest, operator, extends, partitions: Vec::new(), schema, watermark: Time::START })
+    }
+
+    fn entrust(&mut self, partition: u32) {
+        self.partitions.resize(self.partitions.len().max(partition as usize + 1), false);
+        self.partitions[partition as usize] = true;
     }
 
     pub fn process(&mut self, table: Table, partitions: Vec<u32>, zone: &TimeZone) -> Result<Vec<Output>> {
         let rows = table.len();
+        partitions.iter().for_each(|&partition| self.entrust(partition));
         let input =
             wit::Input { offsets: convert::lower_zone(zone, &table), table: convert::lower_table(table), partitions };
         let first = self
@@ -144,6 +153,10 @@ impl Processor {
         while let Some(piece) =
             self.sandbox.try_call(async |store| self.guest.operator().call_save(store, self.operator).await)?
         {
+            // After a restart, such state would not meet its keys again.
+            if self.partitions.get(piece.partition as usize) != Some(&true) {
+                return Err(self.sandbox.malformed("it saves a partition that it was never given"));
+            }
             bytes += PIECE_BYTES.max(piece.data.len());
             ensure!(bytes <= 4 * MOST_BYTES, "plugin `{}` saves over 4 GiB", self.sandbox.name);
             pieces.push((piece.partition, piece.data));
@@ -152,6 +165,7 @@ impl Processor {
     }
 
     pub fn restore(&mut self, partition: u32, data: Vec<u8>) -> Result<()> {
+        self.entrust(partition);
         let piece = wit::StatePiece { partition, data };
         self.sandbox.try_call(async |store| self.guest.operator().call_restore(store, self.operator, &piece).await)
     }

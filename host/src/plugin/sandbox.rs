@@ -2,6 +2,7 @@
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bytesize::ByteSize;
@@ -13,6 +14,7 @@ use wasmtime_wasi::{FsPerms, I32Exit, WasiCtx, WasiCtxBuilder, WasiCtxView, Wasi
 use super::log::Log;
 use super::runtime::{TICK, runtime};
 use super::{Configured, cache};
+use crate::meter;
 use crate::time::Duration;
 
 /// How many files, sockets and other handles an instance may hold.
@@ -102,8 +104,11 @@ impl WasiView for State {
     }
 }
 
-/// The bytes left to an instance, for all its memories and tables together.
-struct Allowance(usize);
+struct Allowance {
+    /// The bytes left to an instance, for all its memories and tables together.
+    left: usize,
+    meter: meter::Instance,
+}
 
 #[derive(Debug)]
 struct OverAllowance;
@@ -118,7 +123,8 @@ impl std::error::Error for OverAllowance {}
 
 impl Allowance {
     fn take(&mut self, bytes: usize) -> wasmtime::Result<bool> {
-        self.0 = self.0.checked_sub(bytes).ok_or(OverAllowance)?;
+        self.left = self.left.checked_sub(bytes).ok_or(OverAllowance)?;
+        self.meter.grew(bytes);
         Ok(true)
     }
 }
@@ -171,7 +177,8 @@ impl Sandbox {
         let (runtime, log) = (runtime()?, Log::default());
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(MOST_HANDLES);
-        let state = State { wasi: grants.context(&log)?, handles, memory: Allowance(limits.memory.as_u64() as usize) };
+        let memory = Allowance { left: limits.memory.as_u64() as usize, meter: meter::Instance::new(name) };
+        let state = State { wasi: grants.context(&log)?, handles, memory };
         let mut store = Store::new(&runtime.engine, state);
         store.limiter(|state| &mut state.memory);
         let mut sandbox = Self { name: name.into(), store, instance: None, limits, log, tokio: &runtime.tokio };
@@ -190,7 +197,10 @@ impl Sandbox {
     pub fn call<T>(&mut self, call: impl AsyncFnOnce(&mut Store<State>) -> wasmtime::Result<T>) -> Result<T, Crash> {
         let timeout = self.limits.timeout.to_std();
         self.store.set_epoch_deadline(timeout.div_duration_f64(TICK) as u64 + 2);
-        match self.tokio.block_on(async { tokio::time::timeout(timeout, call(&mut self.store)).await }) {
+        let started = Instant::now();
+        let outcome = self.tokio.block_on(async { tokio::time::timeout(timeout, call(&mut self.store)).await });
+        self.store.data().memory.meter.called(started.elapsed());
+        match outcome {
             Ok(Ok(value)) => {
                 self.log.flush(&self.name);
                 Ok(value)
@@ -216,6 +226,7 @@ impl Sandbox {
     fn crash(&self, error: &wasmtime::Error) -> Crash {
         let (last_words, trap) = (self.log.last_words(&self.name), error.downcast_ref::<Trap>());
         let root = error.root_cause().to_string();
+        self.store.data().memory.meter.crashed();
         let cause = match (trap, last_words, error.downcast_ref::<I32Exit>()) {
             (Some(Trap::Interrupt), ..) => {
                 format!("took over {} for one call; raise the limit with --plugin-timeout", self.limits.timeout)

@@ -14,6 +14,7 @@ use crate::table::Packed;
 /// Each split has an instance, and a blocking one a thread too.
 const MOST_SPLITS: usize = 1024;
 const LONGEST_POSITION: usize = 1 << 20;
+const LONG_POSITION: &str = "a position is over the limit of 1 MiB";
 const BATCH_BYTES: u32 = 256 << 10;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -57,6 +58,9 @@ impl Source {
             sandbox.name,
             splits.len()
         );
+        if splits.iter().any(|split| split.position.len() > LONGEST_POSITION) {
+            return Err(sandbox.malformed(LONG_POSITION));
+        }
         let splits =
             splits.into_iter().map(|split| (format!("{} {:.200}", sandbox.name, split.name), split.position)).collect();
         Ok(Listing { splits, live, blocking })
@@ -79,7 +83,7 @@ impl Source {
             return Err(self.sandbox.malformed("a record is over the limit of 16 MiB"));
         }
         if batch.position.len() > LONGEST_POSITION {
-            return Err(self.sandbox.malformed("a position is over the limit of 1 MiB"));
+            return Err(self.sandbox.malformed(LONG_POSITION));
         }
         let wait = match batch.next {
             wit::Next::More => Some(Duration::ZERO),

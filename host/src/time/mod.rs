@@ -1,13 +1,15 @@
 //! Durations, zones and the spellings of times.
 
 mod duration;
+mod format;
 mod parse;
 
 use anyhow::{Result, anyhow};
 pub use duration::{Duration, Period};
+pub use format::TimeFormat;
 use jiff::Timestamp;
 pub use jiff::tz::TimeZone;
-pub use parse::{TimeFormat, TimeParser};
+pub use parse::TimeParser;
 
 use crate::table::{Kind, Table, Time, Value, time_range};
 

@@ -1,41 +1,16 @@
 //! Reads event times from text and numbers.
 
 use std::ops::Range;
-use std::str::FromStr;
 
-use anyhow::ensure;
 use jiff::civil::{self, DateTime};
-use jiff::fmt::strtime::BrokenDownTime;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
+use super::format::{TimeFormat, UNITS, by_pattern, fitting_patterns};
 use crate::table::{Time, Value};
 
 /// An epoch number's unit is the one that puts it in the years 1990 to 2100.
 const LIKELY_SECONDS: Range<i128> = 631_152_000..4_133_980_800;
-/// Each unit, with its digits beyond those of seconds.
-const UNITS: [(&str, u32); 4] = [("unix", 0), ("unix-ms", 3), ("unix-us", 6), ("unix-ns", 9)];
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum TimeFormat {
-    Epoch { digits: u32 },
-    Pattern(String),
-}
-
-impl FromStr for TimeFormat {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> anyhow::Result<Self> {
-        if let Some(&(_, digits)) = UNITS.iter().find(|(name, _)| *name == text) {
-            return Ok(Self::Epoch { digits });
-        }
-        ensure!(
-            text.contains('%'),
-            "`{text}` is not unix, unix-ms, unix-us, unix-ns or a pattern such as '%d/%m/%Y %H:%M:%S'"
-        );
-        Ok(Self::Pattern(text.into()))
-    }
-}
 
 pub struct TimeParser {
     formats: Vec<TimeFormat>,
@@ -77,9 +52,16 @@ impl TimeParser {
 
     fn read_text(&mut self, text: &str) -> Result<Time, String> {
         let number = Decimal::parse(text);
+        // Spreadsheets save a long number as they show it.
+        if number.is_some() && text.find("E+").is_some_and(|digits| digits <= "1.70929".len()) {
+            return Err(format!("`{text}` has lost its last digits; save the column as plain numbers"));
+        }
         for index in 0..self.formats.len() {
             let (clock, offset) = match (&self.formats[index], number) {
-                (&TimeFormat::Epoch { digits }, Some(number)) => return Ok(number.as_time(digits)),
+                (&TimeFormat::Epoch { digits }, Some(number)) => match number.as_time(digits) {
+                    time if time.is_in_range() || index + 1 == self.formats.len() => return Ok(time),
+                    _ => continue,
+                },
                 (TimeFormat::Epoch { .. }, None) => continue,
                 (TimeFormat::Pattern(pattern), _) => match by_pattern(pattern, text) {
                     Some(found) => found,
@@ -120,7 +102,9 @@ impl TimeParser {
     }
 
     fn unreadable(&self, text: &str) -> String {
-        let fitting: Vec<String> = suggestions(text).map(|format| format!("--time-format {format}")).take(4).collect();
+        let units = UNITS.iter().filter(|_| Decimal::parse(text).is_some()).map(|(name, _)| name.to_string());
+        let formats = fitting_patterns(text).map(|pattern| format!("'{pattern}'")).chain(units);
+        let fitting: Vec<String> = formats.map(|format| format!("--time-format {format}")).take(4).collect();
         let cause = if self.formats.is_empty() {
             "is not a time that reads one way only"
         } else {
@@ -144,14 +128,6 @@ fn seconds_of(text: &[u8]) -> Option<(i64, &[u8])> {
     (1..=9).contains(&digits.len()).then_some((whole + millis, rest))
 }
 
-fn by_pattern(pattern: &str, text: &str) -> Option<(DateTime, Option<Offset>)> {
-    let parts = BrokenDownTime::parse(pattern, text).ok()?;
-    if let Ok(instant) = parts.to_timestamp().or_else(|_| parts.to_zoned_datetime().map(|zoned| zoned.timestamp())) {
-        return Some((Offset::UTC.to_datetime(instant), Some(Offset::UTC)));
-    }
-    Some((parts.to_datetime().ok()?, None))
-}
-
 fn by_rfc_3339(text: &str) -> Option<(DateTime, Option<Offset>)> {
     let mut text = text.to_owned();
     if text.as_bytes().get(4) == Some(&b'/') {
@@ -164,46 +140,6 @@ fn by_rfc_3339(text: &str) -> Option<(DateTime, Option<Offset>)> {
     let clock = pieces.date().to_datetime(pieces.time().unwrap_or_default());
     // A zone in brackets with no offset would be taken for the job's.
     (pieces.offset().is_some() || pieces.time_zone_annotation().is_none()).then(|| (clock, pieces.to_numeric_offset()))
-}
-
-/// The formats that would read `text`.
-fn suggestions(text: &str) -> impl Iterator<Item = String> {
-    const DATES: [&str; 15] = [
-        "%d/%m/%Y",
-        "%m/%d/%Y",
-        "%d/%m/%y",
-        "%m/%d/%y",
-        "%d.%m.%Y",
-        "%d.%m.%y",
-        "%d-%m-%Y",
-        "%m-%d-%Y",
-        "%Y%m%d",
-        "%Y-%m-%d",
-        "%d/%b/%Y",
-        "%d-%b-%Y",
-        "%d %b %Y",
-        "%b %d, %Y",
-        "%a, %d %b %Y",
-    ];
-    const TIMES: [&str; 10] = [
-        "",
-        " %H:%M",
-        " %H:%M:%S",
-        " %H:%M:%S%.f",
-        " %I:%M %p",
-        " %I:%M:%S %p",
-        " %H:%M:%S %z",
-        ":%H:%M:%S %z",
-        " %H:%M:%S GMT",
-        "%H%M%S",
-    ];
-    let patterns = DATES.iter().flat_map(|date| TIMES.map(|time| format!("{date}{time}")));
-    let fitting = patterns.filter(move |pattern| {
-        by_pattern(pattern, text).is_some_and(|(clock, _)| clock.year() > 1900)
-            && pattern.contains("%.f") <= text.contains('.')
-    });
-    let units = UNITS.iter().filter(|_| Decimal::parse(text).is_some()).map(|(name, _)| name.to_string());
-    fitting.map(|pattern| format!("'{pattern}'")).chain(units)
 }
 
 /// An epoch number, read without a float, which would lose its last digits.
@@ -293,6 +229,26 @@ mod tests {
         assert!(error("01/02/2024").ends_with("fit --time-format '%d/%m/%Y' or --time-format '%m/%d/%Y'"));
         assert!(error("13.02.2024 10:00").ends_with("fit --time-format '%d.%m.%Y %H:%M'"));
         assert!(error("5").contains("--time-format unix-ms"));
+    }
+
+    #[test]
+    fn a_short_year_does_not_pass_for_a_full_one() {
+        let error = parser(&["%d/%m/%Y"], "UTC").read("13/03/24".into()).unwrap_err();
+        assert!(error.ends_with("fit --time-format '%d/%m/%y'"), "{error}");
+        assert_eq!(parser(&["%d/%m/%Y"], "UTC").read("01/01/0001".into()), Ok(Time(-62_135_596_800_000)));
+    }
+
+    #[test]
+    fn a_pattern_that_ends_in_the_name_of_utc_ignores_the_zone() {
+        for name in [" GMT", " UTC", "Z"] {
+            let mut parser = parser(&[&format!("%d %b %Y %H:%M{name}")], "Asia/Tokyo");
+            assert_eq!(parser.read((&format!("01 Mar 2024 10:00{name}")).into()), Ok(Time(TEN)), "{name}");
+        }
+    }
+
+    #[test]
+    fn an_epoch_that_a_spreadsheet_rounded_is_bad() {
+        assert!(parser(&[], "UTC").read("1.70929E+12".into()).unwrap_err().contains("lost its last digits"));
     }
 
     #[test]

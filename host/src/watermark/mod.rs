@@ -160,6 +160,14 @@ impl Watermarks {
         self.splits[number].watermark
     }
 
+    pub fn is_idle(&self, number: usize) -> bool {
+        self.splits[number].status == Status::Idle
+    }
+
+    pub fn quiet_since(&self, number: usize) -> Option<Time> {
+        self.splits[number].quiet_since
+    }
+
     /// Puts a step back where a checkpoint left it, before its splits are added.
     pub fn restore_group(&mut self, group: usize, announced: Time) {
         self.groups[group].announced = announced;

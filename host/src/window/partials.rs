@@ -21,6 +21,10 @@ pub struct Partials {
 }
 
 impl Partials {
+    pub fn len(&self) -> usize {
+        self.keys.len()
+    }
+
     /// Shares the results out by the owners of their keys.
     pub fn split(self, workers: usize) -> Vec<(usize, Self)> {
         if workers == 1 {

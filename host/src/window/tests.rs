@@ -1,1 +1,112 @@
+//! One scenario under many schedules. The tests of the whole binary check the values of every aggregate.
 
+use std::collections::BTreeMap;
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::table::{Origin, Origins, Value};
+
+/// A time, a key and a value.
+type Event = (i64, i64, i64);
+/// A window's end and start, a key, its count and its highest value.
+type Row = [i64; 5];
+
+fn window(shape: &str) -> Arc<Window> {
+    let (shape, aggregates) = (Shape::parse(shape, None, &TimeZone::UTC).unwrap(), ["count", "max:value"]);
+    Arc::new(Window { shape, key_count: 1, aggregates: aggregates.map(|text| text.parse().unwrap()).into(), top: None })
+}
+
+fn add(stage: &mut dyn Accumulate, events: &[Event]) {
+    let times = Vec::from_iter(events.iter().map(|event| Time(event.0)));
+    let keys = Column::of_wholes(events.iter().map(|event| event.1).collect());
+    let values = Column::of_wholes(events.iter().map(|event| event.2).collect());
+    let origins = Origins::From(Origin::default());
+    let events = [None, Some(&values)].map(|values| Events { values, times: &times, origins: &origins });
+    stage.add(&Input { times: &times, keys: vec![&keys], events: events.into() });
+}
+
+/// Two workers accumulate batches in turn. With `restarts`, stage two is saved and restored after each.
+fn run(window: &Arc<Window>, events: &[Event], batch: usize, restarts: bool) -> Vec<Row> {
+    let (mut first, mut second) = ([window.accumulator(), window.accumulator()], window.combiner());
+    let mut results = window.results();
+    for (index, events_now) in events.chunks(batch).enumerate() {
+        add(&mut *first[index % 2], events_now);
+        let watermark = events.iter().skip((index + 1) * batch).map(|event| Time(event.0)).min().unwrap_or(Time::END);
+        let shipped = first.iter_mut().flat_map(|stage| stage.ship(if restarts { Time::END } else { watermark }));
+        shipped.for_each(|partials| second.add(partials));
+        while second.emit(watermark, results.len() + 3, &mut results) < watermark {}
+        if restarts {
+            let saved = bincode::serialize(&second.save()).unwrap();
+            second = window.combiner();
+            second.emit(watermark, usize::MAX, &mut window.results());
+            bincode::deserialize::<Vec<Partials>>(&saved)
+                .unwrap()
+                .into_iter()
+                .for_each(|partials| second.add(partials));
+        }
+    }
+    assert!(
+        second.save().is_empty() && first.iter_mut().all(|stage| stage.ship(Time::END).is_empty()),
+        "state is left"
+    );
+    let number = |value| match value {
+        Value::Time(time) => time.0,
+        Value::Whole(whole) => whole as i64,
+        other => panic!("{other:?}"),
+    };
+    let mut rows = Vec::from_iter(results.rows().map(|row| [1, 0, 2, 3, 4].map(|column| number(row.get(column)))));
+    rows.sort();
+    rows
+}
+
+fn model(events: &[Event], windows_of: impl Fn(&Event) -> Vec<(i64, i64)>) -> Vec<Row> {
+    let mut groups = BTreeMap::<_, Vec<i64>>::new();
+    for event in events {
+        windows_of(event)
+            .into_iter()
+            .for_each(|(start, end)| groups.entry((end, start, event.1)).or_default().push(event.2));
+    }
+    let row = |((end, start, key), values): (_, Vec<i64>)| {
+        [end, start, key, values.len() as i64, *values.iter().max().unwrap()]
+    };
+    groups.into_iter().map(row).collect()
+}
+
+/// Roughly in order, with some long gaps.
+fn events() -> impl Strategy<Value = Vec<Event>> {
+    let step = prop_oneof![20 => 0..4i64, 1 => 0..500i64];
+    prop::collection::vec((step, 0..25i64, 0..12i64, -5..5i64), 1..150).prop_map(|draws| {
+        let next = |clock: &mut i64, (step, behind, key, value)| {
+            *clock += step;
+            Some((*clock - behind, key, value))
+        };
+        draws.into_iter().scan(-100, next).collect()
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn sliding_windows_match_the_model_and_leave_no_state(
+        events in events(), size in 1..40i64, slide in 1..20i64, batch in 1..40usize, restarts: bool,
+    ) {
+        let starts = |time: i64| (time - size + 1..=time).filter(move |start| start % slide == 0);
+        let expected = model(&events, |event| starts(event.0).map(|start| (start, start + size)).collect());
+        prop_assert_eq!(run(&window(&format!("sliding:{size}ms/{slide}ms")), &events, batch, restarts), expected);
+    }
+
+    #[test]
+    fn sessions_match_the_model_and_leave_no_state(
+        events in events(), gap in 1..40i64, batch in 1..40usize, restarts: bool,
+    ) {
+        let expected = model(&events, |event| {
+            let mut times = Vec::from_iter(events.iter().filter(|other| other.1 == event.1).map(|other| other.0));
+            times.sort();
+            let session = times.chunk_by(|a, b| b - a < gap).find(|session| session.contains(&event.0)).unwrap();
+            vec![(session[0], session[session.len() - 1] + gap)]
+        });
+        prop_assert_eq!(run(&window(&format!("session:{gap}ms")), &events, batch, restarts), expected);
+    }
+}

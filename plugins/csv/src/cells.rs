@@ -7,6 +7,8 @@ use millrace_sdk::Result;
 
 pub struct Cells {
     delimiter: u8,
+    /// Without them, a quote is a character like any other.
+    quotes: bool,
     reader: Reader,
     /// Where each cell is: in the row itself, or in `unquoted` if the row has quotes.
     spans: Vec<Range<usize>>,
@@ -14,8 +16,9 @@ pub struct Cells {
 }
 
 impl Cells {
-    pub fn new(delimiter: u8) -> Self {
-        Self { delimiter, reader: ReaderBuilder::new().delimiter(delimiter).build(), spans: Vec::new(), unquoted: None }
+    pub fn new(delimiter: u8, quotes: bool) -> Self {
+        let reader = ReaderBuilder::new().delimiter(delimiter).build();
+        Self { delimiter, quotes, reader, spans: Vec::new(), unquoted: None }
     }
 
     pub fn len(&self) -> usize {
@@ -60,7 +63,7 @@ impl Cells {
             let padding = rest.iter().take_while(|&&byte| byte == b' ' && byte != self.delimiter).count();
             let start = cells.len();
             rest = &rest[padding..];
-            if rest.first() == Some(&b'"') {
+            if self.quotes && rest.first() == Some(&b'"') {
                 rest = self.unquote(rest, &mut cells)?;
             } else {
                 let end = memchr::memchr3(self.delimiter, b'\r', b'\n', rest).unwrap_or(rest.len());
@@ -91,7 +94,9 @@ impl Cells {
         // The reader forgives stray quotes, which may have swallowed whole rows.
         let cell = text[..end].trim_ascii_end();
         if !cell.ends_with(b"\"") || cell.iter().filter(|&&byte| byte == b'"').count() % 2 == 1 {
-            return Err("a quoted cell has no closing quote, or text after it".into());
+            return Err("a quoted cell has no closing quote, or text after it; \
+                        if quotes are plain text in this file, add --set csv.quotes=false"
+                .into());
         }
         cells.truncate(cells.len() - (end - cell.len()));
         Ok(&text[end..])
@@ -103,7 +108,7 @@ mod tests {
     use super::*;
 
     fn split(row: &str) -> Result<Vec<String>> {
-        let mut cells = Cells::new(b',');
+        let mut cells = Cells::new(b',', true);
         cells.split(row)?;
         Ok((0..cells.len()).map(|index| cells.get(row, index).into()).collect())
     }

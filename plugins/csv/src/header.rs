@@ -4,6 +4,8 @@ use std::cmp::Reverse;
 
 use millrace_sdk::{Field, FieldType, Request, Result, Wanted};
 
+use plugin_shared::from_text;
+
 use crate::cells::Cells;
 
 /// The header is sought in this many rows, and the decimal mark in those that follow it.
@@ -27,8 +29,8 @@ struct Reading {
 }
 
 impl Reading {
-    fn new(head: &[u8], delimiter: u8) -> Self {
-        let (mut cells, mut rows, mut end) = (Cells::new(delimiter), Vec::new(), 0);
+    fn new(head: &[u8], delimiter: u8, quotes: bool) -> Self {
+        let (mut cells, mut rows, mut end) = (Cells::new(delimiter, quotes), Vec::new(), 0);
         while end < head.len() && rows.len() < SAMPLED_ROWS {
             let rest = &head[end..];
             let Ok(length) = cells.split_quoted(rest) else {
@@ -73,6 +75,19 @@ fn same_name(cell: &str, name: &str) -> bool {
     cell.trim().to_lowercase() == name.trim().to_lowercase()
 }
 
+/// Whether a row starts with a number or a date, or holds a time of day, as a header seldom does.
+fn looks_like_data(row: &[String]) -> bool {
+    let is_figures = |cell: &str| {
+        cell.starts_with(|letter: char| letter.is_ascii_digit())
+            && cell.bytes().all(|byte| byte.is_ascii_digit() || b" +,-./:TZ".contains(&byte))
+    };
+    row.iter().enumerate().any(|(index, cell)| is_figures(cell) && (index == 0 || cell.contains(':')))
+}
+
+fn name_by_place(cell: usize) -> String {
+    format!("column_{}", cell + 1)
+}
+
 /// The item with the highest score, the first of them in a tie.
 fn best<T, S: Ord>(items: impl IntoIterator<Item = T>, score: impl Fn(&T) -> S) -> Option<T> {
     items.into_iter().min_by_key(|item| Reverse(score(item)))
@@ -80,11 +95,12 @@ fn best<T, S: Ord>(items: impl IntoIterator<Item = T>, score: impl Fn(&T) -> S) 
 
 impl Header {
     /// Answers `None` if a longer head would help.
-    pub fn find(request: &Request, delimiters: &[u8], columns: Option<&str>) -> Result<Option<Self>> {
+    pub fn find(request: &Request, delimiters: &[u8], quotes: bool, columns: Option<&str>) -> Result<Option<Self>> {
         let (head, wanted) = (&request.head, &request.wanted.fields);
         let whole_lines =
             if request.complete { head.len() } else { memchr::memrchr2(b'\n', b'\r', head).map_or(0, |at| at + 1) };
-        let readings: Vec<Reading> = delimiters.iter().map(|&byte| Reading::new(&head[..whole_lines], byte)).collect();
+        let readings: Vec<Reading> =
+            delimiters.iter().map(|&byte| Reading::new(&head[..whole_lines], byte, quotes)).collect();
         let rows = readings.iter().map(|reading| reading.rows.len()).max().unwrap_or(0);
         let likeliest = best(&readings, |reading| reading.likely_header().1).ok_or("there is no delimiter")?;
 
@@ -116,6 +132,12 @@ impl Header {
         let (reading, row) = closest.unwrap_or((likeliest, likeliest.likely_header().0));
         let is_garbled = str::from_utf8(&head[..whole_lines]).is_err() || head.contains(&0);
         match reading.rows.get(row) {
+            Some((names, _)) if wanted.is_empty() && looks_like_data(names) => Err(format!(
+                "the first row, `{:.80}`, looks like data; name the columns with --set csv.columns=A,B,…. \
+                 If it is the header, use one of its fields, as in --agg count:FIELD",
+                names.join(", ")
+            )
+            .into()),
             Some((names, _)) if is_certain || !is_garbled => Ok(Some(reading.header(names.clone(), row + 1))),
             _ if is_garbled => Err("the text is not UTF-8; name its encoding, as in --encoding windows-1252".into()),
             _ => Err("there is no header; name the columns with --set csv.columns=A,B,…".into()),
@@ -126,18 +148,13 @@ impl Header {
     pub fn fields(&self, wanted: &Wanted) -> Result<Vec<(Field, usize)>> {
         let mut fields = Vec::new();
         for field in &wanted.fields {
-            let ty = match field.ty {
-                FieldType::Whole | FieldType::Float => FieldType::Number,
-                FieldType::Bytes | FieldType::Boolean => FieldType::Any,
-                ty => ty,
-            };
-            fields.push((Field { ty, ..field.clone() }, self.cell_of(&field.name)?));
+            fields.push((from_text(field.clone()), self.cell_of(&field.name)?));
         }
         if wanted.all {
             for (cell, name) in self.names.iter().enumerate() {
                 if fields.iter().all(|&(_, taken)| taken != cell) {
                     let is_usable = !name.is_empty() && fields.iter().all(|(field, _)| field.name != *name);
-                    let name = if is_usable { name.clone() } else { format!("column_{}", cell + 1) };
+                    let name = if is_usable { name.clone() } else { name_by_place(cell) };
                     fields.push((Field::new(name, FieldType::Any), cell));
                 }
             }
@@ -153,12 +170,14 @@ impl Header {
         match (&cells(|a, b| a == b)[..], &cells(same_name)[..]) {
             ([cell], _) | ([], [cell]) => Ok(*cell),
             _ if self.names.is_empty() => Ok(0),
-            ([], []) => Err(format!(
-                "there is no field `{name}`; the header has: {}. If that is no header, name the columns with --set csv.columns=A,B,…",
-                self.names.join(", ")
-            )
-            .into()),
-            _ => Err(format!("the header has `{name}` more than once; rename the columns with --set csv.columns=A,B,…").into()),
+            ([], []) => (0..self.names.len()).find(|&cell| name_by_place(cell) == name).ok_or_else(|| {
+                let advice = "If that is no header, name the columns with --set csv.columns=A,B,…";
+                format!("there is no field `{name}`; the header has: {:.2000}. {advice}", self.names.join(", ")).into()
+            }),
+            (_, cells) => {
+                let places = Vec::from_iter(cells.iter().copied().map(name_by_place)).join(" or ");
+                Err(format!("the header has `{name}` more than once; ask for {places} instead").into())
+            }
         }
     }
 }

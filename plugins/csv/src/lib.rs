@@ -18,29 +18,35 @@ struct Options {
     columns: Option<String>,
     null: Option<String>,
     decimal: Option<Mark>,
+    quotes: bool,
+}
+
+struct Reads {
+    field: Field,
+    cell: usize,
+    /// The job asked for it by name, and so may compute with it.
+    is_named: bool,
 }
 
 struct Csv {
     cells: Cells,
     names: Vec<String>,
-    /// Each field of the schema, with the index of its cell.
-    fields: Vec<(Field, usize)>,
+    /// One for each field of the schema.
+    fields: Vec<Reads>,
     null: Option<String>,
     numbers: Numbers,
 }
 
 impl Csv {
     #[inline]
-    fn value<'a>(&self, field: &Field, cell: &'a str) -> Result<Value<'a>> {
-        Ok(match field.ty {
-            _ if cell.is_empty() || self.null.as_deref() == Some(cell) => Value::Null,
-            FieldType::Number => match self.numbers.read(cell) {
-                Some(number) => number,
-                None => return Err(format!("{}{}", not_a_number(&field.name, cell), number::advice(cell)).into()),
-            },
-            FieldType::Any => self.numbers.infer(cell),
-            _ => Value::Text(cell),
-        })
+    fn value<'a>(&self, Reads { field, is_named, .. }: &Reads, cell: &'a str) -> Result<Value<'a>> {
+        let value = match field.ty {
+            _ if cell.is_empty() || self.null.as_deref() == Some(cell) => Some(Value::Null),
+            FieldType::Number => self.numbers.read(cell),
+            FieldType::Any => self.numbers.infer(cell).or((!is_named).then_some(Value::Text(cell))),
+            _ => Some(Value::Text(cell)),
+        };
+        value.ok_or_else(|| format!("{}{}", not_a_number(&field.name, cell), number::advice(cell)).into())
     }
 }
 
@@ -52,6 +58,7 @@ impl Extractor for Csv {
         OptionSpec::new("columns", OptionType::Text, "The columns' names, with commas between, if there is no header"),
         OptionSpec::new("null", OptionType::Text, "The text of a missing value, such as NA"),
         OptionSpec::new("decimal", OptionType::Text, "The decimal mark, `point` or `comma`; found if not given"),
+        OptionSpec::new("quotes", OptionType::Boolean, "Whether double quotes enclose cells").default("true"),
     ];
 
     fn open(options: Options, request: &Request) -> Result<Opened<Self>> {
@@ -61,7 +68,7 @@ impl Extractor for Csv {
             Some(one @ [byte]) if !b"\"\r\n".contains(byte) => one,
             Some(_) => return Err("option `delimiter` must be one ASCII character, or `tab`".into()),
         };
-        let Some(header) = Header::find(request, delimiters, options.columns.as_deref())? else {
+        let Some(header) = Header::find(request, delimiters, options.quotes, options.columns.as_deref())? else {
             return Ok(Opened::needs_more());
         };
         let fields = header.fields(&request.wanted)?;
@@ -69,24 +76,26 @@ impl Extractor for Csv {
         let sample = numeric.flat_map(|&(_, cell)| header.sample.iter().filter_map(move |row| row.get(cell)));
         let numbers = Numbers::new(options.decimal, header.delimiter, sample.map(String::as_str));
         let schema: Vec<Field> = fields.iter().map(|(field, _)| field.clone()).collect();
-        let csv =
-            Self { cells: Cells::new(header.delimiter), names: header.names, fields, null: options.null, numbers };
-        let framing = Framing::QuotedLines { delimiter: header.delimiter, quote: b'"' };
+        let is_named = |field: &Field| request.wanted.fields.iter().any(|wanted| wanted.name == field.name);
+        let fields =
+            fields.into_iter().map(|(field, cell)| Reads { is_named: is_named(&field), field, cell }).collect();
+        let cells = Cells::new(header.delimiter, options.quotes);
+        let csv = Self { cells, names: header.names, fields, null: options.null, numbers };
+        let quoted = Framing::QuotedLines { delimiter: header.delimiter, quote: b'"' };
+        let framing = if options.quotes { quoted } else { Framing::Lines };
         Ok(Opened::new(csv, schema).framing(framing).start_at(header.end))
     }
 
     fn extract(&mut self, record: Record, events: &mut Events) -> Result<()> {
-        let line = record.text()?;
+        let line = record.text()?.trim_start_matches('\u{feff}');
         if self.names.is_empty() {
             return Err("these records have no header; name their columns with --set csv.columns=A,B,…".into());
         }
         self.cells.split(line)?;
         let cells = || (0..self.cells.len()).map(|index| self.cells.get(line, index));
-        // Spreadsheets save empty rows as bare delimiters, and joined files repeat their header.
-        if cells().all(str::is_empty) {
-            return Ok(());
-        }
-        if cells().eq(&self.names) {
+        // Spreadsheets save empty rows as bare delimiters, and joined files repeat their header and its
+        // byte-order mark. In a single column, both could as well be data.
+        if self.names.len() > 1 && (cells().all(str::is_empty) || cells().eq(&self.names)) {
             events.skip();
             return Ok(());
         }
@@ -95,8 +104,8 @@ impl Extractor for Csv {
             return Err(format!("the row has {found} cells, but the header has {expected}").into());
         }
         let mut event = events.begin();
-        for (field, cell) in &self.fields {
-            event.add(self.value(field, self.cells.get(line, *cell))?);
+        for reads in &self.fields {
+            event.add(self.value(reads, self.cells.get(line, reads.cell))?);
         }
         Ok(())
     }

@@ -73,17 +73,22 @@ impl Numbers {
             Self::Stated(mark) => mark.read(text),
             Self::Found(usual) => Mark::shown_by(text).or(usual)?.read(text),
         };
-        number.or_else(|| text.to_ascii_lowercase().parse().ok().map(|truth: bool| u8::from(truth).into()))
+        number.or_else(|| plugin_shared::truth_as_number(text))
     }
 
-    /// A cell of no stated type.
-    pub fn infer(self, text: &str) -> Value<'_> {
-        let is_numeric = text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b',' | b'.' | b'-'));
-        match self {
-            Self::Stated(_) | Self::Found(_) if is_numeric && text.contains([',', '.']) => {
-                self.read(text).unwrap_or(Value::Text(text))
-            }
-            _ => plugin_shared::infer(text),
+    /// A cell of no stated type; `None` if it is a number only under a mark that the file has not shown.
+    pub fn infer(self, text: &str) -> Option<Value<'_>> {
+        let is_numeric = text.bytes().all(|byte| byte.is_ascii_digit() || b",.+-eE".contains(&byte));
+        let has_mark = || text.contains(',') || text.contains('.') && !matches!(self, Self::Plain);
+        if !is_numeric || !has_mark() {
+            return Some(plugin_shared::infer(text));
+        }
+        let is_number = || Mark::Point.read(text).or(Mark::Comma.read(text)).is_some();
+        match self.read(text) {
+            // As with `007`, a number would lose the first digit of `01.03`.
+            Some(_) if matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]) => Some(Value::Text(text)),
+            None if matches!(self, Self::Stated(_)) && text.contains(',') || !is_number() => Some(Value::Text(text)),
+            number => number,
         }
     }
 }
@@ -91,8 +96,11 @@ impl Numbers {
 /// What would make a cell that is not a number readable.
 pub fn advice(text: &str) -> &'static str {
     match (Mark::Point.read(text), Mark::Comma.read(text)) {
+        (None, None) if text.contains(|letter: char| letter.is_ascii_digit()) => {
+            "; to drop a unit or a sign, use replace, as in --let \"n=replace(price, '$', '')\""
+        }
         (Some(_), Some(_)) => " that reads one way only; name the decimal mark with --set csv.decimal=point or =comma",
-        (Some(_), None) => "; if commas group its thousands, add --set csv.decimal=point",
+        (Some(_), None) => "; if it has a decimal point or commas group its thousands, add --set csv.decimal=point",
         (None, Some(_)) => "; if it has a decimal comma, add --set csv.decimal=comma",
         (None, None) => "; if it stands for a missing value, name it with --set csv.null=TEXT",
     }

@@ -1,7 +1,7 @@
 //! Turns SQL into a tree, and finds the fields that it reads.
 
 use millrace_sdk::{Field, FieldType, OwnedValue, Result, Value};
-use regex::Regex;
+use regex::RegexBuilder;
 use sqlparser::ast::{
     self, BinaryOperator as Binary, CeilFloorKind, DateTimeField, Expr, FunctionArg, FunctionArgExpr,
     FunctionArguments, UnaryOperator,
@@ -12,6 +12,7 @@ use sqlparser::tokenizer::Token;
 
 use crate::functions;
 use crate::operators::{Arithmetic, Comparison};
+use crate::place;
 use crate::tree::Node;
 
 pub fn compile(text: &str) -> Result<(Node, Vec<Field>)> {
@@ -20,19 +21,8 @@ pub fn compile(text: &str) -> Result<(Node, Vec<Field>)> {
         let expression = parser.parse_expr()?;
         parser.expect_token(&Token::EOF).map(|_| expression)
     });
-    let expression = parsed.map_err(|error| {
-        // The parser gives its place only in its message.
-        let message = error.to_string().replace("sql parser error: ", "").replace("Expected:", "expected");
-        let (message, place) = message.rsplit_once(" at Line: ").unwrap_or((&message, ""));
-        let column =
-            place.rsplit(' ').next().and_then(|column| column.parse().ok()).unwrap_or(text.chars().count() + 1);
-        point(text, column - 1, &message.replace("found:", "but found").replace("EOF", "the end"))
-    })?;
+    let expression = parsed.map_err(|error| place::of_syntax_error(text, &error))?;
     Ok((compiler.node(&expression, FieldType::Any)?, compiler.reads))
-}
-
-fn point(text: &str, column: usize, message: &str) -> String {
-    format!("{message}\n    {text}\n    {}^", " ".repeat(column))
 }
 
 struct Compiler<'a> {
@@ -80,7 +70,7 @@ impl Compiler<'_> {
             | Expr::ILike { negated, any: false, expr, pattern, escape_char } => {
                 let escape = escape_char.as_ref().map(|escape| self.quoted(escape)).transpose()?;
                 let regex = like_as_regex(&self.quoted(pattern)?, escape.and_then(|text| text.chars().next()));
-                self.matches(expr, &regex, matches!(expression, Expr::ILike { .. }))?.negated(*negated)
+                self.matches(expr, pattern, &regex, matches!(expression, Expr::ILike { .. }))?.negated(*negated)
             }
             Expr::Case { operand, conditions, else_result, .. } => {
                 let mut arms = Vec::new();
@@ -148,7 +138,7 @@ impl Compiler<'_> {
             Binary::PGRegexMatch | Binary::PGRegexIMatch | Binary::PGRegexNotMatch | Binary::PGRegexNotIMatch => {
                 let any_case = matches!(operator, Binary::PGRegexIMatch | Binary::PGRegexNotIMatch);
                 let negated = matches!(operator, Binary::PGRegexNotMatch | Binary::PGRegexNotIMatch);
-                Ok(self.matches(left, &self.quoted(right)?, any_case)?.negated(negated))
+                Ok(self.matches(left, right, &self.quoted(right)?, any_case)?.negated(negated))
             }
             other => Err(self.error(other, &format!("the operator `{other}` is not supported"))),
         }
@@ -161,8 +151,11 @@ impl Compiler<'_> {
         Ok(Node::Compare(comparison, [self.node(left, ty)?, self.node(right, ty)?].into()))
     }
 
-    fn matches(&mut self, text: &Expr, pattern: &str, any_case: bool) -> Result<Node> {
-        let regex = Regex::new(&format!("{}{pattern}", if any_case { "(?i)" } else { "" }))?;
+    fn matches(&mut self, text: &Expr, written: &Expr, pattern: &str, any_case: bool) -> Result<Node> {
+        let regex = RegexBuilder::new(pattern).case_insensitive(any_case).build().map_err(|error| {
+            let cause = error.to_string();
+            self.error(written, &format!("the pattern is wrong: {}", cause.rsplit("error: ").next().unwrap_or(&cause)))
+        })?;
         Ok(Node::Matches(self.node(text, FieldType::Text)?.into(), regex))
     }
 
@@ -172,6 +165,9 @@ impl Compiler<'_> {
             // SQL takes a few plain words, such as `user`, for calls.
             return Ok(self.field(name, ty));
         };
+        if function.over.is_some() || function.filter.is_some() || list.duplicate_treatment.is_some() {
+            return Err(self.error(function, &format!("`{function}` is not supported; aggregates go in --agg")));
+        }
         let arguments = list.args.iter().map(|argument| match argument {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) => Ok(argument),
             other => Err(self.error(other, &format!("`{other}` is not an argument; aggregates go in --agg"))),
@@ -180,17 +176,28 @@ impl Compiler<'_> {
     }
 
     fn call<'e>(&mut self, name: &str, arguments: impl IntoIterator<Item = &'e Expr>) -> Result<Node> {
-        let Some(function) = functions::ALL.iter().find(|function| function.name.eq_ignore_ascii_case(name)) else {
+        let arguments = Vec::from_iter(arguments);
+        let Some(function) = functions::named(name) else {
+            if ["count", "sum", "avg", "min", "max"].contains(&name.to_lowercase().as_str()) {
+                let advice = "write it as --agg FUNCTION:FIELD, and use its column in --having or --let-result";
+                return Err(self.error(&name, &format!("`{name}` is an aggregate; {advice}")));
+            }
             let known = functions::ALL.iter().map(|function| function.name).collect::<Vec<_>>().join(", ");
             return Err(self.error(&name, &format!("there is no function `{name}`; the functions are: {known}")));
         };
         let types = function.takes.iter().chain(function.takes.last().into_iter().cycle());
-        let nodes: Vec<Node> =
-            arguments.into_iter().zip(types).map(|(argument, &ty)| self.node(argument, ty)).collect::<Result<_>>()?;
-        if !function.arity.contains(&nodes.len()) {
-            return Err(self.error(&name, &format!("`{name}` does not take {} arguments", nodes.len())));
+        if !function.arity.contains(&arguments.len()) {
+            let call = format!("{name}({})", Vec::from_iter(arguments.iter().map(ToString::to_string)).join(", "));
+            let takes = match (*function.arity.start(), *function.arity.end()) {
+                (1, 1) => "1 argument".into(),
+                (least, usize::MAX) => format!("{least} or more arguments"),
+                (least, most) if least < most => format!("{least} or {most} arguments"),
+                (count, _) => format!("{count} arguments"),
+            };
+            return Err(self.error(&call, &format!("`{name}` takes {takes}, not {}", arguments.len())));
         }
-        Ok(Node::Call(function, nodes))
+        let nodes = arguments.into_iter().zip(types).map(|(argument, &ty)| self.node(argument, ty));
+        Ok(Node::Call(function, nodes.collect::<Result<_>>()?))
     }
 
     fn field(&mut self, name: String, ty: FieldType) -> Node {
@@ -228,8 +235,7 @@ impl Compiler<'_> {
     }
 
     fn error(&self, part: &dyn std::fmt::Display, message: &str) -> millrace_sdk::Error {
-        let start = self.text.to_ascii_lowercase().find(&part.to_string().to_ascii_lowercase()).unwrap_or(0);
-        point(self.text, self.text[..start].chars().count(), message).into()
+        place::of_part(self.text, &part.to_string(), message).into()
     }
 }
 

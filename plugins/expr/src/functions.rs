@@ -106,6 +106,19 @@ pub static ALL: &[Function] = &[
     Function::new("epoch_ms", &[Time], |a| give(a.time()?.time.0)),
 ];
 
+/// Also finds a function by the name that another dialect gives it.
+pub fn named(name: &str) -> Option<&'static Function> {
+    let name = name.to_lowercase();
+    let name = match name.as_str() {
+        "ceiling" => "ceil",
+        "pow" => "power",
+        "ifnull" => "coalesce",
+        "char_length" => "length",
+        other => other,
+    };
+    ALL.iter().find(|function| function.name == name)
+}
+
 /// Any value as text, a time in the job's zone.
 pub fn text<'a>(value: Value<'a>, zone: &Zone) -> Cow<'a, str> {
     match value {
@@ -123,7 +136,12 @@ fn round(a: Arguments) -> Outcome<OwnedValue> {
     if a.values.len() == 1 {
         return a.rounded(f64::round);
     }
-    let (float, scale) = (a.float(0)?, 10f64.powf(a.float(1)?.trunc()));
+    let (float, digits) = (a.float(0)?, a.float(1)?.trunc());
+    // A float holds 1000 exactly, but not 0.001.
+    let scale = 10f64.powf(digits.abs().min(308.0));
+    if digits < 0.0 {
+        return give(finite((float / scale).round() * scale).canonical());
+    }
     give(finite(if (float * scale).is_finite() { (float * scale).round() / scale } else { float }))
 }
 

@@ -2,6 +2,7 @@ mod compile;
 mod evaluate;
 mod functions;
 mod operators;
+mod place;
 mod tree;
 
 use millrace_sdk::{Field, FieldType, Input, Kind, OptionSpec, OptionType, Plan, Processor, Result, Row, Rows, Value};

@@ -31,6 +31,7 @@ fn arithmetic_never_divides_wholes() {
         ("n / 0", ""),
         ("a.b + \"two words\"", "24"),
         ("(n > 1) + 1", "2"),
+        ("round(312345, -5)", "300000"),
     ]);
 }
 
@@ -86,5 +87,9 @@ fn mistakes_point_at_their_place() {
     let error = |text| value_of(text).unwrap_err().to_string();
     assert_eq!(error("n > 1 2"), "expected the end, but found 2\n    n > 1 2\n          ^");
     assert!(error("1 + sqr(n)").ends_with("\n    1 + sqr(n)\n        ^"));
+    assert!(error("sqrt(n) + sqr(n)").ends_with("\n    sqrt(n) + sqr(n)\n              ^"));
+    assert!(error("n +\n* 2").ends_with("\n    * 2\n    ^"));
+    assert_eq!(error("abs(1) + abs(1,2)"), "`abs` takes 1 argument, not 2\n    abs(1) + abs(1,2)\n             ^");
+    assert_eq!(error("n ~ '('"), "the pattern is wrong: unclosed group\n    n ~ '('\n        ^");
     assert!(error("n >").ends_with("\n    n >\n       ^"));
 }

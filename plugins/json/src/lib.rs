@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use millrace_sdk::{Event, Events, Extractor, Field, FieldType, NoOptions, Opened, Record, Request, Result, Value};
-use plugin_shared::{infer, not_a_number};
+use plugin_shared::{from_text, not_a_number, typed};
 
 use paths::{Found, Paths};
 
@@ -36,14 +36,7 @@ impl Extractor for Json {
         if wanted.all && present.is_empty() && !request.complete {
             return Ok(Opened::needs_more());
         }
-        let mut schema = wanted.schema(present.iter().map(String::as_str));
-        for field in &mut schema {
-            field.ty = match field.ty {
-                FieldType::Whole | FieldType::Float => FieldType::Number,
-                FieldType::Bytes | FieldType::Boolean => FieldType::Any,
-                ty => ty,
-            };
-        }
+        let mut schema = Vec::from_iter(wanted.schema(present.iter().map(String::as_str)).into_iter().map(from_text));
         let is_named = |name: &str| wanted.fields.iter().any(|field| field.name == name);
         let keeps_record = wanted.all && request.head.is_empty() && !is_named(WHOLE_RECORD);
         let json = Self {
@@ -58,7 +51,8 @@ impl Extractor for Json {
     }
 
     fn extract(&mut self, record: Record, events: &mut Events) -> Result<()> {
-        let text = record.text()?;
+        // Files that were joined keep their byte-order marks.
+        let text = record.text()?.trim_start_matches('\u{feff}');
         if is_too_deep(text.as_bytes()) {
             return Err(format!("the JSON is nested over {DEEPEST} deep").into());
         }
@@ -90,19 +84,15 @@ fn add(event: &mut Event, field: &Field, is_named: bool, raw: &str) -> Result<()
     let number = |text: &str| Value::parse_number(text).ok_or_else(|| not_a_number(&field.name, text));
     match (raw.as_bytes()[0], field.ty) {
         (b'n', _) => event.add(Value::Null),
-        (b'"', ty) => {
+        (b'"', _) => {
             let text: Cow<str> = match &raw[1..raw.len() - 1] {
                 plain if memchr::memchr(b'\\', plain.as_bytes()).is_none() => plain.into(),
                 _ => serde_json::from_str::<String>(raw)
                     .map_err(|error| format!("field `{}`: {error}", field.name))?
                     .into(),
             };
-            event.add(match ty {
-                FieldType::Number if text.trim().is_empty() => Value::Null,
-                FieldType::Number => number(text.trim())?,
-                FieldType::Any if is_named => infer(&text),
-                _ => Value::Text(&text),
-            });
+            // A string that only passes through stays one.
+            event.add(if is_named { typed(field, &text)? } else { Value::Text(&text) });
         }
         (b't' | b'f', FieldType::Number) => event.add(u8::from(raw == "true")),
         (b't' | b'f', FieldType::Any) => event.add(raw == "true"),

@@ -3,7 +3,7 @@ mod presets;
 use millrace_sdk::{
     Events, Extractor, Field, FieldType, Opened, OptionSpec, OptionType, Record, Request, Result, Value,
 };
-use plugin_shared::{infer, not_a_number};
+use plugin_shared::{from_text, typed};
 use regex::{CaptureLocations, Regex};
 use serde::Deserialize;
 
@@ -14,6 +14,7 @@ struct Options {
     pattern: Option<String>,
     preset: Option<Preset>,
     year: Option<i64>,
+    every: bool,
 }
 
 struct Pattern {
@@ -23,6 +24,26 @@ struct Pattern {
     fields: Vec<(Field, usize)>,
     preset: Option<Preset>,
     years: Years,
+    every: bool,
+}
+
+impl Pattern {
+    /// Adds the event of the last match.
+    fn add_event(&self, line: &str, events: &mut Events) -> Result<()> {
+        let mut event = events.begin();
+        for (field, group) in &self.fields {
+            let text = self.captures.get(*group).map_or("", |(start, end)| &line[start..end]);
+            match field.ty {
+                _ if text.is_empty() || text == "-" && self.preset.is_some() => event.add(Value::Null),
+                FieldType::Time if self.preset == Some(Preset::Syslog) => match self.years.of(text) {
+                    Some(year) => event.add(&format!("{year} {text}")),
+                    None => event.add(text),
+                },
+                _ => event.add(typed(field, text)?),
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Extractor for Pattern {
@@ -31,9 +52,10 @@ impl Extractor for Pattern {
         OptionSpec::new("pattern", OptionType::Text, "A regular expression whose named groups are the fields"),
         OptionSpec::new("preset", OptionType::Text, "A ready pattern: `access-log`, `syslog` or `syslog-5424`"),
         OptionSpec::new("year", OptionType::Whole, "The year of syslog times; if not given, the last twelve months"),
+        OptionSpec::new("every", OptionType::Boolean, "Make an event of every match in a line").default("false"),
     ];
 
-    fn open(Options { pattern, preset, year }: Options, request: &Request) -> Result<Opened<Self>> {
+    fn open(Options { pattern, preset, year, every }: Options, request: &Request) -> Result<Opened<Self>> {
         let regex = match (&pattern, preset) {
             (Some(pattern), None) => Regex::new(pattern).map_err(|error| format!("option `pattern`: {error}"))?,
             (None, Some(preset)) => Regex::new(preset.pattern())?,
@@ -50,44 +72,39 @@ impl Extractor for Pattern {
             wanted.fields.insert(0, Field::time(presets::TIME));
         }
         let mut fields = Vec::new();
-        for mut field in wanted.schema(names.iter().copied()) {
+        for field in wanted.schema(names.iter().copied()) {
             let group = (regex.capture_names().position(|name| name == Some(&field.name))).ok_or_else(|| {
-                format!("there is no field `{}`; the pattern's named groups are: {}", field.name, names.join(", "))
+                let groups = if names.is_empty() { "none; name one as in (?<level>\\w+)" } else { &names.join(", ") };
+                format!("there is no field `{}`; the pattern's named groups are: {groups}", field.name)
             })?;
-            field.ty = match field.ty {
-                FieldType::Whole | FieldType::Float => FieldType::Number,
-                FieldType::Bytes | FieldType::Boolean => FieldType::Any,
-                ty => ty,
-            };
-            fields.push((field, group));
+            fields.push((from_text(field), group));
         }
         let schema: Vec<Field> = fields.iter().map(|(field, _)| field.clone()).collect();
-        let pattern = Self { captures: regex.capture_locations(), regex, fields, preset, years: Years::new(year) };
+        let pattern =
+            Self { captures: regex.capture_locations(), regex, fields, preset, years: Years::new(year), every };
         let opened = Opened::new(pattern, schema);
         Ok(if let Some(preset) = preset { opened.time_format(preset.time_format()) } else { opened })
     }
 
     fn extract(&mut self, record: Record, events: &mut Events) -> Result<()> {
         let line = record.text()?;
-        if self.regex.captures_read(&mut self.captures, line).is_none() {
-            events.skip();
-            return Ok(());
-        }
-        let mut event = events.begin();
-        for (field, group) in &self.fields {
-            let text = self.captures.get(*group).map_or("", |(start, end)| &line[start..end]);
-            match field.ty {
-                _ if text.is_empty() || text == "-" && self.preset.is_some() => event.add(Value::Null),
-                FieldType::Number => {
-                    event.add(Value::parse_number(text.trim()).ok_or_else(|| not_a_number(&field.name, text))?)
-                }
-                FieldType::Any => event.add(infer(text)),
-                FieldType::Time if self.preset == Some(Preset::Syslog) => match self.years.of(text) {
-                    Some(year) => event.add(&format!("{year} {text}")),
-                    None => event.add(text),
-                },
-                _ => event.add(text),
+        let (mut start, mut has_matched) = (0, false);
+        while let Some(found) = self.regex.captures_read_at(&mut self.captures, line, start) {
+            if !self.every {
+                return self.add_event(line, events);
             }
+            start = found.end();
+            if !found.is_empty() {
+                has_matched = true;
+                self.add_event(line, events)?;
+            } else if let Some(letter) = line[start..].chars().next() {
+                start += letter.len_utf8();
+            } else {
+                break;
+            }
+        }
+        if !has_matched {
+            events.skip();
         }
         Ok(())
     }
@@ -100,7 +117,7 @@ mod tests {
     use super::*;
 
     fn fields(preset: Preset, line: &str) -> String {
-        let options = Options { pattern: None, preset: Some(preset), year: Some(2024) };
+        let options = Options { pattern: None, preset: Some(preset), year: Some(2024), every: false };
         millrace_sdk::testing::extract::<Pattern>(options, [line]).unwrap()[0].join("|")
     }
 
@@ -109,10 +126,18 @@ mod tests {
         let line = r#"::1 - ann [01/Mar/2024:10:00:05 +0100] "GET /a?b=\"c HTTP/1.1" 200 - "-" "curl \"8\"""#;
         assert_eq!(
             fields(Preset::AccessLog, line),
-            r#"::1|ann|01/Mar/2024:10:00:05 +0100|GET|/a?b=\"c|HTTP/1.1|200|||curl \"8\""#
+            r#"|::1|ann|01/Mar/2024:10:00:05 +0100|GET|/a?b=\"c|HTTP/1.1|200|||curl \"8\""#
         );
         let line = r#"::1 - - [01/Mar/2024:10:00:05 +0100] "\x16\x03" 400 157"#;
-        assert_eq!(fields(Preset::AccessLog, line), "::1||01/Mar/2024:10:00:05 +0100||||400|157||");
+        assert_eq!(fields(Preset::AccessLog, line), "|::1||01/Mar/2024:10:00:05 +0100||||400|157||");
+    }
+
+    #[test]
+    fn a_virtual_host_is_not_taken_for_the_client() {
+        let start = |line: &str| fields(Preset::AccessLog, &format!(r#"{line} [t] "GET /" 200 1"#));
+        assert!(start("example.org:80 10.0.0.1 - -").starts_with("example.org:80|10.0.0.1||t|"));
+        assert!(start("example.org:80 10.0.0.1 - ann").starts_with("example.org:80|10.0.0.1|ann|t|"));
+        assert!(start("10.0.0.1 - ann lee").starts_with("|10.0.0.1|ann lee|t|"));
     }
 
     #[test]

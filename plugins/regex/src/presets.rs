@@ -6,7 +6,7 @@ use serde::Deserialize;
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Preset {
-    /// The common and combined formats of Apache and nginx.
+    /// The common and combined formats of Apache and nginx, with or without a virtual host in front.
     AccessLog,
     /// RFC 3164, or the same with an RFC 3339 time, as rsyslog writes it.
     Syslog,
@@ -21,7 +21,7 @@ impl Preset {
     pub fn pattern(self) -> &'static str {
         match self {
             Self::AccessLog => concat!(
-                r#"^(?<client>[^ ]+) [^ ]+ (?<user>.+?) \[(?<time>[^\]]+)\] "#,
+                r#"^(?:(?<host>[^ ]+) )??(?<client>[^ ]+) [^ ]+ (?<user>-|[^ -].*?) \[(?<time>[^\]]+)\] "#,
                 r#""(?:(?<method>[A-Z]+) (?<path>(?:[^ "\\]|\\.)+)(?: (?<protocol>[^ "]+))?|(?:[^"\\]|\\.)*)" "#,
                 r#"(?<status>[0-9]{3}) (?<bytes>[0-9]+|-)(?: "(?<referrer>(?:[^"\\]|\\.)*)" "(?<agent>(?:[^"\\]|\\.)*)")?"#,
             ),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use millrace_sdk::{Next, Time, Value};
+use millrace_sdk::{Field, FieldType, Next, Time, Value};
 use serde::{Deserialize, Serialize};
 
 /// The record of `generator` and `sequence`, which `num` reads.
@@ -52,9 +52,43 @@ impl Pacer {
     }
 }
 
+/// The field with the nearest type that text can fill, since each value shows its own kind.
+pub fn from_text(field: Field) -> Field {
+    let ty = match field.ty {
+        FieldType::Whole | FieldType::Float => FieldType::Number,
+        FieldType::Bytes | FieldType::Boolean => FieldType::Any,
+        ty => ty,
+    };
+    Field { ty, ..field }
+}
+
+/// Text in the form that its field calls for. An error is the message for a bad record.
+#[inline]
+pub fn typed<'a>(field: &Field, text: &'a str) -> Result<Value<'a>, String> {
+    match (field.ty, text.trim_ascii()) {
+        (FieldType::Number, "") => Ok(Value::Null),
+        (FieldType::Number, bare) => {
+            Value::parse_number(bare).or_else(|| truth_as_number(bare)).ok_or_else(|| not_a_number(&field.name, text))
+        }
+        (FieldType::Any, _) => Ok(infer(text)),
+        _ => Ok(Value::Text(text)),
+    }
+}
+
+/// A sum counts true as 1.
+pub fn truth_as_number(text: &str) -> Option<Value<'static>> {
+    text.to_ascii_lowercase().parse().ok().map(|truth: bool| u8::from(truth).into())
+}
+
 /// Text of no stated type: a number if reading it as one loses nothing, as it would for `007`.
 pub fn infer(text: &str) -> Value<'_> {
     let unsigned = text.strip_prefix('-').unwrap_or(text);
+    // `1e-5` and `1.5e3` are numbers, but `12e345` may be hexadecimal.
+    let unsigned = match unsigned.bytes().position(|byte| matches!(byte, b'e' | b'E')) {
+        Some(1) if unsigned[2..].starts_with(['-', '+']) => &unsigned[..1],
+        Some(at) if unsigned[..at].contains('.') => &unsigned[..at],
+        _ => unsigned,
+    };
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, "0"));
     let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
     let is_plain = is_digits(whole) && is_digits(fraction) && (whole == "0" || !whole.starts_with('0'));

@@ -21,8 +21,11 @@ impl Layout {
             Value::Null => "-".into(),
             Value::Text(text) => printable(text).into(),
             Value::Time(time) => self.date(zone.local(time)),
-            // Twelve digits hide the noise in a float's last bits.
-            Value::Float(float) => format!("{:?}", format!("{float:.11e}").parse().unwrap_or(float)),
+            // Twelve digits hide the noise in a float's last bits, but would cost a large amount its cents.
+            Value::Float(float) if float.abs() < 1e9 => {
+                format!("{:?}", format!("{float:.11e}").parse().unwrap_or(float))
+            }
+            Value::Float(float) => format!("{:?}", format!("{float:.3}").parse().unwrap_or(float)),
             other => other.to_string(),
         }
     }

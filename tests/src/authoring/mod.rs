@@ -1,1 +1,26 @@
-//! authoring
+//! Writing plugins, and what the host promises each role.
+
+mod compatibility;
+mod examples;
+mod languages;
+mod processors;
+mod project;
+mod routing;
+mod scaffolds;
+mod tools;
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use crate::support::guest;
+
+/// The file of a test guest or an example.
+fn guest_file(package: &str) -> PathBuf {
+    shlex::split(&guest(package)).unwrap().remove(0).into()
+}
+
+/// One field of every row, as text.
+fn column(rows: &[Value], field: &str) -> Vec<String> {
+    rows.iter().map(|row| row[field].as_str().map_or_else(|| row[field].to_string(), Into::into)).collect()
+}

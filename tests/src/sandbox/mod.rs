@@ -1,1 +1,36 @@
-//! sandbox
+//! The promises of `docs/sandbox.md`, each tried with a real guest.
+
+mod cache;
+mod grants;
+mod limits;
+mod loading;
+mod malformed;
+mod recovery;
+
+use std::fs;
+
+use crate::support::{Finished, Folder, guest, repository};
+
+/// The command that gives the guest `unruly` the lines of `deeds.txt`. It prints each one's outcome.
+fn unruly(folder: &Folder, deeds: &[&str], flags: &str) -> String {
+    folder.write("deeds.txt", deeds.join("\n"));
+    format!("run --input deeds.txt --plugin {} {flags}", guest("unruly"))
+}
+
+fn attempt(deeds: &[&str], flags: &str) -> Finished {
+    let folder = Folder::new();
+    folder.host(&unruly(&folder, deeds, flags))
+}
+
+#[test]
+fn every_test_that_the_sandbox_page_names_exists() {
+    let files = repository().join("tests/src/sandbox").read_dir().unwrap();
+    let code = String::from_iter(files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()));
+    let page = fs::read_to_string(repository().join("docs/sandbox.md")).unwrap();
+    let cells = page.lines().filter_map(|line| line.strip_suffix("` |")?.rsplit_once("| `"));
+    let names = Vec::from_iter(cells.flat_map(|(_, names)| names.split("`, `")));
+    assert!(!names.is_empty());
+    for name in names {
+        assert!(code.contains(&format!("fn {name}()")), "{name}");
+    }
+}

@@ -1,6 +1,8 @@
 //! What the tests share.
 
 mod guests;
+mod node;
+mod page;
 mod process;
 
 use std::path::{Path, PathBuf};
@@ -9,6 +11,8 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 pub use guests::guest;
+pub use node::Node;
+pub use page::Page;
 pub use process::{Finished, Running};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -29,6 +33,11 @@ pub fn target() -> PathBuf {
 pub fn binary() -> PathBuf {
     let beside = || env::current_exe().unwrap().ancestors().nth(2).unwrap().join("host");
     env::var_os("MILLRACE_HOST").map_or_else(beside, PathBuf::from)
+}
+
+/// How many seeds a property test tries: `usual`, unless `MILLRACE_ROUNDS` asks for a longer search.
+pub fn rounds(usual: u64) -> u64 {
+    env::var("MILLRACE_ROUNDS").map_or(usual, |rounds| rounds.parse().unwrap())
 }
 
 pub fn json_lines(text: &str) -> Vec<Value> {
@@ -60,6 +69,11 @@ impl Folder {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), contents).unwrap();
         self
+    }
+
+    pub fn append(&self, name: &str, contents: impl AsRef<[u8]>) {
+        let mut file = fs::File::options().append(true).open(self.path(name)).unwrap();
+        std::io::Write::write_all(&mut file, contents.as_ref()).unwrap();
     }
 
     #[track_caller]

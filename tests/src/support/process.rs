@@ -55,6 +55,13 @@ impl Running {
         });
     }
 
+    /// Waits for a whole line of standard error that has `text`, and returns the word after that.
+    #[track_caller]
+    pub fn word_after(&mut self, text: &str) -> String {
+        self.wait_for(text);
+        self.stderr().split_once(text).unwrap().1.split_whitespace().next().unwrap().into()
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }

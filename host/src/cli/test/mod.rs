@@ -1,9 +1,10 @@
 //! `host test`: runs each role of a plugin on a sample, shows what it gives, and checks its contract.
 
+mod processor;
 mod rows;
 mod source;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 use super::{Mistake, Planned};
 use crate::job::{Job, Library, NamedStep, Options, Step, Surveyor};
@@ -35,6 +36,9 @@ fn check(holds: bool, promise: &str) -> Result<()> {
 }
 
 pub fn run(Arguments { subject, mut step, options }: Arguments) -> Result<()> {
+    if step.reduces() {
+        return Err(Mistake(anyhow!("`host test` takes no window or aggregate; use `host run` for a whole job")).into());
+    }
     let mut library = Library::new(&options.plugins, options.zone().map_err(Mistake)?).map_err(Mistake)?;
     let roles: Vec<Role> = library.load(&subject).map_err(Mistake)?.roles.keys().copied().collect();
     if roles.contains(&Role::Source) {
@@ -51,7 +55,8 @@ pub fn run(Arguments { subject, mut step, options }: Arguments) -> Result<()> {
             .map_err(Mistake)?;
         step.input.push(sample.to_string_lossy().into());
     }
-    step.plugin.push(subject.clone());
+    // As the first processor, it gets the events just as they are extracted.
+    step.plugin.insert(0, subject.clone());
     let job = Job::new(None, step, options).map_err(Mistake)?;
     let Planned { plan, surveyor, .. } = Planned::new(&job, Surveyor::new(1, false)).map_err(Mistake)?;
     rows::test(&subject, &plan, surveyor.survey.splits.first().context("the sample is empty")?, &mut library)

@@ -1,20 +1,19 @@
-//! The contracts of extractors, processors and formatters, each tried on the sample's first records.
+//! Tries the roles that take the sample's first records, or their events.
 
 use anyhow::{Context, Result, bail};
 
-use super::{SHOWN, check, say};
+use super::{SHOWN, check, processor, say};
 use crate::console::count;
 use crate::engine::Extraction;
 use crate::input::{Bookmark, Chunk, FileReader, Next, Place};
-use crate::job::{Library, NamedStep, Operation, Plan, Process, Sink, Split, Supply};
-use crate::plugin::{Configured, Extractor, Formatter, Output, Processor, Role, Source};
-use crate::table::{Column, Field, Packed, Table, Time, select};
-use crate::window::KeyList;
+use crate::job::{Library, NamedStep, Operation, Plan, Sink, Split, Supply};
+use crate::plugin::{Configured, Extractor, Formatter, Role, Source};
+use crate::table::{Column, Field, Packed, Table};
 
 const RECORDS: usize = 1000;
 
-struct Trial<'a> {
-    plan: &'a Plan,
+pub struct Trial<'a> {
+    pub plan: &'a Plan,
     table_format: Configured,
 }
 
@@ -44,25 +43,18 @@ pub fn test(subject: &str, plan: &Plan, split: &Split, library: &mut Library) ->
     if is_extractor {
         check(is_steady, "a record gives the same events in any batch and any order")?;
     }
-    // The later roles are tried on the events themselves, so the job is planned without a window.
-    for vertex in &plan.vertices {
-        match &vertex.operation {
-            Operation::Process(process)
-                if process.plugin.plugin.origin == subject && process.input.len() == read.schema.len() =>
-            {
-                trial.processor(process, &table)?;
-            }
-            Operation::Write(sink) if sink.formatter.plugin.origin == subject => {
-                trial.formatter(sink, &read.schema, &table)?
-            }
-            Operation::Accumulate(_) => bail!("`host test` takes no window; use `host run` for a whole job"),
-            _ => {}
-        }
+    let first_processor = plan.vertices.iter().find_map(|vertex| match &vertex.operation {
+        Operation::Process(process) => Some(process),
+        _ => None,
+    });
+    if let Some(process) = first_processor.filter(|process| process.plugin.plugin.origin == subject) {
+        processor::test(&trial, process, &table)?;
     }
-    Ok(())
+    let mut sinks = plan.sinks().filter(|sink| sink.formatter.plugin.origin == subject);
+    sinks.try_for_each(|sink| trial.formatter(sink, &read.schema, &table))
 }
 
-fn texts(columns: &[Column], row: usize) -> Vec<String> {
+pub fn texts(columns: &[Column], row: usize) -> Vec<String> {
     columns.iter().map(|column| format!("{:?}", column.get(row))).collect()
 }
 
@@ -80,12 +72,13 @@ impl Trial<'_> {
                 let records =
                     Source::open(source.as_ref().context("there is no source")?, start)?.poll(RECORDS as u32)?.records;
                 let head = extractor.read_head(name, &[], true)?.context("the extractor needs a file")?;
-                Ok(Chunk { head, records, first: 0, lines: Vec::new(), bookmark: Bookmark::File(Place::default()) })
+                Ok(Chunk::new(head, records, 0, Bookmark::File(Place::default())))
             }
+            (Supply::Kafka(_), _) => bail!("a topic is no sample; save some of its messages in a file for --input"),
         }
     }
 
-    fn show(&self, schema: &[Field], table: &Table) -> Result<()> {
+    pub fn show(&self, schema: &[Field], table: &Table) -> Result<()> {
         let first = table.take(&Vec::from_iter(0..table.len().min(SHOWN) as u32));
         let bytes = Formatter::open(&self.table_format, schema, false)?.write(first, &self.plan.zone)?;
         String::from_utf8_lossy(&bytes).lines().try_for_each(|line| say(&format!("  {line}")))
@@ -102,67 +95,6 @@ impl Trial<'_> {
             singly.extend((0..one.rows).rev().map(|row| texts(&one.columns, row)));
         }
         Ok((0..all.rows).rev().map(|row| texts(&all.columns, row)).eq(singly))
-    }
-
-    /// Runs a processor in batches of `size`. With `restarts`, each goes to a new instance with the last one's saved state.
-    fn process(
-        &self,
-        process: &Process,
-        table: &Table,
-        size: usize,
-        restarts: bool,
-    ) -> Result<(Vec<Field>, Table, Vec<String>)> {
-        let open = || Processor::open(&process.plugin, &process.needs, &process.fields);
-        let mut processor = open()?;
-        let extends = process.needs.adds.is_some();
-        let schema = [if extends { &process.fields[..] } else { &[] }, &processor.schema].concat();
-        let (mut rows, mut problems) = (Table::new(schema.len()), Vec::new());
-        let mut keep = |input: &Table, outputs: Vec<Output>| {
-            for mut output in outputs {
-                let mut piece = if extends {
-                    input.take(&output.origins.unwrap_or_default())
-                } else {
-                    std::mem::take(&mut output.table)
-                };
-                piece.columns.append(&mut output.table.columns);
-                rows.append(&piece);
-                problems.extend(output.problems.into_iter().map(|problem| problem.message));
-            }
-        };
-        for batch in Vec::from_iter(0..table.len() as u32).chunks(size).map(|rows| table.take(rows)) {
-            let partitions =
-                KeyList::of_table(&batch, &process.keys).partitions().filter(|_| process.needs.keyed).collect();
-            let input = select(&batch, &process.reads);
-            keep(&input, processor.process(input.clone(), partitions, &self.plan.zone)?);
-            if restarts {
-                let saved = std::mem::replace(&mut processor, open()?).save()?;
-                saved.into_iter().try_for_each(|(partition, data)| processor.restore(partition, data))?;
-            }
-        }
-        keep(&Table::new(process.reads.len()), processor.advance(Time::END)?);
-        Ok((schema, rows, problems))
-    }
-
-    fn processor(&self, process: &Process, table: &Table) -> Result<()> {
-        let (schema, rows, problems) = self.process(process, table, table.len(), false)?;
-        say(&format!(
-            "processor `{}`: {} in, {} out, {} bad",
-            process.plugin.name,
-            count(table.len() as u64, "row"),
-            rows.len(),
-            problems.len()
-        ))?;
-        self.show(&schema, &rows)?;
-        problems.iter().take(SHOWN).try_for_each(|problem| say(&format!("  bad: {problem}")))?;
-        let is_same = |(_, other, _): (_, Table, _)| {
-            rows.times == other.times
-                && (0..rows.len()).all(|row| texts(&rows.columns, row) == texts(&other.columns, row))
-        };
-        check(is_same(self.process(process, table, 1, false)?), "any batch size gives the same rows")?;
-        check(
-            is_same(self.process(process, table, table.len().div_ceil(4), true)?),
-            "a new instance, given the saved state, gives the same rows",
-        )
     }
 
     fn formatter(&self, sink: &Sink, schema: &[Field], table: &Table) -> Result<()> {

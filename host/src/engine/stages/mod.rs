@@ -1,5 +1,6 @@
 //! What each kind of vertex does with its rows and watermarks.
 
+mod chart;
 mod coerce;
 mod order;
 mod process;
@@ -109,7 +110,7 @@ impl Context<'_> {
                 }
             };
             self.report.counts.bad += 1;
-            self.report.reject(&reject, self.board.plan.options.rejects.is_some())?;
+            self.report.reject(&reject, &self.board.plan.options)?;
         }
         Ok(())
     }

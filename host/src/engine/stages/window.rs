@@ -50,7 +50,7 @@ impl Accumulating {
 
     fn add(&mut self, batch: Batch, context: &mut Context) -> Result<()> {
         let (reduce, table, mut problems) = (&self.reduce, &batch.table, Vec::new());
-        let mut values: Vec<Option<Cow<Column>>> = Vec::new();
+        let (mut values, before) = (Vec::<Option<Cow<Column>>>::new(), self.is_numeric.clone());
         for ((aggregate, column), is_numeric) in
             reduce.window.aggregates.iter().zip(&reduce.values).zip(&mut self.is_numeric)
         {
@@ -61,6 +61,12 @@ impl Accumulating {
                     Takes::Labels | Takes::Values => Cow::Borrowed(column),
                 },
             ));
+        }
+        // Workers that began with different kinds would each take the other's for bad, or not notice.
+        for ((before, now), column) in before.iter().zip(&self.is_numeric).zip(&reduce.values) {
+            if let (None, &Some(is_numeric), &Some(column)) = (before, now, column) {
+                context.report.numeric.push(((context.vertex, reduce.input[column].name.clone()), is_numeric));
+            }
         }
         if !problems.is_empty() {
             coerce::tidy(&mut problems);
@@ -98,6 +104,16 @@ impl Stage for Accumulating {
 
     fn size(&self) -> usize {
         self.stage.size()
+    }
+
+    fn save(&mut self) -> Result<Vec<Piece>> {
+        Ok(vec![Piece::Numeric(self.is_numeric.clone())])
+    }
+
+    fn restore(&mut self, piece: Piece) -> Result<()> {
+        let Piece::Numeric(saved) = piece else { return misfit() };
+        self.is_numeric.iter_mut().zip(saved).for_each(|(own, saved)| *own = own.or(saved));
+        Ok(())
     }
 }
 

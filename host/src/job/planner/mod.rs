@@ -1,20 +1,20 @@
 //! Works forward from the inputs: finds each node's fields and lays out the vertices that run it.
 
+mod read;
+
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::graph::{self, Feed, Node, Task, located};
-use super::needs::{Demand, Need, needs};
-use super::plan::{self, Edge, Operation, Plan, Process, Read, Reduce, Route, Sink, Vertex};
+use super::graph::{self, Node, Task, located};
+use super::needs::needs;
+use super::plan::{Edge, Operation, Plan, Process, Reduce, Route, Sink, Vertex};
 use super::step::Routing;
-use super::{Job, Library, Surveyor, survey};
+use super::{Job, Library, Surveyor};
 use crate::aggregate::{AggregateSpec, Takes};
 use crate::output::Target;
-use crate::plugin::{Configured, Extractor, Formatter, Needs, Processor, Role};
+use crate::plugin::{Configured, Formatter, Needs, Processor};
 use crate::table::{Field, FieldType, FieldUse, Order, field_index};
-use crate::time::Duration;
-use crate::watermark::Rules;
 use crate::window::{Shape, Window};
 
 /// The rows between two nodes.
@@ -124,102 +124,6 @@ impl Planner<'_> {
 
     fn identify(&mut self, aspect: &str, value: String) {
         self.plan.identity.push((aspect.into(), value));
-    }
-
-    fn read(&mut self, node: &Node, feeds: &[Feed], extractor: Option<&Configured>, needed: &Need) -> Result<Stream> {
-        let (named, step, index) = (node.step, &node.step.step, self.plan.reads.len());
-        self.surveyor.list(index, feeds)?;
-        let configured = match extractor {
-            Some(extractor) => extractor.clone(),
-            None => self.library.configure(&self.surveyor.default_extractor(index, feeds)?, Role::Extractor, named)?,
-        };
-        let mut need = needed.clone();
-        step.time.iter().for_each(|time| need.add(time, Demand::Time));
-        let mut wanted = need.wanted();
-        wanted
-            .fields
-            .iter_mut()
-            .filter(|field| Some(&field.name) == step.time.as_ref())
-            .for_each(|field| field.usage = FieldUse::Time);
-
-        let mut extractor = Extractor::new(&configured, &wanted);
-        let is_text = extractor.reads_text()?;
-        let readings: Vec<_> = feeds.iter().map(|feed| survey::reading(feed, is_text)).collect::<Result<_>>()?;
-        let mut schema = self.surveyor.schema(index, &mut extractor, &readings, wanted.all)?;
-        for field in &wanted.fields {
-            field_index(&schema, &field.name).with_context(|| format!("plugin `{}`", configured.name))?;
-        }
-        let time = step
-            .time
-            .clone()
-            .or_else(|| schema.iter().find(|field| field.usage == FieldUse::Time).map(|field| field.name.clone()));
-        ensure!(
-            time.is_some() || !needed.times && step.event_key().is_none(),
-            "the events need a time; name its field with --time"
-        );
-        schema.retain(|field| needed.includes(field));
-        for field in &mut schema {
-            if Some(&field.name) == time.as_ref() {
-                *field = Field::time(&field.name);
-            } else if wanted.fields.iter().any(|wanted| wanted.name == field.name && wanted.ty == FieldType::Time) {
-                field.ty = FieldType::Time;
-            }
-        }
-
-        let lag = step.lag.as_deref().map(|text| (text != "none").then(|| text.parse::<Duration>()).transpose());
-        let inputs = |feed: &Feed| match &feed.source {
-            Some(source) => format!("{} {:?}", source.name, self.library.given(&source.plugin, feed.step)),
-            None => feed.step.step.input.join(", "),
-        };
-        self.identify("input", feeds.iter().map(inputs).collect::<Vec<_>>().join(", "));
-        self.identify("time field", time.clone().unwrap_or_default());
-        let feed = |(feed, reading): (&Feed, _)| plan::Feed {
-            source: feed.source.clone(),
-            inputs: feed.step.step.input.clone(),
-            reading,
-        };
-        let read = Read {
-            vertex: self.plan.vertices.len(),
-            feeds: feeds.iter().zip(readings).map(feed).collect(),
-            extractor: configured,
-            wanted,
-            schema: schema.clone(),
-            time,
-            time_formats: step
-                .time_format
-                .iter()
-                .map(|format| format.parse())
-                .collect::<Result<_>>()
-                .context("--time-format")?,
-            lag: lag.transpose().context("--lag")?,
-            rules: Rules {
-                lag: None,
-                live: true,
-                idle: step.idle.unwrap_or(Duration::MINUTE),
-                max_lull: step.max_lull,
-                wall_clock_lag: step.wall_clock_lag,
-                max_ahead: step.max_ahead.unwrap_or(Duration::HOUR),
-            },
-            dealing: needed.dealing,
-        };
-        let is_live = read.feeds.iter().any(|feed| feed.reading.follow)
-            || self.surveyor.splits_of(index).any(|(_, split)| read.rules_for(split).live);
-        if let Some(key) = step.clock_key().filter(|_| !is_live) {
-            crate::console::warn(&format!(
-                "{}: this applies only to live input: --follow, a live source, or a pipe with --lag",
-                named.at(key)
-            ));
-        }
-        let mut stream = Stream { schema, ..Stream::default() };
-        self.add(
-            node,
-            &mut stream,
-            Route::Isolated,
-            format!("extract with {}", read.extractor.name),
-            Operation::Read(index),
-        );
-        self.plan.reads.push(read);
-        Ok(stream)
     }
 
     fn process(
@@ -371,8 +275,9 @@ impl Planner<'_> {
             self.sort(node, &mut stream, &order, gather);
         }
         self.identify("output", format!("{target} with {}", formatter.name));
+        let kafka_properties = node.step.step.kafka_config.clone().map(Into::into);
         let overwrite = node.step.step.overwrite || self.plan.options.overwrite;
-        let sink = Sink { formatter: formatter.clone(), schema, target: target.clone(), overwrite };
+        let sink = Sink { formatter: formatter.clone(), schema, target: target.clone(), overwrite, kafka_properties };
         let route = if gather { Route::AllToOne } else { Route::Isolated };
         self.add(node, &mut stream, route, format!("format with {}", formatter.name), Operation::Write(sink.into()));
         Ok(stream)

@@ -1,0 +1,90 @@
+package millrace;
+
+import com.hazelcast.config.Config;
+import com.hazelcast.config.JoinConfig;
+import com.hazelcast.config.NetworkConfig;
+import com.hazelcast.core.Hazelcast;
+import com.hazelcast.function.ComparatorEx;
+import com.hazelcast.function.Functions;
+import com.hazelcast.jet.JetService;
+import com.hazelcast.jet.aggregate.AggregateOperations;
+import com.hazelcast.jet.core.ProcessorMetaSupplier;
+import com.hazelcast.jet.datamodel.KeyedWindowResult;
+import com.hazelcast.jet.pipeline.Pipeline;
+import com.hazelcast.jet.pipeline.Sinks;
+import com.hazelcast.jet.pipeline.Sources;
+import com.hazelcast.jet.pipeline.StreamSource;
+import com.hazelcast.jet.pipeline.WindowDefinition;
+
+/** Prints the top keys of a workload's windows, from one Hazelcast member, until it is killed. */
+public final class JetPeer {
+    private static final String LOOPBACK = "127.0.0.1";
+
+    private JetPeer() {
+    }
+
+    public static void main(String[] arguments) {
+        Workload workload = Workload.begin(arguments);
+        try {
+            JetService jet = Hazelcast.newHazelcastInstance(config(workload)).getJet();
+            jet.newJob(pipeline(workload.live() ? workload.startingSoon() : workload)).join();
+        } finally {
+            Hazelcast.shutdownAll();
+        }
+    }
+
+    private static Config config(Workload workload) {
+        Config config = new Config();
+        keepToLoopback(config);
+        config.getJetConfig().setEnabled(true).setCooperativeThreadCount(workload.threads());
+        if (workload.live()) {
+            // An idle thread would otherwise sleep ten times as long before it looks for work.
+            config.setProperty("hazelcast.jet.idle.cooperative.max.microseconds", "50");
+        }
+        return config;
+    }
+
+    /** By default a member multicasts, asks cloud metadata services for peers and reports home. */
+    private static void keepToLoopback(Config config) {
+        config.setProperty("hazelcast.phone.home.enabled", "false");
+        config.setProperty("hazelcast.discovery.enabled", "false");
+        config.setProperty("hazelcast.socket.bind.any", "false");
+        config.setProperty("hazelcast.local.localAddress", LOOPBACK);
+        NetworkConfig network = config.getNetworkConfig().setPort(0);
+        network.getInterfaces().setEnabled(true).addInterface(LOOPBACK);
+        JoinConfig join = network.getJoin();
+        join.getAutoDetectionConfig().setEnabled(false);
+        join.getMulticastConfig().setEnabled(false);
+        join.getTcpIpConfig().setEnabled(false);
+        join.getAwsConfig().setEnabled(false);
+        join.getAzureConfig().setEnabled(false);
+        join.getGcpConfig().setEnabled(false);
+        join.getEurekaConfig().setEnabled(false);
+        join.getKubernetesConfig().setEnabled(false);
+    }
+
+    private static Pipeline pipeline(Workload workload) {
+        StreamSource<Integer> source = Sources.streamFromProcessorWithWatermarks("sequence", true, policy ->
+                ProcessorMetaSupplier.of(workload.threads(), () -> new SequenceProcessor(workload, policy.wrapFn())));
+        ComparatorEx<KeyedWindowResult<Integer, Long>> rank = (left, right) -> {
+            int byCount = left.result().compareTo(right.result());
+            return byCount == 0 ? right.key().compareTo(left.key()) : byCount;
+        };
+        Pipeline pipeline = Pipeline.create();
+        pipeline.readFrom(source)
+                .withNativeTimestamps(0)
+                .window(WindowDefinition.sliding(workload.size(), workload.slide()))
+                .groupingKey(Functions.wholeItem())
+                .aggregate(AggregateOperations.counting())
+                .window(WindowDefinition.tumbling(workload.slide()))
+                .aggregate(AggregateOperations.topN(workload.top(), rank))
+                // Printing here spares the results a wait for a sink's own thread to wake.
+                .filter(window -> {
+                    window.result().forEach(row -> workload.print(row.end(), row.key(), row.result()));
+                    return false;
+                })
+                .setLocalParallelism(1)
+                .writeTo(Sinks.noop());
+        return pipeline;
+    }
+}

@@ -1,0 +1,60 @@
+//! A gigabyte of text, beside DuckDB.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+
+use crate::event_file::{EventFile, Kind};
+use crate::figure::{Figure, MILLRACE, Unit};
+use crate::peers;
+use crate::rig::{RESULTS, Rig, THREADS};
+use crate::turns::Turns;
+
+const QUERY: &str = "--time time --key user --lag 1s --window tumbling:1m --agg count --agg sum:amount";
+
+pub fn json_lines(rig: &Rig) -> Result<Vec<Figure>> {
+    measure(rig, Kind::JsonLines)
+}
+
+pub fn csv(rig: &Rig) -> Result<Vec<Figure>> {
+    measure(rig, Kind::Csv)
+}
+
+fn measure(rig: &Rig, kind: Kind) -> Result<Vec<Figure>> {
+    let file = EventFile::kept_or_made(kind, rig.scaled(1_000_000_000))?;
+    let (bytes, results) = (fs::metadata(&file.path)?.len() as f64, rig.path(RESULTS));
+    // The scratch folder is beside the file's, and a relative path has no spaces.
+    let input = format!("../data/{}", file.path.file_name().context("no file name")?.display());
+    let ours = |workers: u64| {
+        file.load()?;
+        let run = rig.run(&format!("--input {input} {QUERY} --workers {workers}"))?;
+        file.check(&results).context(MILLRACE)?;
+        Ok(Some(run.cost))
+    };
+    let duckdb = || {
+        file.load()?;
+        _ = fs::remove_file(&results);
+        let cost = peers::duckdb(rig, kind.extension(), &file.path, &results)?;
+        file.check(&results).context("DuckDB")?;
+        Ok(cost)
+    };
+    let turns = Turns::take(rig.runs, [&|| ours(THREADS), &|| ours(1), &|| rig.unless_alone(duckdb)])?;
+    let rate =
+        |name, index: usize| turns.figure(name, Unit::MegabytesPerSecond, |all| Some(bytes / all[index]?.seconds));
+    Ok(vec![
+        rate("read, Millrace", 0).bar_of(MILLRACE),
+        rate("read, Millrace on one worker", 1),
+        rate("read, DuckDB", 2).bar_of("DuckDB"),
+        turns.figure("peak memory, Millrace", Unit::Megabytes, |&[ours, ..]| Some(ours?.memory)),
+        turns.figure("peak memory, DuckDB", Unit::Megabytes, |&[.., duckdb]| Some(duckdb?.memory)),
+        turns
+            .figure("rate ÷ DuckDB's", Unit::Times, |&[ours, _, duckdb]| Some(duckdb?.seconds / ours?.seconds))
+            .at_least(2.0),
+        turns
+            .figure("peak memory ÷ DuckDB's", Unit::Times, |&[ours, _, duckdb]| Some(ours?.memory / duckdb?.memory))
+            .at_most(0.25),
+        turns
+            .figure("rate on two workers ÷ on one", Unit::Times, |&[two, one, _]| Some(one?.seconds / two?.seconds))
+            .at_least(1.7),
+    ])
+}

@@ -1,0 +1,84 @@
+//! Every case and its place in the report.
+
+mod aligned_files;
+mod checkpoint;
+mod cluster;
+mod filter;
+mod hot_key;
+mod large_file;
+mod latency;
+mod main_job;
+mod overlap;
+mod silence;
+mod status_page;
+mod tenfold;
+mod throughput;
+mod warm_start;
+
+use anyhow::Result;
+
+use crate::figure::Figure;
+use crate::job::Job;
+use crate::process::Cost;
+use crate::rig::Rig;
+use crate::turns::Turns;
+
+/// The most that a cost may grow and still be called flat.
+const FLAT: f64 = 1.25;
+
+type Measure = fn(&Rig) -> Result<Vec<Figure>>;
+
+pub struct Case {
+    pub name: &'static str,
+    pub about: &'static str,
+    /// Turns, unless `--runs` is given.
+    pub runs: usize,
+    pub measure: Measure,
+}
+
+const fn case(name: &'static str, runs: usize, measure: Measure, about: &'static str) -> Case {
+    Case { name, about, runs, measure }
+}
+
+const SILENCE: Case = case("silence", 1, silence::measure, "Processor time while standard input is silent");
+
+pub const OWN_CASES: &[Case] = &[
+    case("main", 5, main_job::measure, "The main job against the plain loop"),
+    case("tenfold", 1, tenfold::measure, "Time and memory at ten times the events"),
+    case("warm-start", 21, warm_start::measure, "A job of one event, with its plugins in the cache"),
+    case("where", 3, filter::measure, "The cost of a simple --where"),
+    case("year-apart", 3, aligned_files::year_apart, "Two sorted files a year apart against one"),
+    case("daily-files", 3, aligned_files::daily, "A year of daily files against one day"),
+    case("cluster", 3, cluster::measure, "Three processes on loopback against one"),
+    case("checkpoint", 3, checkpoint::cost, "The cost of a checkpoint every second at 10,000 keys"),
+    case("checkpoint-pause", 1, checkpoint::pause, "The pause for a checkpoint at a million keys"),
+    case("overlap", 3, overlap::measure, "The cost of a result as size/slide grows"),
+    case("hot-key", 3, hot_key::measure, "One key against 10,000"),
+    SILENCE,
+    case("ui", 5, status_page::measure, "The cost of serving /metrics and /status each second"),
+];
+
+/// What each is about is also its title in the chart.
+pub const PEER_CASES: &[Case] = &[
+    case("slide-500ms", 3, throughput::slide_500ms, "Events per second: 10,000 keys, 10 s windows every 500 ms"),
+    case("slide-10ms", 3, throughput::slide_10ms, "Events per second: 10,000 keys, 10 s windows every 10 ms"),
+    case("million-keys", 3, throughput::million_keys, "Events per second: 1,000,000 keys, 30 s windows every 10 s"),
+    case("jsonl", 3, large_file::json_lines, "Reading JSON Lines: count and sum per minute"),
+    case("csv", 3, large_file::csv, "Reading CSV: count and sum per minute"),
+    case("latency-100ms", 1, latency::slide_100ms, "p99 latency (lower is better): windows every 100 ms"),
+    case("latency-10ms", 1, latency::slide_10ms, "p99 latency (lower is better): windows every 10 ms"),
+    SILENCE,
+];
+
+pub fn all() -> impl Iterator<Item = &'static Case> {
+    OWN_CASES.iter().chain(PEER_CASES.iter().filter(|case| case.name != SILENCE.name))
+}
+
+/// Has Millrace run these jobs in turns, and checks the rows of each run.
+fn compare<const N: usize>(rig: &Rig, jobs: [Job; N]) -> Result<Turns<Cost, N>> {
+    let contenders = jobs.map(|job| {
+        let expected = job.expected();
+        move || Ok(rig.run_and_check(&job.flags(), &expected)?.cost)
+    });
+    Turns::take(rig.runs, contenders.each_ref().map(|contender| contender as _))
+}

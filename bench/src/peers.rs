@@ -1,0 +1,67 @@
+//! Starts the other engines, which `make peers` builds from `bench/peers`.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::job::{Job, TOP};
+use crate::process::{Cost, Process};
+use crate::rig::{Rig, THREADS, home};
+
+const NOT_BUILT: &str = "the peers are not built; run `make peers`";
+
+/// What both engines' manuals ask for on a modular JDK.
+const OPENED_PACKAGES: [&str; 7] = [
+    "java.base/java.lang",
+    "java.base/java.nio",
+    "java.base/java.util",
+    "java.base/jdk.internal.ref",
+    "java.base/sun.nio.ch",
+    "java.management/sun.management",
+    "jdk.management/com.sun.management.internal",
+];
+
+#[derive(Clone, Copy)]
+pub struct JavaPeer {
+    pub name: &'static str,
+}
+
+pub const JET: JavaPeer = JavaPeer { name: "Jet" };
+pub const FLINK: JavaPeer = JavaPeer { name: "Flink" };
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pace {
+    Fast,
+    Live,
+}
+
+impl JavaPeer {
+    /// A command that prints the job's rows until it is killed.
+    pub fn command(self, rig: &Rig, job: &Job, pace: Pace) -> Result<Command> {
+        let folder = home().join(self.name.to_lowercase());
+        let libraries = fs::read_to_string(folder.join("classpath")).context(NOT_BUILT)?;
+        let mut command = Command::new(home().join("jdk/bin/java"));
+        command.args(rig.settings.java_flags.split_whitespace());
+        command.args(OPENED_PACKAGES.map(|package| format!("--add-opens={package}=ALL-UNNAMED")));
+        // A killed JVM leaves its temporary files behind.
+        command.arg("-XX:-UsePerfData").arg(format!("-Djava.io.tmpdir={}", rig.path("").display()));
+        command.arg("-cp").arg(format!("{}:{libraries}", folder.join("classes").display()));
+        command.arg(format!("millrace.{}Peer", self.name)).current_dir(rig.path(""));
+        let Job { input, size, slide, .. } = job;
+        let workload = format!("{} {} {size} {slide} {TOP} {THREADS} {}", input.keys, input.rate, pace == Pace::Live);
+        command.args(workload.split(' '));
+        Ok(command)
+    }
+}
+
+/// Has DuckDB count and sum `source` per minute. The seconds are its query's alone.
+pub fn duckdb(rig: &Rig, kind: &str, source: &Path, target: &Path) -> Result<Cost> {
+    let (script, printed) = (concat!(env!("CARGO_MANIFEST_DIR"), "/peers/duckdb/per_minute.py"), rig.path("seconds"));
+    let mut command = Command::new(home().join("python/bin/python"));
+    command.args([script, kind]).args([source, target]).arg(THREADS.to_string());
+    command.current_dir(rig.path("")).stdout(File::create(&printed)?);
+    let cost = Process::start(&mut command).context(NOT_BUILT)?.finish()?;
+    Ok(Cost { seconds: fs::read_to_string(printed)?.trim().parse()?, ..cost })
+}

@@ -1,0 +1,111 @@
+use std::cmp::Ordering;
+use std::hash::{BuildHasher, RandomState};
+
+use crate::{Column, ColumnParts, OwnedValue, Packed, Time, Value, Zone};
+
+const EACH_KIND: [Value; 8] = [
+    Value::Null,
+    Value::Boolean(true),
+    Value::Whole(-7),
+    Value::Float(0.5),
+    Value::Time(Time(9)),
+    Value::Text("é"),
+    Value::Bytes(&[0xff]),
+    Value::Whole(1 << 100),
+];
+
+fn triples() -> impl Iterator<Item = [Value<'static>; 3]> {
+    (0..512).map(|n| [n % 8, n / 8 % 8, n / 64].map(|kind| EACH_KIND[kind]))
+}
+
+#[test]
+fn any_mix_of_kinds_crosses_the_boundary_unchanged() {
+    for values in triples() {
+        let crossed = Column::try_from(ColumnParts::from(Column::from_iter(values))).unwrap();
+        assert_eq!(Vec::from_iter(crossed.iter()), values);
+        assert_eq!(Vec::from_iter(crossed.take(&[2, 0]).iter()), [values[2], values[0]]);
+    }
+}
+
+#[test]
+fn truncated_column_takes_any_kind_next() {
+    for (values, next) in triples().flat_map(|values| EACH_KIND.map(|next| (values, next))) {
+        for kept in 0..=3 {
+            let mut column = Column::from_iter(values);
+            column.truncate(kept);
+            column.append(&Column::from_iter([next]));
+            column.push(values[0]);
+            let crossed = Column::try_from(ColumnParts::from(column)).unwrap();
+            assert_eq!(Vec::from_iter(crossed.iter()), [&values[..kept], &[next, values[0]]].concat());
+        }
+    }
+}
+
+#[test]
+fn every_column_that_passes_the_check_can_be_read() {
+    let kinds = (0..=8).flat_map(|a| (0..=8).flat_map(move |b| [vec![], vec![a], vec![a, b], vec![a, b, a]]));
+    let mut passed = 0;
+    for (kinds, words) in kinds.flat_map(|kinds| (0..4).map(move |words| (kinds.clone(), words))) {
+        for ends in [vec![], vec![2], vec![1, 2], vec![0, 2], vec![2, 1], vec![0, 0, 2]] {
+            let data = if ends.is_empty() { vec![] } else { "é".into() };
+            let Ok(column) = Column::try_from(ColumnParts { kinds: kinds.clone(), words: vec![1; words], data, ends })
+            else {
+                continue;
+            };
+            assert!(column.iter().filter_map(Value::as_text).all(|text| text.is_empty() || text == "é"));
+            passed += 1;
+        }
+    }
+    assert!(passed > 0);
+}
+
+#[test]
+fn ends_must_cut_all_the_data() {
+    assert!(Packed::from_parts(b"abc".into(), vec![1, 3]).is_ok());
+    for ends in [vec![], vec![1, 2], vec![1, 4], vec![4, 3]] {
+        assert!(Packed::from_parts(b"abc".into(), ends).is_err());
+    }
+}
+
+#[test]
+fn whole_numbers_and_floats_compare_exactly() {
+    let large = 1 << 53;
+    assert_eq!(Value::Whole(large + 1).compare(Value::Float(large as f64)), Ordering::Greater);
+    assert_eq!(Value::Float(f64::NAN).compare(Value::Whole(i128::MAX)), Ordering::Greater);
+}
+
+#[test]
+fn equal_values_hash_alike() {
+    let hasher = RandomState::new();
+    for (whole, float) in [(0, -0.0), (2, 2.0), (1 << 100, 2_f64.powi(100)), (i128::MIN, -(2_f64.powi(127)))] {
+        let (whole, float) = (OwnedValue::Whole(whole), OwnedValue::Float(float));
+        assert_eq!(whole, float);
+        assert_eq!(hasher.hash_one(whole), hasher.hash_one(float));
+    }
+}
+
+#[test]
+fn only_finite_numbers_are_read() {
+    assert_eq!(Value::parse_number("18446744073709551616"), Some(Value::Whole(1 << 64)));
+    assert_eq!(["inf", "NaN", "1e999", "", "1,5"].map(Value::parse_number), [None; 5]);
+}
+
+#[test]
+fn times_print_across_leap_days_and_the_whole_range() {
+    for (time, text) in [
+        (Time::EARLIEST, "0001-01-01T00:00:00Z"),
+        (Time(-1), "1969-12-31T23:59:59.999Z"),
+        (Time(951_782_400_000), "2000-02-29T00:00:00Z"),
+        (Time(4_107_542_400_000), "2100-03-01T00:00:00Z"),
+        (Time::LATEST, "9999-12-31T23:59:59.999Z"),
+    ] {
+        assert_eq!(Value::Time(time).to_string(), text);
+    }
+}
+
+#[test]
+fn offset_changes_at_its_own_instant() {
+    let zone = Zone::new(vec![(Time::START, -12_600), (Time(0), 3600)]);
+    assert_eq!(zone.local(Time(-1000)).to_string(), "1969-12-31T20:29:59-03:30");
+    assert_eq!(zone.local(Time(0)).to_string(), "1970-01-01T01:00:00+01:00");
+}

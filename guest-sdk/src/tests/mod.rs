@@ -1,0 +1,3 @@
+mod data;
+mod options;
+mod roles;

@@ -1,0 +1,54 @@
+//! What each command's help starts with.
+
+pub const HOST: &str = "\
+Examples:
+  host run --input trips.csv --time pickup --key borough --window tumbling:1d --agg count --agg sum:fare
+  host run --plugin generator --window sliding:30s/10s --agg sum:n --ui 8080
+  host new my-parser --role extractor
+  host run --help";
+
+pub const RUN: &str = "\
+Examples:
+  host run --input trips.csv --time pickup --key borough --window tumbling:1d --agg count --agg sum:fare
+  host run --input app.jsonl --follow --time at --where 'status >= 500' --window sliding:5m/1m
+  host run --input app.log --plugin my_parser.wasm --window session:5m --format json
+  host run --plugin generator --window sliding:30s/10s --agg sum:n --format line
+  host run job.toml --checkpoint saved/ --ui 8080";
+
+pub const EXPLAIN: &str = "\
+Examples:
+  host explain --plugin generator --window sliding:30s/10s --agg sum:n
+  host explain job.toml --as mermaid";
+
+pub const PLUGINS: &str = "\
+Examples:
+  host plugins";
+
+pub const INSPECT: &str = "\
+Examples:
+  host inspect csv
+  host inspect my_parser.wasm
+  host inspect saved/";
+
+pub const NEW: &str = "\
+Examples:
+  host new my-parser --role extractor
+  host new my-report --role formatter --lang python";
+
+pub const TEST: &str = "\
+Examples:
+  host test my_parser.wasm --input sample.txt";
+
+pub const NODE: &str = "\
+Examples:
+  host node
+  host node --listen 0.0.0.0:7411 --secret-file cluster.secret --root /srv/millrace";
+
+pub const SCHEMA: &str = "\
+Examples:
+  host schema > job.schema.json";
+
+pub const COMPLETIONS: &str = "\
+Examples:
+  source <(host completions bash)
+  host completions fish > ~/.config/fish/completions/host.fish";

@@ -1,0 +1,43 @@
+//! `--ui`: the status page, `/metrics` and `/healthz`. It only reads the engine's overview.
+
+mod address;
+mod chart;
+mod history;
+mod listener;
+mod metrics;
+mod server;
+mod status;
+mod verdict;
+
+use std::sync::Arc;
+
+pub use address::Address;
+use millrace_sdk::LocalTime;
+pub use server::serve;
+
+use crate::engine::Board;
+use crate::table::Time;
+use crate::time::{TimeZone, offset_at};
+
+/// The job that is shown.
+pub struct Subject {
+    pub board: Arc<Board>,
+    /// Those of the members after the submitter.
+    pub addresses: Vec<String>,
+    /// Whether a split has no watermark until it ends.
+    pub lacks_lag: bool,
+}
+
+impl Subject {
+    fn member_name(&self, member: usize) -> &str {
+        member.checked_sub(1).and_then(|index| self.addresses.get(index)).map_or("submitter", String::as_str)
+    }
+
+    fn member_of(&self, worker: usize) -> usize {
+        worker / self.board.seat.workers
+    }
+}
+
+pub fn local_time(zone: &TimeZone, time: Time) -> LocalTime {
+    LocalTime { time, offset_seconds: (offset_at(zone, time) / 1000) as i32 }
+}

@@ -1,0 +1,61 @@
+// Exports the plugin as `wit/extractor.wit` describes.
+
+import plugin from "../plugin.js";
+import { describe, liftOptions, lowerColumn, lowerValue, unpack } from "./interface.js";
+
+/** @import { Options } from "../millrace.js" */
+/** @import { Cell, Packed, Settings } from "./interface.js" */
+
+const { fields, framing = "lines", timeFormats = [] } = plugin;
+const isText = framing === "lines" || framing === "json-values";
+
+class Parser {
+  /** @param {Options} options */
+  constructor(options) {
+    this.options = options;
+  }
+
+  /** @param {Settings} settings */
+  static open(settings) {
+    const schema = fields.map((field) => ({ use: "value", ...field }));
+    const binary = { tag: typeof framing === "number" ? "fixed-size" : "length-prefixed", val: framing };
+    const layout = { schema, framing: isText ? { tag: framing } : binary, start: 0, timeFormats };
+    return [new Parser(liftOptions(settings)), layout];
+  }
+
+  /** @param {Uint8Array} record */
+  eventsOf(record) {
+    return Array.from(plugin.extract(record, this.options), (event) => {
+      if (event.length !== fields.length) {
+        throw new Error(`an event has ${event.length} values for ${fields.length} fields`);
+      }
+      return Array.from(event, lowerValue);
+    });
+  }
+
+  /** @param {Packed} records */
+  extract(records) {
+    /** @type {Cell[][]} */
+    const rows = [];
+    const origins = [];
+    const problems = [];
+    let skipped = 0;
+    for (const [index, record] of unpack(records).entries()) {
+      try {
+        const events = this.eventsOf(record);
+        for (const event of events) {
+          rows.push(event);
+          origins.push(index);
+        }
+        if (events.length === 0) skipped += 1;
+      } catch (error) {
+        problems.push({ index, message: String(error) });
+      }
+    }
+    const columns = fields.map((_, field) => lowerColumn(rows.map((row) => row[field])));
+    const absent = new Uint32Array();
+    return { rows: rows.length, columns, origins: Uint32Array.from(origins), problems, skipped, absent };
+  }
+}
+
+export const extractor = { Parser, describe: () => describe(plugin), readsText: () => isText };

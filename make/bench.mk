@@ -1,0 +1,39 @@
+# BENCH holds arguments for the harness, as in `make bench BENCH="main where --runs 9"`.
+BENCH ?=
+# Every contender is kept to these two cores, where taskset exists.
+BENCH_CORES ?= 0,1
+BENCH_HOME := target/bench
+RUN_BENCH = $(if $(shell command -v taskset),taskset -c $(BENCH_CORES)) target/release/millrace-bench
+
+PEERS_PYTHON := $(BENCH_HOME)/python/bin
+PEERS_MAVEN := mvn --quiet --batch-mode --file bench/peers/pom.xml -Dmaven.repo.local=$(BENCH_HOME)/maven
+
+.PHONY: bench bench-peers peers lint-peers
+
+bench: build
+	$(RUN_BENCH) $(BENCH)
+
+bench-peers: build peers
+	$(RUN_BENCH) --peers $(BENCH)
+
+peers: $(BENCH_HOME)/jdk $(BENCH_HOME)/java-built $(BENCH_HOME)/python-installed
+
+# The Java is compiled with -Xlint:all -Werror.
+lint-peers: $(BENCH_HOME)/java-built $(BENCH_HOME)/python-installed
+	$(PEERS_MAVEN) --projects jet,flink checkstyle:check
+	$(PEERS_PYTHON)/ruff check --no-cache bench/peers
+	$(PEERS_PYTHON)/ruff format --no-cache --check bench/peers
+	$(PEERS_PYTHON)/mypy --strict --cache-dir $(BENCH_HOME)/mypy bench/peers/duckdb/per_minute.py
+
+$(BENCH_HOME)/jdk:
+	mkdir -p $(@D)
+	bench/peers/find-jdk "$(abspath $@)"
+
+$(BENCH_HOME)/java-built: $(shell find bench/peers -name '*.java' -o -name pom.xml)
+	$(PEERS_MAVEN) compile dependency:build-classpath
+	touch $@
+
+$(BENCH_HOME)/python-installed: bench/peers/duckdb/requirements.txt
+	python3 -m venv $(BENCH_HOME)/python
+	$(PEERS_PYTHON)/pip install --quiet --requirement $<
+	touch $@

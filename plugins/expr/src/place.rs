@@ -1,0 +1,34 @@
+//! Messages that point at their place in an expression.
+
+use sqlparser::dialect::GenericDialect;
+use sqlparser::parser::ParserError;
+use sqlparser::tokenizer::{Location, Token, Tokenizer};
+
+/// Points past the end if there is no place.
+fn point(text: &str, place: Option<Location>, message: &str) -> String {
+    let line = place.and_then(|place| text.lines().nth((place.line as usize).checked_sub(1)?));
+    let line = line.or(text.trim_end().lines().last()).unwrap_or_default();
+    let column = place.map_or(line.chars().count(), |place| (place.column as usize).saturating_sub(1));
+    format!("{message}\n    {}\n    {}^", line.replace('\t', " "), " ".repeat(column))
+}
+
+pub fn of_syntax_error(text: &str, error: &ParserError) -> String {
+    // The parser gives its place only in its message.
+    let message = error.to_string().replace("sql parser error: ", "").replace("Expected:", "expected");
+    let (message, place) = message.rsplit_once(" at Line: ").unwrap_or((&message, ""));
+    let place = place.split_once(", Column: ");
+    let place = place.and_then(|(line, column)| Some(Location::new(line.parse().ok()?, column.parse().ok()?)));
+    point(text, place, &message.replace("found:", "but found").replace("EOF", "the end"))
+}
+
+/// Points at the first run of tokens that spells `part`, since the parser keeps no place for many of its nodes.
+pub fn of_part(text: &str, part: &str, message: &str) -> String {
+    let tokens = |text| {
+        let all = Tokenizer::new(&GenericDialect, text).tokenize_with_location().unwrap_or_default();
+        let visible = all.into_iter().filter(|token| !matches!(token.token, Token::Whitespace(_)));
+        visible.map(|token| (token.to_string().to_lowercase(), token.span.start)).unzip::<_, _, Vec<_>, Vec<_>>()
+    };
+    let ((words, places), (sought, _)) = (tokens(text), tokens(part));
+    let start = (0..words.len()).find(|&start| words[start..].starts_with(&sought));
+    point(text, places.get(start.unwrap_or(0)).copied(), message)
+}

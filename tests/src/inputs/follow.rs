@@ -1,0 +1,123 @@
+use std::fs;
+
+use rustix::process::Signal;
+
+use super::gzip;
+use crate::support::{Folder, Running, json_lines, wait_until};
+
+/// A job that prints the `n` of each record as it comes.
+fn follow(folder: &Folder, input: &str) -> Running {
+    folder.start(&format!("run --input {input} --follow --format json"))
+}
+
+fn numbers(job: &Running) -> Vec<u64> {
+    let printed = job.stdout();
+    let whole_lines = printed.rsplit_once('\n').map_or("", |(lines, _)| lines);
+    let mut numbers: Vec<u64> = json_lines(whole_lines).iter().map(|row| row["n"].as_u64().unwrap()).collect();
+    numbers.sort_unstable();
+    numbers
+}
+
+#[track_caller]
+fn await_number(job: &mut Running, number: u64) {
+    wait_until(&format!("record {number}"), || {
+        assert!(!job.has_ended(), "{}", job.stderr());
+        numbers(job).contains(&number)
+    });
+}
+
+/// Stops the job once it has the `last` record, and checks that it got each up to that one once.
+#[track_caller]
+fn assert_each_once(mut job: Running, last: u64) {
+    (1..=last).for_each(|number| await_number(&mut job, number));
+    job.signal(Signal::INT);
+    wait_until("the end", || job.has_ended());
+    assert_eq!(numbers(&job), Vec::from_iter(1..=last));
+    job.finish().ok().says(&["0 bad"]);
+}
+
+fn record(number: u64) -> String {
+    format!("{{\"n\":{number}}}\n")
+}
+
+fn rename(folder: &Folder, from: &str, to: &str) {
+    fs::rename(folder.path(from), folder.path(to)).unwrap();
+}
+
+#[test]
+fn half_a_line_waits_for_the_rest() {
+    let folder = Folder::new();
+    let mut job = follow(folder.write("a.csv", b"n,note\n1,a\n2,\"two\nlines \xc3"), "a.csv");
+    await_number(&mut job, 1);
+    folder.append("a.csv", b"\xa9\"\n3,b");
+    await_number(&mut job, 2);
+    folder.append("a.csv", "c\n");
+    job.wait_for("\"bc\"");
+    assert!(job.stdout().contains("two\\nlines é"));
+    assert_each_once(job, 3);
+}
+
+#[test]
+fn half_a_letter_of_another_encoding_waits_too() {
+    let folder = Folder::new();
+    let mut job = follow(folder.write("a.csv", b"n,city\n1,a\n2,\x93"), "a.csv --encoding shift_jis");
+    await_number(&mut job, 1);
+    folder.append("a.csv", b"\x8c\n");
+    job.wait_for("東");
+    assert_each_once(job, 2);
+}
+
+#[test]
+fn a_rotated_file_is_read_to_its_end_and_the_new_one_with_its_own_header() {
+    let folder = Folder::new();
+    let mut job = follow(folder.write("a.csv", "n,v\n1,x\n"), "a.csv");
+    await_number(&mut job, 1);
+    rename(&folder, "a.csv", "a.csv.1");
+    folder.append("a.csv.1", "2,x\n");
+    folder.write("a.csv", "v,n\nx,3\n");
+    assert_each_once(job, 3);
+}
+
+#[test]
+fn a_truncated_file_is_read_from_its_start() {
+    let folder = Folder::new();
+    let mut job = follow(folder.write("a.jsonl", record(1) + &record(2)), "a.jsonl");
+    await_number(&mut job, 2);
+    folder.write("a.jsonl", record(3));
+    await_number(&mut job, 3);
+    // Longer than before, so its size does not give it away.
+    folder.write("a.jsonl", record(4) + &record(5));
+    job.wait_for("truncated");
+    assert_each_once(job, 5);
+}
+
+#[test]
+fn new_files_and_archives_are_picked_up() {
+    let folder = Folder::new();
+    let mut job = follow(folder.write("in/a.jsonl", record(1)), "in");
+    await_number(&mut job, 1);
+    folder.write("in/later/b.jsonl", record(2)).write("in/c.jsonl.gz", gzip(record(3)));
+    folder.append("in/a.jsonl", record(4));
+    assert_each_once(job, 4);
+}
+
+#[test]
+fn a_pattern_may_have_no_files_yet() {
+    let folder = Folder::new();
+    let mut job = folder.start("run --input '*.csv' --follow --time t --lag 0s --window tumbling:1d --format csv");
+    job.wait_for("window_start");
+    folder.write("a.csv", "t,v\n2024-03-01,1\n2024-03-02,1\n");
+    job.wait_for("2024-03-01T00:00:00Z,2024-03-02T00:00:00Z,1\n");
+}
+
+#[test]
+fn rotation_in_a_folder_counts_nothing_twice() {
+    let folder = Folder::new();
+    let mut job = follow(folder.write("in/a.jsonl.1", record(1)).write("in/a.jsonl", record(2)), "in");
+    (1..=2).for_each(|number| await_number(&mut job, number));
+    folder.write("in/a.jsonl.2.gz", gzip(record(1)));
+    rename(&folder, "in/a.jsonl", "in/a.jsonl.1");
+    folder.write("in/a.jsonl", record(3));
+    job.wait_for("passing over in/a.jsonl.2.gz");
+    assert_each_once(job, 3);
+}

@@ -1,0 +1,69 @@
+use serde_json::{Value, json};
+
+use super::{assert_reads_as_fares, results_of, run_on};
+
+fn fares() -> Vec<Value> {
+    vec![
+        json!({ "at": "2024-03-01 10:00:05", "city": "Zürich", "fare": 2.5, "notes": ["}", { "fare": 9 }] }),
+        json!({ "fare": "4", "city": "Zürich", "at": 1_709_287_250 }),
+        json!({ "at": "2024-03-01T10:01:00Z", "city": "Köln", "fare": 1 }),
+    ]
+}
+
+#[test]
+fn lines_arrays_and_pretty_objects_read_alike() {
+    let each = |write: fn(&Value) -> String| fares().iter().map(write).collect::<String>();
+    for text in [
+        each(|record| format!("{record}\n")),
+        each(|record| format!("\u{feff}{record}\r\n\r\n")),
+        each(|record| format!("{record:#}\n")),
+        each(|record| record.to_string().replace('ü', "\\u00fc")),
+        format!("{}", json!(fares())),
+        format!("\n{:#}\n", json!(fares())),
+    ] {
+        assert_reads_as_fares("a.json", text, "");
+    }
+}
+
+#[test]
+fn an_array_is_not_one_record() {
+    let element = json!({ "v": 1, "padding": "x".repeat(1000) }).to_string();
+    let text = format!("[{}]", vec![element; 20_000].join(","));
+    assert_eq!(results_of("a.json", text, "--agg sum:v"), ["20000"]);
+}
+
+#[test]
+fn an_array_that_is_cut_short_is_an_error() {
+    run_on("a.json", r#"[{"v":1},{"v":2}"#, "--agg sum:v").exits(1).says(&["a.json", "closing `]`"]);
+}
+
+#[test]
+fn dots_reach_nested_fields() {
+    let text = "{\"a\":{\"b\":\"x\",\"c\":[5,6]}}\n{\"a.b\":\"x\",\"a\":{\"c\":[7,8]}}\n";
+    assert_eq!(results_of("a.jsonl", text, "--key a.b --agg sum:a.c.1"), ["x,14"]);
+}
+
+#[test]
+fn an_absent_field_is_null_and_one_never_seen_is_an_error() {
+    let text = format!("{}{{\"k\":\"x\",\"v\":2}}\n", "{}\n".repeat(20_000));
+    assert_eq!(results_of("a.jsonl", &text, "--key k --agg count --agg sum:v"), [",20000,", "x,1,2"]);
+    run_on("a.jsonl", &text, "--agg sum:V").exits(1).says(&["`V`", "letter case"]);
+}
+
+#[test]
+fn a_field_that_is_not_wanted_cannot_spoil_its_record() {
+    assert_eq!(results_of("a.jsonl", r#"{"v":1,"huge":1e999,"half":"\ud800"}"#, "--agg sum:v"), ["1"]);
+}
+
+#[test]
+fn a_broken_line_spoils_only_itself() {
+    let text = "{\"v\":1}\n{\"v\":\n{\"v\":2}\n[3]\n";
+    run_on("a.jsonl", text, "--agg sum:v").exits(1).says(&["a.jsonl, line 2", "invalid JSON"]);
+    assert_eq!(run_on("a.jsonl", text, "--agg sum:v --rejects r").ok().says(&["2 bad"]).stdout, "sum_v\n3\n");
+}
+
+#[test]
+fn events_pass_through_with_their_types() {
+    let record = json!({ "id": "007", "n": "5", "v": 2.5, "ok": true, "none": null });
+    assert_eq!(run_on("a.jsonl", record.to_string(), "--format json").rows(), [record]);
+}

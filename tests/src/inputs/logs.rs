@@ -1,0 +1,45 @@
+use super::{results_of, run_on};
+
+const ACCESS: &str = r#"10.0.0.1 - - [01/Mar/2024:11:00:05 +0100] "GET /a HTTP/1.1" 200 100
+10.0.0.2 - ann [01/Mar/2024:10:00:06 +0000] "POST /a HTTP/2.0" 500 - "-" "curl/8"
+::1 - - [01/Mar/2024:10:01:00 +0000] "GET /b HTTP/1.1" 200 7 "http://localhost/" "x y"
+"#;
+
+#[test]
+fn the_access_log_preset_brings_its_time() {
+    let flags =
+        "--plugin regex --set regex.preset=access-log --key path --window tumbling:1h --agg count --agg sum:bytes";
+    let hour = "2024-03-01T10:00:00Z,2024-03-01T11:00:00Z";
+    assert_eq!(results_of("a.log", ACCESS, flags), [format!("{hour},/a,2,100"), format!("{hour},/b,1,7")]);
+}
+
+#[test]
+fn syslog_times_take_the_year_and_zone_given() {
+    let text = "Mar  1 11:00:05 db sshd[7]: bye\n2024-03-01T10:00:06+00:00 db sshd[8]: hello\n";
+    let flags = "--plugin regex --set regex.preset=syslog --set regex.year=2024 --tz Europe/Paris";
+    assert_eq!(
+        results_of("syslog", text, &format!("{flags} --key program --window tumbling:1m")),
+        ["2024-03-01T11:00:00+01:00,2024-03-01T11:01:00+01:00,sshd,2"]
+    );
+}
+
+#[test]
+fn lines_that_do_not_match_are_counted() {
+    let flags = r"--plugin regex --set 'regex.pattern=took (?<ms>\d+)' --agg sum:ms";
+    let run = run_on("a.log", "took 5\r\n  at Main.java\n\ntook 7\n", flags).ok().says(&["3 records", "1 skipped"]);
+    assert_eq!(run.stdout, "sum_ms\n12\n");
+    run_on("a.log", "slept 5\n", flags).exits(1).says(&["matched none", "pattern"]);
+}
+
+#[test]
+fn every_match_in_a_line_may_be_an_event() {
+    let flags = r"--plugin regex --set 'regex.pattern=(?<w>\w*)' --set regex.every=true --key w --agg count";
+    assert_eq!(results_of("a.txt", "é a, é\n", flags), ["a,1", "é,2"]);
+}
+
+#[test]
+fn a_wrong_pattern_is_refused_before_the_job_runs() {
+    run_on("a.log", "x", "--plugin regex --set 'regex.pattern=(?<a>'").exits(2).says(&["unclosed group"]);
+    run_on("a.log", "x", "--plugin regex --set 'regex.pattern=(?<a>.)' --key b").exits(2).says(&["`b`", "are: a"]);
+    run_on("a.log", "x", "--agg count").exits(2).says(&["a.log", "--plugin"]);
+}

@@ -1,0 +1,57 @@
+use super::{FARES, FARES_JOB, FARES_RESULT, gzip, shell};
+use crate::support::Folder;
+
+fn tree() -> Folder {
+    let folder = Folder::new();
+    folder.write("in/a.csv", "v\n1\n").write("in/b.csv.gz", gzip("v\n10\n")).write("in/deep/c.csv", "v\n100\n");
+    folder.write("in/.hidden.csv", "v\n1000\n").write("in/empty.csv", "").write("[odd].csv", "v\n7\n");
+    folder
+}
+
+#[test]
+fn folders_and_patterns_stand_for_their_files() {
+    let folder = tree();
+    for (inputs, sum) in [
+        ("in", 111),
+        ("'in/*.csv'", 1),
+        ("'in/**/*.csv'", 101),
+        ("in/deep --input in/.hidden.csv", 1100),
+        ("'[odd].csv'", 7),
+    ] {
+        let run = folder.host(&format!("run --input {inputs} --agg sum:v --format csv")).ok();
+        assert_eq!(run.stdout, format!("sum_v\n{sum}\n"), "{inputs}");
+    }
+}
+
+#[test]
+fn inputs_that_are_missing_doubled_or_mixed_are_refused() {
+    let folder = tree();
+    folder.host("run --input nowhere.csv").exits(2).says(&["nowhere.csv", "No such file"]);
+    folder.host("run --input 'in/*.tsv'").exits(2).says(&["no files", "in/*.tsv"]);
+    folder.host("run --input in --input ./in/a.csv").exits(2).says(&["a.csv", "twice"]);
+    folder.host("run --input in/a.csv in/empty.csv").exits(2).says(&["quotes"]);
+    folder.write("in/d.json", "{}").host("run --input in").exits(2).says(&["d.json", "different extractors"]);
+}
+
+#[test]
+fn pipes_are_read_like_files() {
+    let folder = Folder::new();
+    folder.write("a", FARES).write("b", gzip(FARES));
+    for script in [
+        "cat a | $HOST run --input - --plugin csv",
+        "$HOST run --input <(cat a) --plugin csv",
+        "mkfifo p.csv; cat a > p.csv & $HOST run --input p.csv",
+        "mkfifo p.csv.gz; cat b > p.csv.gz & $HOST run --input p.csv.gz",
+    ] {
+        assert_eq!(shell(&folder, &format!("{script} {FARES_JOB}")).ok().stdout, FARES_RESULT, "{script}");
+    }
+}
+
+#[test]
+fn a_pipe_with_a_lag_gives_results_while_it_is_open() {
+    let folder = Folder::new();
+    let mut job = folder.start(&format!("run --input - --plugin csv --lag 0s {FARES_JOB}"));
+    job.feed(FARES);
+    job.wait_for("Zürich,6.5");
+    assert_eq!(job.finish().ok().stdout, FARES_RESULT);
+}
