@@ -2,6 +2,7 @@ use std::fmt;
 
 use serde::de::DeserializeOwned;
 
+use crate::data::append;
 use crate::{Field, LocalTime, OptionSpec, Result, Row, Table, Time, Value, Zone};
 
 /// Turns rows into the bytes of an output. One value of this type writes one output.
@@ -71,14 +72,14 @@ pub struct Output {
 
 impl Output {
     /// Appends bytes or text as they are.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, bytes: impl AsRef<[u8]>) {
-        self.data.extend_from_slice(bytes.as_ref());
+        append(&mut self.data, bytes.as_ref());
     }
 
     /// Appends a value without quoting or escaping: null as nothing, a time in RFC 3339 in the
     /// job's zone, bytes in hexadecimal.
-    #[inline]
+    #[inline(always)]
     pub fn value(&mut self, value: Value<'_>) {
         match value {
             Value::Text(text) => self.push(text),
@@ -91,13 +92,20 @@ impl Output {
         }
     }
 
+    #[inline]
     fn time(&mut self, time: Time) {
-        let recent = &mut self.recent_times;
-        recent.swap(0, 1);
-        if recent[0].0 != Some(time) {
-            recent[0] = (Some(time), self.zone.local(time).to_string());
+        match &self.recent_times[usize::from(self.recent_times[0].0 != Some(time))] {
+            (known, text) if *known == Some(time) => append(&mut self.data, text.as_bytes()),
+            _ => self.new_time(time),
         }
-        self.data.extend_from_slice(recent[0].1.as_bytes());
+    }
+
+    #[inline(never)]
+    fn new_time(&mut self, time: Time) {
+        let text = self.zone.local(time).to_string();
+        self.push(&text);
+        self.recent_times.swap(0, 1);
+        self.recent_times[0] = (Some(time), text);
     }
 
     /// A time as the clocks of the job's zone show it.
@@ -137,6 +145,7 @@ impl<F: Formatter> Writer<F> {
             self.formatter.header(&mut output)?;
         }
         output.start = output.data.len() as u32;
+        output.ends.reserve(table.len());
         for row in table.rows() {
             self.formatter.row(row, &mut output)?;
             output.ends.push(output.data.len() as u32);

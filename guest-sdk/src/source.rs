@@ -142,8 +142,10 @@ impl Records {
     /// }
     /// # next(&mut Records::default()).unwrap();
     /// ```
-    #[inline]
+    #[inline(always)]
     pub fn encode<T: Serialize>(&mut self, record: &T) -> Result<()> {
+        // For a record of numbers the size is a constant, and this spares each field its own check.
+        self.0.data.reserve(bincode::serialized_size(record)? as usize);
         if let Err(error) = bincode::serialize_into(&mut self.0.data, record) {
             self.0.truncate(self.0.len());
             return Err(error.into());

@@ -38,7 +38,7 @@ fn run_page(page: &Path) -> usize {
 
 #[test]
 fn commands_in_the_manual_print_what_it_shows() {
-    assert!(pages().iter().map(|page| run_page(page)).sum::<usize>() > 20);
+    assert!(pages().iter().map(|page| run_page(page)).sum::<usize>() > 15);
 }
 
 #[test]

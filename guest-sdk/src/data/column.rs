@@ -178,13 +178,22 @@ impl Column {
     #[inline]
     fn push_string(&mut self, kind: Kind, string: &[u8]) {
         if self.uniform != Some(kind) {
-            self.note_kind(kind);
-            if self.uniform.is_none() {
-                self.strings.pad(self.words.len());
-                self.words.push(0);
-            }
+            self.note_string(kind, string.len());
         }
         self.strings.push(string);
+    }
+
+    #[inline(never)]
+    fn note_string(&mut self, kind: Kind, length: usize) {
+        self.note_kind(kind);
+        if self.uniform.is_none() {
+            self.strings.pad(self.words.len());
+            self.words.push(0);
+        } else {
+            // The room that was made for numbers goes to strings instead.
+            let rows = std::mem::take(&mut self.words).capacity();
+            self.strings = Packed::with_capacity(rows, rows * length.min(32));
+        }
     }
 
     /// Records the kind of the next row, which is not the column's uniform one.
@@ -212,9 +221,10 @@ impl Column {
     /// Appends the rows of another column.
     pub fn append(&mut self, other: &Column) {
         match other.uniform {
-            Some(kind) if kind.is_word() && (self.is_empty() || self.uniform == other.uniform) => {
+            Some(_) if self.is_empty() || self.uniform == other.uniform => {
                 self.uniform = other.uniform;
                 self.words.extend_from_slice(&other.words);
+                self.strings.extend(&other.strings);
             }
             _ => other.iter().for_each(|value| self.push(value)),
         }
@@ -225,7 +235,7 @@ impl Column {
         let mut taken = Column { uniform: self.uniform, ..Self::default() };
         match self.uniform {
             Some(kind) if kind.is_word() => taken.words = rows.iter().map(|&row| self.words[row as usize]).collect(),
-            Some(_) => taken.strings = rows.iter().map(|&row| self.strings.get(row as usize)).collect(),
+            Some(_) => taken.strings = self.strings.take(rows),
             None => rows.iter().for_each(|&row| taken.push(self.get(row as usize))),
         }
         taken

@@ -10,6 +10,7 @@ mod value;
 pub use column::{Column, ColumnParts, Kind};
 pub use field::{Field, FieldType, FieldUse, Wanted};
 pub use packed::Packed;
+pub(crate) use packed::append;
 pub(crate) use table::push_row;
 pub use table::{Problem, Row, Table};
 pub use time::{CivilTime, LocalTime, Time, Zone};

@@ -1,3 +1,5 @@
+use std::mem::MaybeUninit;
+
 use serde::{Deserialize, Serialize};
 
 /// Byte strings laid end to end, so that a batch needs two allocations.
@@ -69,10 +71,23 @@ impl Packed {
     }
 
     /// Appends a string. Panics past 4 GiB in all.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, string: &[u8]) {
-        self.data.extend_from_slice(string);
+        append(&mut self.data, string);
         self.end_string();
+    }
+
+    pub(crate) fn extend(&mut self, other: &Self) {
+        let start = self.data.len() as u32;
+        self.data.extend_from_slice(&other.data);
+        assert!(u32::try_from(self.data.len()).is_ok(), "a batch is under 4 GiB");
+        self.ends.extend(other.ends.iter().map(|end| start + end));
+    }
+
+    pub(crate) fn take(&self, indexes: &[u32]) -> Self {
+        let mut taken = Self::with_capacity(indexes.len(), self.data.len().div_ceil(self.len().max(1)) * indexes.len());
+        indexes.iter().for_each(|&index| taken.push(self.get(index as usize)));
+        taken
     }
 
     #[inline]
@@ -94,10 +109,36 @@ impl Packed {
 
     /// Whether every string is UTF-8.
     pub(crate) fn is_text(&self) -> bool {
-        self.data.is_ascii()
+        self.data.iter().fold(0, |bits, byte| bits | byte).is_ascii()
             || str::from_utf8(&self.data)
                 .is_ok_and(|text| self.ends.iter().all(|&end| text.is_char_boundary(end as usize)))
     }
+}
+
+/// Like `extend_from_slice`. In WebAssembly that calls out of the sandbox, which costs far more than a short copy.
+#[inline(always)]
+pub(crate) fn append(data: &mut Vec<u8>, bytes: &[u8]) {
+    #[inline(always)]
+    fn copy_ends<const N: usize>(from: &[u8], to: &mut [MaybeUninit<u8>]) {
+        for at in [0, from.len() - N] {
+            let (from, to) = (&from[at..][..N], &mut to[at..][..N]);
+            // SAFETY: both have `N` bytes, and cannot overlap since one is borrowed mutably.
+            unsafe { to.as_mut_ptr().cast::<[u8; N]>().write(from.as_ptr().cast::<[u8; N]>().read()) }
+        }
+    }
+    data.reserve(bytes.len());
+    let (length, room) = (data.len() + bytes.len(), &mut data.spare_capacity_mut()[..bytes.len()]);
+    match bytes.len() {
+        33.. => return data.extend_from_slice(bytes),
+        16.. => copy_ends::<16>(bytes, room),
+        8.. => copy_ends::<8>(bytes, room),
+        4.. => copy_ends::<4>(bytes, room),
+        2.. => copy_ends::<2>(bytes, room),
+        1 => copy_ends::<1>(bytes, room),
+        0 => {}
+    }
+    // SAFETY: each arm has filled `room`, since its two ends meet or overlap.
+    unsafe { data.set_len(length) }
 }
 
 impl<T: AsRef<[u8]>> FromIterator<T> for Packed {

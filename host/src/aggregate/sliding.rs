@@ -53,6 +53,15 @@ impl<A: Aggregate> Stacks<A> {
     }
 }
 
+/// Spares the usual kind of result a call.
+#[inline(always)]
+fn compare(value: Value, other: &OwnedValue) -> Ordering {
+    match (value, other) {
+        (Value::Whole(a), OwnedValue::Whole(b)) => a.cmp(b),
+        _ => value.compare(other.get()),
+    }
+}
+
 impl<A: Aggregate> Sliding for Stacks<A> {
     fn enter(&mut self, keys: &[u32], part: &dyn Store, key_count: usize) {
         Store::resize(&mut self.back, key_count);
@@ -98,7 +107,7 @@ impl<A: Aggregate> Sliding for Stacks<A> {
             self.with_result(key, |value| {
                 if bar
                     .as_ref()
-                    .is_none_or(|(last, other)| value.compare(last.get()).then_with(|| by_key(*other, key)).is_gt())
+                    .is_none_or(|(last, other)| compare(value, last).then_with(|| by_key(*other, key)).is_gt())
                 {
                     best.push((value.into(), key));
                 }

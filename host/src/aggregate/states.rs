@@ -29,7 +29,7 @@ pub trait Store: Any + Send + Sync {
     /// Empties the slot `from`, and merges what it held into `into`.
     fn clear(&mut self, from: u32, into: Option<u32>);
     fn results(&self, slots: &[u32], parameter: f64, results: &mut Column);
-    fn copy(&self, slots: &mut dyn Iterator<Item = u32>) -> Box<dyn Store>;
+    fn copy(&self, slots: &[u32]) -> Box<dyn Store>;
     fn duplicate(&self) -> Box<dyn Store>;
     fn sliding(&self, parameter: f64) -> Box<dyn Sliding>;
     fn size(&self) -> usize;
@@ -47,10 +47,11 @@ impl<A: Aggregate> Store for Vec<A> {
     }
 
     fn add(&mut self, slots: &[u32], rows: &[u32], events: &Events) {
+        let states = &mut self[..];
         let mut add = |slot: u32, row: usize, value| {
             // Only the functions that use these pay for them.
             let time = events.times.get(row).copied().unwrap_or_default();
-            self[slot as usize].add(value, time, events.origins.get(row).unwrap_or_default());
+            states[slot as usize].add(value, time, events.origins.get(row).unwrap_or_default());
         };
         let pairs = slots.iter().zip(rows).map(|(&slot, &row)| (slot, row as usize));
         let Some(column) = events.values else {
@@ -80,8 +81,8 @@ impl<A: Aggregate> Store for Vec<A> {
         slots.iter().for_each(|&slot| results.push(self[slot as usize].result(parameter)));
     }
 
-    fn copy(&self, slots: &mut dyn Iterator<Item = u32>) -> Box<dyn Store> {
-        Box::new(Vec::from_iter(slots.map(|slot| self[slot as usize].clone())))
+    fn copy(&self, slots: &[u32]) -> Box<dyn Store> {
+        Box::new(Vec::from_iter(slots.iter().map(|&slot| self[slot as usize].clone())))
     }
 
     fn duplicate(&self) -> Box<dyn Store> {
@@ -117,7 +118,7 @@ impl States {
     }
 
     pub fn copy(&self, slots: &[u32]) -> Self {
-        Self { function: self.function, store: self.store.copy(&mut slots.iter().copied()) }
+        Self { function: self.function, store: self.store.copy(slots) }
     }
 }
 

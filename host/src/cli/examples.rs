@@ -2,14 +2,14 @@
 
 pub const HOST: &str = "\
 Examples:
-  host run --input trips.csv --time pickup --key borough --window tumbling:1d --agg count --agg sum:fare
+  host run --input trips.csv --time pickup --key borough --window tumbling:1d --agg sum:fare
   host run --plugin generator --window sliding:30s/10s --agg sum:n --ui 8080
   host new my-parser --role extractor
   host run --help";
 
 pub const RUN: &str = "\
 Examples:
-  host run --input trips.csv --time pickup --key borough --window tumbling:1d --agg count --agg sum:fare
+  host run --input trips.csv --time pickup --key borough --window tumbling:1d --agg sum:fare
   host run --input app.jsonl --follow --time at --where 'status >= 500' --window sliding:5m/1m
   host run --input app.log --plugin my_parser.wasm --window session:5m --format json
   host run --plugin generator --window sliding:30s/10s --agg sum:n --format line

@@ -81,7 +81,7 @@ pub fn write(&Arguments { ref folder, role, lang }: &Arguments) -> Result<()> {
     let run = match role {
         Role::Source => "--time at --key sensor --window tumbling:1m --agg avg:celsius",
         Role::Extractor => "--input sample.txt --window tumbling:1m --agg avg:celsius",
-        Role::Processor => "--input sample.csv --time at --key sensor",
+        Role::Processor => "--input sample.csv --time at --key sensor --workers 1",
         Role::Formatter => "--input sample.csv --time at --key sensor --window tumbling:1m --agg avg:celsius",
     };
     let run = format!("host run --plugin {wasm} {run}");

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use crate::input::Chunk;
 use crate::job::Read;
 use crate::plugin::{Extracted, Extractor};
-use crate::table::{Batch, Column, FieldType, Kind, Origin, Origins, Table, Time, Value, time_range};
+use crate::table::{Batch, Column, FieldType, Kind, Origin, Origins, Table, Time, Value, all_within, time_range};
 use crate::time::{Duration, TimeParser, TimeZone};
 
 /// A chunk that is ready for the late test.
@@ -116,8 +116,12 @@ impl Extraction {
 
         let mut table = Table { times, columns: Vec::new() };
         for field in &read.schema {
+            let is_time = Some(&field.name) == read.time.as_ref();
             table.columns.push(match find(&field.name) {
-                _ if Some(&field.name) == read.time.as_ref() => Column::of_times(table.times.iter().copied()),
+                Some(index) if is_time && stamps.is_none() && columns[index].words(Kind::Time).is_some() => {
+                    std::mem::take(&mut columns[index])
+                }
+                _ if is_time => Column::of_times(table.times.iter().copied()),
                 Some(index) if field.ty == FieldType::Time => (columns[index].iter().enumerate())
                     .map(|(row, value)| match value {
                         Value::Null => value,
@@ -164,11 +168,14 @@ impl Extraction {
 fn read_times(column: &Column, parser: &mut TimeParser, fail: &mut impl FnMut(usize, String)) -> Vec<Time> {
     if let Some(words) = column.words(Kind::Time) {
         let times: Vec<Time> = words.iter().copied().map(Time).collect();
-        let (first, last) = time_range(&times);
-        if first.is_in_range() && last.is_in_range() {
+        if all_within(&times, &(Time::EARLIEST..Time::LATEST.plus(1))) {
             return times;
         }
     }
-    let read = |(row, value)| parser.read(value).map_err(|cause| fail(row, cause)).unwrap_or_default();
-    column.iter().enumerate().map(read).collect()
+    let texts = column.texts();
+    let read = |row| {
+        let recent = texts.and_then(|texts| parser.in_recent_minute(texts.get(row)));
+        recent.unwrap_or_else(|| parser.read(column.get(row)).map_err(|cause| fail(row, cause)).unwrap_or_default())
+    };
+    (0..column.len()).map(read).collect()
 }

@@ -94,7 +94,10 @@ fn describe(read: &Read, index: usize, survey: &Survey) -> [String; 2] {
         Vec::from_iter(names.cloned()).join(", "),
         crate::console::count(splits.len() as u64, "split")
     );
-    let watermarks = match (&read.time, splits.iter().filter_map(|split| read.rules_for(split).lag).max()) {
+    // The splits that are still to come are live.
+    let is_open_ended = read.feeds.iter().any(|feed| feed.is_open_ended());
+    let lags = splits.iter().map(|split| read.rules_for(split).lag).chain([read.lag_if(is_open_ended)]);
+    let watermarks = match (&read.time, lags.flatten().max()) {
         (Some(time), Some(lag)) => format!("watermarks per split on {time}, lag {lag}"),
         _ => "watermarks: none until the end".into(),
     };

@@ -140,8 +140,11 @@ impl Read {
             Supply::File(Location::File(_)) => follows,
             Supply::File(_) => follows || self.lag.flatten().is_some(),
         };
-        let lag = self.lag.unwrap_or(live.then_some(Duration::SECOND));
-        Rules { live: live && self.time.is_some(), lag: lag.filter(|_| self.time.is_some()), ..self.rules }
+        Rules { live: live && self.time.is_some(), lag: self.lag_if(live), ..self.rules }
+    }
+
+    pub fn lag_if(&self, live: bool) -> Option<Duration> {
+        self.lag.unwrap_or(live.then_some(Duration::SECOND)).filter(|_| self.time.is_some())
     }
 }
 

@@ -91,7 +91,9 @@ impl Plugin {
         match wasm.get(..8) {
             Some(b"\0asm\x01\0\0\0") => bail!("it is a core module, not a component; build it with `{BUILD}`"),
             Some([0, b'a', b's', b'm', ..]) => {}
-            _ => bail!("it is not WebAssembly; build a plugin with `{BUILD}`, or start one with `host new`"),
+            _ => {
+                bail!("it is not a WebAssembly component; build a plugin with `{BUILD}`, or start one with `host new`")
+            }
         }
         let runtime = runtime()?;
         let component =

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use tokio::runtime::{Builder, Handle};
 use wasmtime::component::Linker;
-use wasmtime::{Config, Engine};
+use wasmtime::{Config, Engine, ProfilingStrategy};
 
 use super::sandbox::State;
 
@@ -28,6 +28,9 @@ pub fn runtime() -> Result<&'static Runtime> {
 fn start() -> Result<Runtime> {
     let mut config = Config::new();
     config.epoch_interruption(true).concurrency_support(false);
+    if std::env::var_os("MILLRACE_PERF_MAP").is_some() {
+        config.profiler(ProfilingStrategy::PerfMap);
+    }
     let engine = Engine::new(&config)?;
     let mut linker = Linker::new(&engine);
     // An epoch does not interrupt a guest that is blocked in an import, but a future can be dropped.

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bytesize::ByteSize;
-use wasmtime::component::{Instance, InstancePre, ResourceTable};
+use wasmtime::component::{Instance, InstancePre, ResourceTable, ResourceTableError};
 use wasmtime::{ResourceLimiter, Store, Trap};
 use wasmtime_wasi::sockets::SocketAddrUse;
 use wasmtime_wasi::{FsPerms, I32Exit, WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
@@ -241,6 +241,9 @@ impl Sandbox {
             (_, Some(words), _) => format!("panicked: {words}"),
             (.., Some(exit)) => {
                 format!("called exit with status {}; a plugin reports a failure by returning an error", exit.0)
+            }
+            _ if matches!(error.downcast_ref(), Some(ResourceTableError::Full)) => {
+                format!("holds over {MOST_HANDLES} files, sockets and other handles at once")
             }
             _ if root.contains("fuel") => {
                 "passed over 128 MiB in one call; it must return large results in pieces".into()

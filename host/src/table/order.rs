@@ -21,8 +21,10 @@ impl Order {
         };
         let mut entries: Vec<_> =
             table.times.iter().enumerate().map(|(row, &time)| (time, lead(row), row as u32)).collect();
-        entries
-            .sort_by(|a, b| (a.0, a.1).cmp(&(b.0, b.1)).then_with(|| self.compare(table, a.2 as usize, b.2 as usize)));
+        entries.sort_by(|a, b| (a.0, a.1).cmp(&(b.0, b.1)));
+        for tied in entries.chunk_by_mut(|a, b| (a.0, a.1) == (b.0, b.1)).filter(|tied| tied.len() > 1) {
+            tied.sort_by(|a, b| self.compare(table, a.2 as usize, b.2 as usize));
+        }
         let limit = self.top.map_or(usize::MAX, |(limit, _)| limit);
         entries.chunk_by(|a, b| a.0 == b.0).flat_map(|window| window.iter().take(limit)).map(|entry| entry.2).collect()
     }
@@ -42,10 +44,13 @@ impl Order {
 #[inline]
 fn prefix(value: Value) -> u128 {
     let leading = |bytes: &[u8]| {
-        let mut padded = [0; 16];
         let length = bytes.len().min(15);
-        padded[1..=length].copy_from_slice(&bytes[..length]);
-        u128::from_be_bytes(padded)
+        match (bytes.first_chunk(), bytes[..length].last_chunk()) {
+            (Some(&start), Some(&end)) => {
+                u128::from(u64::from_be_bytes(start)) << 56 | u128::from(u64::from_be_bytes(end)) << (8 * (15 - length))
+            }
+            _ => u128::from(bytes.iter().fold(0, |word, &byte| word << 8 | u64::from(byte))) << (8 * (15 - length)),
+        }
     };
     let within_kind = match value {
         Value::Text(text) => leading(text.as_bytes()),

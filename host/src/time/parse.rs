@@ -43,11 +43,12 @@ impl TimeParser {
     }
 
     /// Neighbouring events mostly share their minute, which saves reading the date and the zone.
-    #[inline]
-    fn in_recent_minute(&self, text: &[u8]) -> Option<Time> {
+    #[inline(always)]
+    pub fn in_recent_minute(&self, text: &[u8]) -> Option<Time> {
         let (before, after, minute) = self.recent.as_ref()?;
-        let (millis, rest) = seconds_of(text.strip_prefix(before)?)?;
-        rest.iter().eq(after).then(|| minute.plus(millis))
+        let (_, seconds) = text.split_first_chunk().filter(|(start, _)| *start == before)?;
+        let (millis, rest) = seconds_of(seconds)?;
+        (rest.len() == after.len() && rest.iter().zip(after).all(|(a, b)| a == b)).then(|| minute.plus(millis))
     }
 
     fn read_text(&mut self, text: &str) -> Result<Time, String> {
@@ -80,6 +81,7 @@ impl TimeParser {
         if let Some((before, rest)) = text.as_bytes().split_first_chunk::<17>()
             && let (b':', b':', Some((millis, after))) = (before[13], before[16], seconds_of(rest))
             && time.0.rem_euclid(60_000) == millis
+            && time.is_in_range()
         {
             self.recent = Some((*before, after.into(), time.plus(-millis)));
         }
@@ -118,11 +120,16 @@ impl TimeParser {
 }
 
 /// Reads `SS` or `SS.fff…` as milliseconds, and returns what follows.
-#[inline]
+#[inline(always)]
 fn seconds_of(text: &[u8]) -> Option<(i64, &[u8])> {
     let [tens @ b'0'..=b'5', ones @ b'0'..=b'9', rest @ ..] = text else { return None };
     let whole = i64::from((tens - b'0') * 10 + (ones - b'0')) * 1000;
     let [b'.' | b',', fraction @ ..] = rest else { return Some((whole, rest)) };
+    if let [a @ b'0'..=b'9', b @ b'0'..=b'9', c @ b'0'..=b'9', rest @ ..] = fraction
+        && !rest.first().is_some_and(u8::is_ascii_digit)
+    {
+        return Some((whole + i64::from(a - b'0') * 100 + i64::from((b - b'0') * 10 + (c - b'0')), rest));
+    }
     let (digits, rest) = fraction.split_at(fraction.iter().take_while(|byte| byte.is_ascii_digit()).count());
     let millis: i64 = digits.iter().zip([100, 10, 1]).map(|(digit, worth)| i64::from(digit - b'0') * worth).sum();
     (1..=9).contains(&digits.len()).then_some((whole + millis, rest))

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::table::Time;
+use crate::table::{Time, is_ascending};
 use crate::time::Duration;
 
 #[derive(Clone, Copy, Debug)]
@@ -98,6 +98,9 @@ impl Gate {
     /// The late rows, each with the lag that would have kept it.
     pub fn late_rows(&self, times: &[Time]) -> Vec<(u32, Duration)> {
         let (mut watermark, mut late) = (self.watermark.0, Vec::new());
+        if times.first().is_some_and(|first| first.0 >= watermark) && is_ascending(times) {
+            return late;
+        }
         for (row, time) in (0..).zip(times) {
             if time.0 < watermark {
                 late.push((row, Duration(watermark - time.0 + self.lag.unwrap_or_default().0)));

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::keys::Keys;
 use super::partials::Groups;
 use super::{Accumulate, Grid, Input, Partials, Window};
-use crate::table::{Time, time_range};
+use crate::table::{Time, all_within, is_ascending};
+
+const MOST_SPARES: usize = 8;
 
 pub struct Frames {
     window: Arc<Window>,
@@ -15,8 +18,8 @@ pub struct Frames {
     open: BTreeMap<i64, (Time, Groups)>,
     /// The frame last looked up.
     recent: (i64, Range<Time>),
-    /// How many keys the frame last shipped had, which the next one probably has too.
-    expected_keys: usize,
+    /// The tables of the frames last shipped. New ones would cost page faults.
+    spares: Vec<Keys>,
     /// 0, 1, 2, …
     in_order: Vec<u32>,
 }
@@ -28,7 +31,7 @@ impl Frames {
             recent: grid.frame_at(Time(0)),
             grid,
             open: BTreeMap::new(),
-            expected_keys: 0,
+            spares: Vec::new(),
             in_order: Vec::new(),
         }
     }
@@ -41,8 +44,14 @@ impl Frames {
     }
 
     fn add_to(&mut self, (frame, end): (i64, Time), input: &Input, rows: &[u32]) {
-        let new = || (end, Groups::new(&self.window, std::mem::take(&mut self.expected_keys)));
-        self.open.entry(frame).or_insert_with(new).1.add(input, rows);
+        if let Some((_, groups)) = self.open.get_mut(&frame) {
+            return groups.add(input, rows);
+        }
+        // A frame probably has as many keys as the one before it.
+        let before = self.open.get(&(frame - 1)).map_or(0, |(_, groups)| groups.len());
+        let mut groups = Groups::new(&self.window, self.spares.pop().unwrap_or_else(|| Keys::with_capacity(before)));
+        groups.add(input, rows);
+        self.open.insert(frame, (end, groups));
     }
 }
 
@@ -54,10 +63,11 @@ impl Accumulate for Frames {
         }
         let mut in_order = std::mem::take(&mut self.in_order);
         in_order.extend(in_order.len() as u32..times.len() as u32);
-        let (first, last) = time_range(times);
+
         let mut rows = &in_order[..times.len()];
         let sorted;
-        if last >= self.look_up(first).1 && !times.is_sorted() {
+        self.look_up(times[0]);
+        if !is_ascending(times) && !all_within(times, &self.recent.1) {
             let mut by_time = rows.to_vec();
             by_time.sort_by_key(|&row| times[row as usize]);
             sorted = by_time;
@@ -76,14 +86,14 @@ impl Accumulate for Frames {
         let mut shipped = Vec::new();
         while let Some(entry) = self.open.first_entry().filter(|entry| entry.get().0 <= watermark) {
             let (frame, (_, groups)) = entry.remove_entry();
-            let partials = groups.into_partials(frame);
-            self.expected_keys = partials.keys.len();
+            let (partials, keys) = groups.into_partials(frame);
+            self.spares.extend((self.spares.len() < MOST_SPARES).then_some(keys));
             shipped.push(partials);
         }
         shipped
     }
 
     fn size(&self) -> usize {
-        self.open.values().map(|(_, groups)| groups.size()).sum()
+        self.open.values().map(|(_, groups)| groups.size()).chain(self.spares.iter().map(Keys::size)).sum()
     }
 }

@@ -79,7 +79,7 @@ impl Windows {
     fn drop_frames_before(&mut self, frame: i64) {
         if self.inside.back().is_some_and(|newest| newest.frame < frame) {
             self.inside.clear();
-            self.keys.clear();
+            self.keys.take();
             self.holders.clear();
             self.present.clear();
             self.aggregates.iter_mut().for_each(|aggregate| aggregate.reset());
@@ -126,9 +126,9 @@ impl Combine for Windows {
         let parts = self.waiting.entry(frame).or_insert_with(|| Vec::with_capacity(2));
         parts.push(partials);
         if parts.len() > MOST_PARTS {
-            let mut groups = Groups::new(&self.window, parts[0].keys.len());
+            let mut groups = Groups::new(&self.window, Keys::with_capacity(parts[0].keys.len()));
             parts.drain(..).for_each(|part| groups.merge(&part));
-            parts.push(groups.into_partials(frame));
+            parts.push(groups.into_partials(frame).0);
         }
     }
 

@@ -1,202 +1,48 @@
-//! Keys, each encoded once and then known by a dense number.
+//! Gives keys dense numbers.
 //!
-//! A key's values are encoded one after another, each as a tag and its bytes. Checkpoints hold this
-//! encoding and depend on its partitions, so neither may change.
+//! Every event is looked up here, so the table is made for it: an entry holds a short key itself,
+//! and a batch's entries are fetched from memory ahead of their use.
 
-use std::cmp::Ordering;
 use std::hash::BuildHasher;
 
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
-use serde::{Deserialize, Serialize};
+use foldhash::quality::RandomState;
 
-use crate::table::{Column, Kind, Table, Time, Value};
+use super::KeyList;
 
-/// Keys hash to this many partitions, which the workers share out.
-const PARTITIONS: u64 = 4096;
-/// The tag of a value is its [`Kind`], but that of short text is this plus its length.
-const SHORT_TEXT: u8 = 8;
-const LONGEST_SHORT_TEXT: usize = 200;
-/// The low byte of a code that refers to a long key.
-const LONG: u8 = 0xFF;
+/// How many keys ahead of its use an entry is fetched.
+const AHEAD: usize = 24;
+/// New keys are added after this many lookups, while their entries are still at hand.
+const BLOCK: usize = 256;
+/// The low byte of a print that is only a hash. It is the complement of no value's tag.
+const HASHED: u8 = 1;
 
-/// The worker that has the keys of a partition.
-#[inline]
-pub fn owner(partition: u32, workers: usize) -> usize {
-    partition as usize * workers / PARTITIONS as usize
+/// Twelve bytes that stand for a key: the complement of its code if that is no longer, or else a hash.
+#[derive(Clone, Copy, Default, PartialEq)]
+#[repr(C, packed(4))]
+struct Print {
+    /// Never zero for a key.
+    low: u64,
+    high: u32,
 }
 
-/// A list of keys. A key of up to 16 bytes is its own code, so most need no memory of their own.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct KeyList {
-    /// For a long key: `LONG`, its length from bit 8 and its start in `long` from bit 64.
-    codes: Vec<u128>,
-    #[serde(with = "serde_bytes")]
-    long: Vec<u8>,
+#[derive(Clone, Copy, Default)]
+#[repr(align(16))]
+struct Entry {
+    print: Print,
+    number: u32,
 }
 
-impl KeyList {
-    /// The keys of some rows. Empty text is the null key, and 2.0 the key 2.
-    pub fn of(columns: &[&Column], rows: &[u32]) -> Self {
-        let mut keys = Self::default();
-        if let [column] = columns
-            && let Some(wholes) = column.words(Kind::Whole)
-        {
-            keys.codes
-                .extend(rows.iter().map(|&row| u128::from(wholes[row as usize] as u64) << 8 | Kind::Whole as u128));
-            return keys;
-        }
-        keys.codes.reserve(rows.len());
-        let mut bytes = Vec::new();
-        for &row in rows {
-            bytes.clear();
-            columns.iter().for_each(|column| encode(column.get(row as usize), &mut bytes));
-            let code = match bytes.len() {
-                ..=16 => {
-                    bytes.extend([0; 16]);
-                    bytes.first_chunk().map_or(0, |&code| u128::from_le_bytes(code))
-                }
-                _ => keys.store(&bytes),
-            };
-            keys.codes.push(code);
-        }
-        keys
-    }
-
-    /// The keys of all the rows of a table.
-    pub fn of_table(table: &Table, columns: &[usize]) -> Self {
-        let columns: Vec<&Column> = columns.iter().map(|&column| &table.columns[column]).collect();
-        Self::of(&columns, &Vec::from_iter(0..table.len() as u32))
-    }
-
-    pub fn len(&self) -> usize {
-        self.codes.len()
-    }
-
-    pub fn size(&self) -> usize {
-        16 * self.codes.capacity() + self.long.capacity()
-    }
-
-    fn store(&mut self, bytes: &[u8]) -> u128 {
-        let code = (self.long.len() as u128) << 64 | (bytes.len() as u128) << 8 | u128::from(LONG);
-        self.long.extend_from_slice(bytes);
-        code
-    }
-
-    #[inline]
-    fn long_bytes(&self, code: u128) -> Option<&[u8]> {
-        (code as u8 == LONG).then(|| &self.long[(code >> 64) as usize..][..(code as u64 >> 8) as usize])
-    }
-
-    /// The code in this list for a key of another.
-    #[inline]
-    fn adopt(&mut self, other: &Self, code: u128) -> u128 {
-        other.long_bytes(code).map_or(code, |bytes| self.store(bytes))
-    }
-
-    pub fn take(&self, indexes: &[u32]) -> Self {
-        let mut taken = Self::default();
-        taken.codes = indexes.iter().map(|&index| taken.adopt(self, self.codes[index as usize])).collect();
-        taken
-    }
-
-    #[inline]
-    fn with_bytes<R>(&self, index: u32, take: impl FnOnce(&[u8]) -> R) -> R {
-        let code = self.codes[index as usize];
-        take(self.long_bytes(code).unwrap_or(&code.to_le_bytes()))
-    }
-
-    /// The whole of a key as bytes, which are equal only for equal keys.
-    pub fn encoded(&self, index: u32) -> Vec<u8> {
-        self.with_bytes(index, <[u8]>::to_vec)
-    }
-
-    /// Each key's partition, by a hash that is the same in every process and release.
-    pub fn partitions(&self) -> impl Iterator<Item = u32> {
-        let mix = |hash: u64, word: u64| {
-            let product = u128::from(hash ^ word ^ 0x243F_6A88_85A3_08D3) * 0x9E37_79B9_7F4A_7C15;
-            product as u64 ^ (product >> 64) as u64
-        };
-        self.codes.iter().map(move |&code| {
-            let hash = match self.long_bytes(code) {
-                None => mix(mix(0, code as u64), (code >> 64) as u64),
-                Some(bytes) => (bytes.chunks(8))
-                    .fold(0, |hash, chunk| mix(hash, chunk.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)))),
-            };
-            (hash % PARTITIONS) as u32
-        })
-    }
-
-    /// Appends some keys' values to the key columns.
-    pub fn write(&self, indexes: &[u32], columns: &mut [Column]) {
-        for &index in indexes {
-            self.with_bytes(index, |mut bytes| columns.iter_mut().for_each(|column| column.push(decode(&mut bytes))));
-        }
-    }
-
-    /// Compares two keys of `count` values each.
-    #[inline]
-    pub fn compare(&self, a: u32, b: u32, count: usize) -> Ordering {
-        let codes = [a, b].map(|index| self.codes[index as usize]);
-        if count == 1 && codes.iter().all(|&code| code as u8 == Kind::Whole as u8) {
-            return ((codes[0] >> 8) as i64).cmp(&((codes[1] >> 8) as i64));
-        }
-        self.with_bytes(a, |mut a| {
-            self.with_bytes(b, |mut b| {
-                (0..count)
-                    .map(|_| decode(&mut a).compare(decode(&mut b)))
-                    .find(|order| order.is_ne())
-                    .unwrap_or(Ordering::Equal)
-            })
-        })
+impl Entry {
+    fn is_vacant(self) -> bool {
+        self.print.low == 0
     }
 }
 
-#[inline]
-fn encode(value: Value, bytes: &mut Vec<u8>) {
-    let value = value.canonical();
-    let mut put = |tag: u8, parts: &[&[u8]]| {
-        bytes.push(tag);
-        parts.iter().for_each(|part| bytes.extend_from_slice(part));
-    };
-    let tag = value.kind() as u8;
-    match value {
-        Value::Null | Value::Text("") => put(Kind::Null as u8, &[]),
-        Value::Text(text) if text.len() <= LONGEST_SHORT_TEXT => put(SHORT_TEXT + text.len() as u8, &[text.as_bytes()]),
-        Value::Text(text) => put(tag, &[&(text.len() as u32).to_le_bytes(), text.as_bytes()]),
-        Value::Bytes(string) => put(tag, &[&(string.len() as u32).to_le_bytes(), string]),
-        Value::Boolean(truth) => put(tag, &[&[truth.into()]]),
-        Value::Whole(whole) => put(tag, &[&whole.to_le_bytes()[..if tag == Kind::Wide as u8 { 16 } else { 8 }]]),
-        Value::Float(float) => put(tag, &[&float.to_le_bytes()]),
-        Value::Time(time) => put(tag, &[&time.0.to_le_bytes()]),
-    }
-}
-
-#[inline]
-fn decode<'a>(bytes: &mut &'a [u8]) -> Value<'a> {
-    fn fixed<const N: usize>(bytes: &mut &[u8]) -> [u8; N] {
-        bytes.split_off(..N).and_then(|taken| taken.try_into().ok()).unwrap_or([0; N])
-    }
-    let [tag] = fixed(bytes);
-    let length = match Kind::ALL.get(usize::from(tag)) {
-        Some(Kind::Null) => return Value::Null,
-        Some(Kind::Boolean) => return Value::Boolean(fixed(bytes) == [1]),
-        Some(Kind::Whole) => return i64::from_le_bytes(fixed(bytes)).into(),
-        Some(Kind::Wide) => return i128::from_le_bytes(fixed(bytes)).into(),
-        Some(Kind::Float) => return f64::from_le_bytes(fixed(bytes)).into(),
-        Some(Kind::Time) => return Time(i64::from_le_bytes(fixed(bytes))).into(),
-        Some(Kind::Text | Kind::Bytes) => u32::from_le_bytes(fixed(bytes)) as usize,
-        None => usize::from(tag - SHORT_TEXT),
-    };
-    let string = bytes.split_off(..length).unwrap_or_default();
-    if tag == Kind::Bytes as u8 { string.into() } else { str::from_utf8(string).ok().into() }
-}
-
-/// Gives each key a number: its index in `list`. The numbers of removed keys are used again.
-#[derive(Default)]
+/// A key's number is its index in `list`. The numbers of removed keys are used again.
 pub struct Keys {
     pub list: KeyList,
-    table: HashTable<u32>,
+    /// Probed linearly. Its length is a power of two, and it is at most half full.
+    table: Vec<Entry>,
     /// Seeded anew for each table, so that chosen keys cannot flood it.
     hasher: RandomState,
     free: Vec<u32>,
@@ -204,48 +50,135 @@ pub struct Keys {
     garbage: usize,
 }
 
-#[inline]
-fn hash(hasher: &RandomState, list: &KeyList, code: u128) -> u64 {
-    list.long_bytes(code).map_or_else(|| hasher.hash_one(code), |bytes| hasher.hash_one(bytes))
+impl Default for Keys {
+    fn default() -> Self {
+        Self::with_capacity(0)
+    }
+}
+
+fn table_length(keys: usize) -> usize {
+    (2 * keys).next_power_of_two().max(2)
 }
 
 impl Keys {
     pub fn with_capacity(keys: usize) -> Self {
-        let list = KeyList { codes: Vec::with_capacity(keys), long: Vec::new() };
-        Self { list, table: HashTable::with_capacity(keys), ..Self::default() }
+        let list = KeyList { codes: Vec::with_capacity(keys + keys / 8), long: Vec::new() };
+        Self {
+            list,
+            table: vec![Entry::default(); table_length(keys)],
+            hasher: RandomState::default(),
+            free: Vec::new(),
+            garbage: 0,
+        }
+    }
+
+    #[inline(always)]
+    fn print(&self, list: &KeyList, code: u128) -> Print {
+        if code >> 96 == 0 && list.long_bytes(code).is_none() {
+            return Print { low: !(code as u64), high: (code >> 64) as u32 };
+        }
+        let hash = list.long_bytes(code).map_or_else(|| self.hasher.hash_one(code), |long| self.hasher.hash_one(long));
+        Print { low: hash << 8 | u64::from(HASHED), high: 0 }
+    }
+
+    #[inline(always)]
+    fn hash(&self, print: Print) -> usize {
+        self.hasher.hash_one((print.low, print.high)) as usize
     }
 
     /// The number of each key, adding those that are new.
     pub fn intern(&mut self, keys: &KeyList) -> Vec<u32> {
-        let numbers = keys.codes.iter().map(|&code| {
-            let (list, hash) = (&self.list, hash(&self.hasher, keys, code));
-            let found = match keys.long_bytes(code) {
-                None => self.table.find(hash, |&number| list.codes[number as usize] == code),
-                bytes => self.table.find(hash, |&number| list.long_bytes(list.codes[number as usize]) == bytes),
-            };
-            found.copied().unwrap_or_else(|| self.insert(hash, keys, code))
-        });
-        numbers.collect()
+        let (mut numbers, mut missed) = (vec![0; keys.len()], [0; BLOCK]);
+        let mut hashes = Vec::with_capacity(keys.len() + AHEAD);
+        hashes.extend(keys.codes.iter().map(|&code| self.hash(self.print(keys, code)) as u32));
+        hashes.extend([0; AHEAD]);
+        for (block, (codes, numbers)) in keys.codes.chunks(BLOCK).zip(numbers.chunks_mut(BLOCK)).enumerate() {
+            let hashes = &hashes[block * BLOCK..];
+            let misses = self.find_near(codes, hashes, numbers, &mut missed);
+            for index in missed[..misses].iter().map(|&index| usize::from(index)) {
+                numbers[index] = self.find_or_add(hashes[index] as usize, keys, codes[index]);
+            }
+        }
+        numbers
     }
 
+    /// Finds the short keys that are in their first place or the next, as nearly all are, without
+    /// a branch to mispredict. Lists the indexes of the others, and returns how many those are.
     #[inline(never)]
-    fn insert(&mut self, key_hash: u64, keys: &KeyList, code: u128) -> u32 {
-        let code = self.list.adopt(keys, code);
-        let number = self.free.pop().unwrap_or_else(|| {
-            self.list.codes.push(0);
-            self.list.len() as u32 - 1
+    fn find_near(&self, codes: &[u128], hashes: &[u32], numbers: &mut [u32], missed: &mut [u8; BLOCK]) -> usize {
+        let (table, mut misses) = (&self.table[..], 0);
+        let Some(mask) = table.len().checked_sub(1) else { return 0 };
+        let hashes = hashes.iter().zip(&hashes[AHEAD..]).map(|(&own, &later)| (own as usize, later as usize));
+        for (index, ((&code, number), (hash, later))) in codes.iter().zip(numbers).zip(hashes).enumerate() {
+            prefetch(&table[later & mask]);
+            let (low, high) = (!(code as u64), (code >> 64) as u64);
+            let entry = table[(hash + usize::from(table[hash & mask].print.low != low)) & mask];
+            (*number, missed[misses % BLOCK]) = (entry.number, index as u8);
+            // No entry matches the code of a long key: its low byte is no print's, and the rest is not zero.
+            misses += usize::from((entry.print.low ^ low) | (u64::from(entry.print.high) ^ high) != 0);
+        }
+        misses
+    }
+
+    #[inline(always)]
+    fn find_or_add(&mut self, hash: usize, keys: &KeyList, code: u128) -> u32 {
+        let print = self.print(keys, code);
+        let is_same = |own| keys.long_bytes(code).map_or(own == code, |long| self.list.long_bytes(own) == Some(long));
+        let place = self.probe(hash, |entry| {
+            entry.is_vacant()
+                || entry.print == print
+                    && (print.low as u8 != HASHED || is_same(self.list.codes[entry.number as usize]))
         });
-        self.list.codes[number as usize] = code;
-        self.table
-            .insert_unique(key_hash, number, |&other| hash(&self.hasher, &self.list, self.list.codes[other as usize]));
+        if !self.table[place].is_vacant() {
+            return self.table[place].number;
+        }
+        let code = self.list.adopt(keys, code);
+        let number = self.free.pop().unwrap_or(self.list.len() as u32);
+        match self.list.codes.get_mut(number as usize) {
+            Some(freed) => *freed = code,
+            None => self.list.codes.push(code),
+        }
+        self.table[place] = Entry { print, number };
+        if 2 * self.list.len() > self.table.len() {
+            self.grow();
+        }
         number
+    }
+
+    /// The first place, from that of a hash on, whose entry passes a test.
+    #[inline(always)]
+    fn probe(&self, hash: usize, test: impl Fn(Entry) -> bool) -> usize {
+        let mask = self.table.len() - 1;
+        let mut place = hash & mask;
+        while !test(self.table[place]) {
+            place = (place + 1) & mask;
+        }
+        place
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let old = std::mem::replace(&mut self.table, vec![Entry::default(); table_length(self.list.len())]);
+        for entry in old.into_iter().filter(|entry| !entry.is_vacant()) {
+            let place = self.probe(self.hash(entry.print), Entry::is_vacant);
+            self.table[place] = entry;
+        }
     }
 
     pub fn remove(&mut self, number: u32) {
         let code = std::mem::take(&mut self.list.codes[number as usize]);
-        if let Ok(entry) = self.table.find_entry(hash(&self.hasher, &self.list, code), |&other| other == number) {
-            entry.remove();
+        let mask = self.table.len() - 1;
+        let mut gap = self.probe(self.hash(self.print(&self.list, code)), |entry| entry.number == number);
+        // The entries that probed past the gap move back into it.
+        let mut next = (gap + 1) & mask;
+        while !self.table[next].is_vacant() {
+            if next.wrapping_sub(self.hash(self.table[next].print)) & mask >= next.wrapping_sub(gap) & mask {
+                self.table[gap] = self.table[next];
+                gap = next;
+            }
+            next = (next + 1) & mask;
         }
+        self.table[gap] = Entry::default();
         self.free.push(number);
         self.garbage += self.list.long_bytes(code).map_or(0, <[u8]>::len);
         if self.garbage > self.list.long.len() / 2 + self.list.len() {
@@ -254,15 +187,64 @@ impl Keys {
         }
     }
 
-    pub fn clear(&mut self) {
-        self.table.clear();
-        self.table.shrink_to(2 * self.list.len(), |_| 0);
-        self.list.codes.clear();
-        self.list.long.clear();
+    /// Gives up every key, and keeps room for as many.
+    pub fn take(&mut self) -> KeyList {
+        let length = table_length(self.list.len());
+        if self.table.len() > 2 * length {
+            self.table = Vec::new();
+        }
+        self.table.fill(Entry::default());
+        self.table.resize(self.table.len().max(length), Entry::default());
         (self.free, self.garbage) = Default::default();
+        let codes = Vec::with_capacity(self.list.len() * 9 / 8);
+        std::mem::replace(&mut self.list, KeyList { codes, long: Vec::new() })
     }
 
     pub fn size(&self) -> usize {
-        self.list.size() + self.table.allocation_size() + 4 * self.free.capacity()
+        self.list.size() + size_of_val(&self.table[..]) + 4 * self.free.capacity()
+    }
+}
+
+#[inline(always)]
+fn prefetch(_entry: &Entry) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch changes nothing that a program can see.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(_entry).cast());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::table::{Column, Value};
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn keys_of_any_length_keep_a_number_of_their_own_until_removed(
+            steps in prop::collection::vec((0..20usize, 0..4u8, any::<bool>()), 1..600),
+        ) {
+            let (mut keys, mut model) = (Keys::default(), HashMap::new());
+            for (length, last, removes) in steps {
+                let text = format!("{}{last}", "k".repeat(length));
+                let column = Column::from_iter([if length == 0 { Value::Null } else { Value::Text(&text) }]);
+                let list = KeyList::of(&[&column], &[0]);
+                let (number, key) = (keys.intern(&list)[0], list.encoded(0));
+                prop_assert_eq!(&keys.list.encoded(number), &key);
+                prop_assert_eq!(*model.entry(key.clone()).or_insert(number), number);
+                if removes {
+                    keys.remove(number);
+                    model.remove(&key);
+                }
+                prop_assert_eq!(keys.table.iter().filter(|entry| !entry.is_vacant()).count(), model.len());
+            }
+        }
     }
 }

@@ -4,6 +4,7 @@
 mod accumulate;
 mod combine;
 mod grid;
+mod key_list;
 mod keys;
 mod partials;
 mod session;
@@ -12,7 +13,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 pub use grid::Grid;
-pub use keys::{KeyList, owner};
+pub use key_list::{KeyList, owner};
 pub use partials::Partials;
 
 use crate::aggregate::{AggregateSpec, Events, States};

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::keys::{KeyList, Keys, owner};
-use super::{Input, Window};
+use super::keys::Keys;
+use super::{Input, KeyList, Window, owner};
 use crate::aggregate::States;
 use crate::table::Time;
 
@@ -30,7 +30,7 @@ impl Partials {
         if workers == 1 {
             return vec![(0, self)];
         }
-        let mut shares = vec![Vec::new(); workers];
+        let mut shares = Vec::from_iter((0..workers).map(|_| Vec::with_capacity(self.len() * 9 / 8 / workers)));
         (0..).zip(self.keys.partitions()).for_each(|(index, partition)| shares[owner(partition, workers)].push(index));
         let take = |indexes: &[u32]| Self {
             frame: self.frame,
@@ -70,8 +70,9 @@ pub(super) struct Groups {
 }
 
 impl Groups {
-    pub fn new(window: &Window, capacity: usize) -> Self {
-        Self { keys: Keys::with_capacity(capacity), states: window.states() }
+    /// `keys` is empty.
+    pub fn new(window: &Window, keys: Keys) -> Self {
+        Self { keys, states: window.states() }
     }
 
     pub fn add(&mut self, input: &Input, rows: &[u32]) {
@@ -87,8 +88,13 @@ impl Groups {
         }
     }
 
-    pub fn into_partials(self, frame: i64) -> Partials {
-        Partials { frame, spans: Vec::new(), keys: self.keys.list, states: self.states }
+    pub fn len(&self) -> usize {
+        self.keys.list.len()
+    }
+
+    /// Also returns its table of keys, emptied, for another frame.
+    pub fn into_partials(mut self, frame: i64) -> (Partials, Keys) {
+        (Partials { frame, spans: Vec::new(), keys: self.keys.take(), states: self.states }, self.keys)
     }
 
     pub fn size(&self) -> usize {

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::keys::{KeyList, Keys};
+use super::keys::Keys;
 use super::partials::{add_rows, size_of_states};
-use super::{Accumulate, Combine, Input, Partials, Window};
+use super::{Accumulate, Combine, Input, KeyList, Partials, Window};
 use crate::aggregate::States;
 use crate::table::{Table, Time};
 use crate::time::Duration;

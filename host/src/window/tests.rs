@@ -47,7 +47,8 @@ fn run(window: &Arc<Window>, events: &[Event], batch: usize, restarts: bool) -> 
         }
     }
     assert!(
-        second.save().is_empty() && first.iter_mut().all(|stage| stage.ship(Time::END).is_empty()),
+        second.save().iter().all(|partials| partials.len() == 0)
+            && first.iter_mut().all(|stage| stage.ship(Time::END).is_empty()),
         "state is left"
     );
     let number = |value| match value {

@@ -1,4 +1,4 @@
-use millrace_sdk::{Field, Formatter, OptionSpec, OptionType, Output, Result, Row, Value};
+use millrace_sdk::{Field, Formatter, OptionSpec, OptionType, Output, Result, Row, Table, Value, Zone};
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -9,9 +9,18 @@ struct Options {
 struct Csv {
     names: Vec<String>,
     raw: bool,
+    /// For each column of the table being written, whether it is known to have nothing to quote.
+    is_plain: Vec<bool>,
+}
+
+/// Some spreadsheets cut cells at semicolons and tabs, which would lay bare a formula behind one.
+fn has_separator(text: &[u8]) -> bool {
+    // A fold without an early exit is vectorised.
+    text.iter().fold(false, |found, byte| b",\"\n\r;\t".iter().fold(found, |found, sign| found | (sign == byte)))
 }
 
 impl Csv {
+    #[inline(always)]
     fn write_line<'a>(&self, values: impl ExactSizeIterator<Item = Value<'a>>, output: &mut Output) {
         let is_alone = values.len() == 1;
         for (index, value) in values.enumerate() {
@@ -21,6 +30,9 @@ impl Csv {
             match value {
                 // Readers pass over a blank line.
                 Value::Null | Value::Text("") if is_alone => output.push("\"\""),
+                Value::Text(text) if self.is_plain.get(index) == Some(&true) && has_plain_ends(text) => {
+                    output.push(text)
+                }
                 Value::Text(text) => self.write_text(text, output),
                 other => output.value(other),
             }
@@ -30,16 +42,19 @@ impl Csv {
 
     fn write_text(&self, text: &str, output: &mut Output) {
         let guard = if !self.raw && is_formula(text) { "'" } else { "" };
-        // Some spreadsheets cut cells at semicolons and tabs, which would lay bare a formula behind one.
-        if text.bytes().any(|byte| matches!(byte, b',' | b'"' | b'\n' | b'\r' | b';' | b'\t'))
-            || text.trim_ascii() != text
-        {
+        if has_separator(text.as_bytes()) || text.trim_ascii().len() < text.len() {
             write!(output, "\"{guard}{}\"", text.replace('"', "\"\""));
         } else {
             output.push(guard);
             output.push(text);
         }
     }
+}
+
+/// Whether text surely starts no formula, and has no spaces around it.
+#[inline]
+fn has_plain_ends(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'/'..=b'9' | b'A'..=b'z', .., b'!'..=u8::MAX])
 }
 
 fn is_formula(text: &str) -> bool {
@@ -54,10 +69,20 @@ impl Formatter for Csv {
             .default("false")];
 
     fn open(options: Options, fields: &[Field]) -> Result<Self> {
-        Ok(Self { names: fields.iter().map(|field| field.name.clone()).collect(), raw: options.raw })
+        Ok(Self {
+            names: fields.iter().map(|field| field.name.clone()).collect(),
+            raw: options.raw,
+            is_plain: Vec::new(),
+        })
+    }
+
+    fn preview(&mut self, table: &Table, _: &Zone) {
+        let texts = table.columns.iter().map(|column| column.texts());
+        self.is_plain = texts.map(|texts| texts.is_some_and(|texts| !has_separator(texts.data()))).collect();
     }
 
     fn header(&mut self, output: &mut Output) -> Result<()> {
+        self.is_plain.clear();
         self.write_line(self.names.iter().map(Value::from), output);
         Ok(())
     }

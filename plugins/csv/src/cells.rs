@@ -1,67 +1,79 @@
 //! Splits a row into cells.
 
-use std::ops::Range;
-
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 use millrace_sdk::Result;
+use plugin_shared::scan::{WIDTH, equal, marked};
 
 pub struct Cells {
     delimiter: u8,
     /// Without them, a quote is a character like any other.
     quotes: bool,
     reader: Reader,
-    /// Where each cell is: in the row itself, or in `unquoted` if the row has quotes.
-    spans: Vec<Range<usize>>,
+    /// Where each cell ends: in the row itself, or in `unquoted` if the row has quotes. One byte lies between cells.
+    ends: Vec<usize>,
     unquoted: Option<String>,
 }
 
 impl Cells {
     pub fn new(delimiter: u8, quotes: bool) -> Self {
         let reader = ReaderBuilder::new().delimiter(delimiter).build();
-        Self { delimiter, quotes, reader, spans: Vec::new(), unquoted: None }
+        Self { delimiter, quotes, reader, ends: Vec::new(), unquoted: None }
     }
 
     pub fn len(&self) -> usize {
-        self.spans.len()
+        self.ends.len()
     }
 
     /// A cell of the row last split. Spaces around it are dropped, unless they are inside its quotes.
-    #[inline]
+    #[inline(always)]
     pub fn get<'a>(&'a self, row: &'a str, index: usize) -> &'a str {
-        match &self.unquoted {
-            None => row[self.spans[index].clone()].trim_ascii(),
-            Some(unquoted) => &unquoted[self.spans[index].clone()],
+        let start = index.checked_sub(1).map_or(0, |before| self.ends[before] + 1);
+        let cell = self.unquoted.as_deref().unwrap_or(row).get(start..self.ends[index]).unwrap_or_default();
+        match cell.as_bytes() {
+            [..=b' ', ..] | [.., ..=b' '] if self.unquoted.is_none() => cell.trim_ascii(),
+            _ => cell,
         }
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn split(&mut self, row: &str) -> Result<()> {
-        self.spans.clear();
-        let mut start = 0;
-        for end in memchr::memchr2_iter(self.delimiter, b'"', row.as_bytes()) {
-            if row.as_bytes()[end] == b'"' {
-                return match self.split_quoted(row.as_bytes())? {
-                    length if length < row.len() => Err("the row has a line break outside quotes".into()),
-                    _ => Ok(()),
-                };
-            }
-            self.spans.push(start..end);
-            start = end + 1;
+        if self.split_plain(row.as_bytes()) {
+            self.unquoted = None;
+        } else if self.split_quoted(row.as_bytes())? < row.len() {
+            return Err("the row has a line break outside quotes".into());
         }
-        self.spans.push(start..row.len());
-        self.unquoted = None;
         Ok(())
     }
 
+    /// Answers false if the row has a quote.
+    #[inline(always)]
+    fn split_plain(&mut self, row: &[u8]) -> bool {
+        let (delimiter, mut at) = (self.delimiter, 0);
+        self.ends.clear();
+        while at < row.len() {
+            if marked(row, at, |block| equal(block, b'"')) != 0 {
+                return false;
+            }
+            let mut delimiters = marked(row, at, |block| equal(block, delimiter));
+            while delimiters != 0 {
+                self.ends.push(at + delimiters.trailing_zeros() as usize);
+                delimiters &= delimiters - 1;
+            }
+            at += WIDTH;
+        }
+        self.ends.push(row.len());
+        true
+    }
+
     /// Splits the first row of `text`, and returns its length with the first byte of its line break.
+    #[inline(never)]
     pub fn split_quoted(&mut self, text: &[u8]) -> Result<usize> {
-        self.spans.clear();
+        self.ends.clear();
         let mut cells = self.unquoted.take().unwrap_or_default().into_bytes();
         cells.clear();
         let mut rest = text;
         loop {
             let padding = rest.iter().take_while(|&&byte| byte == b' ' && byte != self.delimiter).count();
-            let start = cells.len();
             rest = &rest[padding..];
             if self.quotes && rest.first() == Some(&b'"') {
                 rest = self.unquote(rest, &mut cells)?;
@@ -70,7 +82,8 @@ impl Cells {
                 cells.extend_from_slice(rest[..end].trim_ascii());
                 rest = &rest[end..];
             }
-            self.spans.push(start..cells.len());
+            self.ends.push(cells.len());
+            cells.push(b' ');
             if rest.split_off_first() != Some(&self.delimiter) {
                 self.unquoted = Some(String::from_utf8(cells)?);
                 return Ok(text.len() - rest.len());

@@ -5,7 +5,7 @@ mod number;
 use millrace_sdk::{
     Events, Extractor, Field, FieldType, Framing, Opened, OptionSpec, OptionType, Record, Request, Result, Value,
 };
-use plugin_shared::not_a_number;
+use plugin_shared::{digits, not_a_number, unmarked};
 use serde::Deserialize;
 
 use cells::Cells;
@@ -38,13 +38,19 @@ struct Csv {
 }
 
 impl Csv {
-    #[inline]
-    fn value<'a>(&self, Reads { field, is_named, .. }: &Reads, cell: &'a str) -> Result<Value<'a>> {
+    /// Spreadsheets save empty rows as bare delimiters, and joined files repeat their header.
+    /// In a single column, both could as well be data.
+    #[inline(never)]
+    fn is_no_record(&self, line: &str) -> bool {
+        let cells = || (0..self.cells.len()).map(|index| self.cells.get(line, index));
+        self.names.len() > 1 && (cells().all(str::is_empty) || cells().eq(&self.names))
+    }
+
+    #[inline(never)]
+    fn number<'a>(&self, Reads { field, is_named, .. }: &Reads, cell: &'a str) -> Result<Value<'a>> {
         let value = match field.ty {
-            _ if cell.is_empty() || self.null.as_deref() == Some(cell) => Some(Value::Null),
             FieldType::Number => self.numbers.read(cell),
-            FieldType::Any => self.numbers.infer(cell).or((!is_named).then_some(Value::Text(cell))),
-            _ => Some(Value::Text(cell)),
+            _ => self.numbers.infer(cell).or((!is_named).then_some(Value::Text(cell))),
         };
         value.ok_or_else(|| format!("{}{}", not_a_number(&field.name, cell), number::advice(cell)).into())
     }
@@ -87,15 +93,13 @@ impl Extractor for Csv {
     }
 
     fn extract(&mut self, record: Record, events: &mut Events) -> Result<()> {
-        let line = record.text()?.trim_start_matches('\u{feff}');
+        let line = unmarked(record.text()?);
         if self.names.is_empty() {
             return Err("these records have no header; name their columns with --set csv.columns=A,B,…".into());
         }
         self.cells.split(line)?;
-        let cells = || (0..self.cells.len()).map(|index| self.cells.get(line, index));
-        // Spreadsheets save empty rows as bare delimiters, and joined files repeat their header and its
-        // byte-order mark. In a single column, both could as well be data.
-        if self.names.len() > 1 && (cells().all(str::is_empty) || cells().eq(&self.names)) {
+        let first = self.cells.get(line, 0);
+        if (first.is_empty() || first == self.names[0]) && self.is_no_record(line) {
             events.skip();
             return Ok(());
         }
@@ -105,7 +109,13 @@ impl Extractor for Csv {
         }
         let mut event = events.begin();
         for reads in &self.fields {
-            event.add(self.value(reads, self.cells.get(line, reads.cell))?);
+            let cell = self.cells.get(line, reads.cell);
+            match reads.field.ty {
+                _ if cell.is_empty() || self.null.as_deref() == Some(cell) => event.add(Value::Null),
+                FieldType::Number if let Some(whole) = digits(cell) => event.add(whole),
+                FieldType::Number | FieldType::Any => event.add(self.number(reads, cell)?),
+                _ => event.add(cell),
+            }
         }
         Ok(())
     }

@@ -1,13 +1,15 @@
 mod head;
 mod paths;
+mod shape;
+mod skim;
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use millrace_sdk::{Event, Events, Extractor, Field, FieldType, NoOptions, Opened, Record, Request, Result, Value};
-use plugin_shared::{from_text, not_a_number, typed};
+use plugin_shared::{digits, from_text, not_a_number, typed, unmarked};
 
 use paths::{Found, Paths};
+use skim::Skimmer;
 
 const DEEPEST: usize = 128;
 /// The field that holds each record whole, when every field is wanted and there is no head to name them.
@@ -17,6 +19,7 @@ struct Json {
     /// Each field, and whether the job asked for it by name.
     fields: Vec<(Field, bool)>,
     paths: Paths,
+    skimmer: Skimmer,
     found: Found,
     keeps_record: bool,
     /// When every field is wanted: those that came too late for the schema.
@@ -41,6 +44,7 @@ impl Extractor for Json {
         let keeps_record = wanted.all && request.head.is_empty() && !is_named(WHOLE_RECORD);
         let json = Self {
             paths: Paths::new(schema.iter().map(|field| field.name.as_str())),
+            skimmer: Skimmer::default(),
             found: Found::new(schema.len()),
             fields: schema.iter().map(|field| (field.clone(), is_named(&field.name))).collect(),
             keeps_record,
@@ -51,23 +55,14 @@ impl Extractor for Json {
     }
 
     fn extract(&mut self, record: Record, events: &mut Events) -> Result<()> {
-        // Files that were joined keep their byte-order marks.
-        let text = record.text()?.trim_start_matches('\u{feff}');
-        if is_too_deep(text.as_bytes()) {
-            return Err(format!("the JSON is nested over {DEEPEST} deep").into());
+        let text = unmarked(record.text()?);
+        if !self.skimmer.skim(text.as_bytes(), &self.paths, &mut self.found, self.left_out.is_none()) {
+            self.parse(text)?;
         }
-        self.paths.find(text, &mut self.found, &mut |name| {
-            if let Some(names) = &mut self.left_out
-                && names.len() < 20
-                && names.insert(name.into())
-            {
-                millrace_sdk::log!("field `{name}` is left out, since none of the first records had it");
-            }
-        })?;
         let mut event = events.begin();
         for (index, (field, is_named)) in self.fields.iter().enumerate() {
             match self.found.get(text, index) {
-                Some(raw) => add(&mut event, field, *is_named, raw)?,
+                Some(raw) => add(&mut event, field, *is_named, raw, self.found.has_escapes)?,
                 None => event.absent(),
             }
         }
@@ -78,24 +73,45 @@ impl Extractor for Json {
     }
 }
 
+impl Json {
+    #[inline(never)]
+    fn parse(&mut self, text: &str) -> Result<()> {
+        if is_too_deep(text.as_bytes()) {
+            return Err(format!("the JSON is nested over {DEEPEST} deep").into());
+        }
+        Ok(self.paths.find(text, &mut self.found, &mut |name| {
+            if let Some(names) = &mut self.left_out
+                && names.len() < 20
+                && names.insert(name.into())
+            {
+                millrace_sdk::log!("field `{name}` is left out, since none of the first records had it");
+            }
+        })?)
+    }
+}
+
+#[inline(never)]
+fn unescaped(field: &Field, string: &str) -> Result<String> {
+    Ok(serde_json::from_str(string).map_err(|error| format!("field `{}`: {error}", field.name))?)
+}
+
 /// Adds a value, given as valid JSON, in the form that its field calls for.
-#[inline]
-fn add(event: &mut Event, field: &Field, is_named: bool, raw: &str) -> Result<()> {
+#[inline(always)]
+fn add(event: &mut Event, field: &Field, is_named: bool, raw: &str, has_escapes: bool) -> Result<()> {
+    // A string that only passes through stays one.
+    let string = |event: &mut Event, text: &str| {
+        event.add(if is_named { typed(field, text)? } else { Value::Text(text) });
+        Ok::<_, String>(())
+    };
     let number = |text: &str| Value::parse_number(text).ok_or_else(|| not_a_number(&field.name, text));
     match (raw.as_bytes()[0], field.ty) {
+        (b'"', _) if has_escapes && raw.contains('\\') => string(event, &unescaped(field, raw)?)?,
+        (b'"', FieldType::Text | FieldType::Time) => event.add(&raw[1..raw.len() - 1]),
+        (b'"', _) => string(event, &raw[1..raw.len() - 1])?,
         (b'n', _) => event.add(Value::Null),
-        (b'"', _) => {
-            let text: Cow<str> = match &raw[1..raw.len() - 1] {
-                plain if memchr::memchr(b'\\', plain.as_bytes()).is_none() => plain.into(),
-                _ => serde_json::from_str::<String>(raw)
-                    .map_err(|error| format!("field `{}`: {error}", field.name))?
-                    .into(),
-            };
-            // A string that only passes through stays one.
-            event.add(if is_named { typed(field, &text)? } else { Value::Text(&text) });
-        }
         (b't' | b'f', FieldType::Number) => event.add(u8::from(raw == "true")),
         (b't' | b'f', FieldType::Any) => event.add(raw == "true"),
+        (_, FieldType::Number | FieldType::Any) if let Some(whole) = digits(raw) => event.add(whole),
         (_, FieldType::Number) | (b'-' | b'0'..=b'9', FieldType::Any) => event.add(number(raw)?),
         _ => event.add(raw),
     }

@@ -10,27 +10,73 @@ use serde_json::value::RawValue;
 /// The names wanted in one object or array.
 pub struct Paths(Vec<Member>);
 
-struct Member {
+pub struct Member {
     name: String,
-    field: Option<usize>,
-    inner: Paths,
+    outline: u32,
+    pub field: Option<usize>,
+    pub inner: Paths,
 }
 
-/// Where each field's value is in the record; empty if it has none.
-pub struct Found(Vec<Range<usize>>);
+/// WebAssembly's `memcmp` goes a byte at a time.
+#[inline(always)]
+fn is_same(a: &[u8], b: &[u8]) -> bool {
+    let ends = |name: &[u8]| Some((u32::from_ne_bytes(*name.first_chunk()?), u32::from_ne_bytes(*name.last_chunk()?)));
+    a.len() == b.len() && if (4..=8).contains(&a.len()) { ends(a) == ends(b) } else { a == b }
+}
+
+/// Tells most names apart in one comparison.
+#[inline(always)]
+fn outline(name: &[u8]) -> u32 {
+    match name {
+        [] => 0,
+        [first, ..] => u32::from_le_bytes([name.len() as u8, *first, name[name.len() / 2], name[name.len() - 1]]),
+    }
+}
+
+pub struct Found {
+    /// Counts the records, so that the places need no clearing between them.
+    record: u64,
+    /// Where each field's value is, and in which record.
+    places: Vec<(Range<usize>, u64)>,
+    /// Whether a string may have an escape.
+    pub has_escapes: bool,
+}
 
 impl Found {
     pub fn new(fields: usize) -> Self {
-        Self(vec![0..0; fields])
+        Self { record: 0, places: vec![(0..0, 0); fields], has_escapes: false }
     }
 
     #[inline]
+    pub fn clear(&mut self) {
+        (self.record, self.has_escapes) = (self.record + 1, false);
+    }
+
+    #[inline]
+    pub fn set(&mut self, field: usize, place: Range<usize>) {
+        self.places[field] = (place, self.record);
+    }
+
+    #[inline(always)]
     pub fn get<'a>(&self, record: &'a str, field: usize) -> Option<&'a str> {
-        Some(&record[self.0[field].clone()]).filter(|raw| !raw.is_empty())
+        let (place, found_in) = &self.places[field];
+        if *found_in == self.record { record.get(place.clone()) } else { None }
     }
 }
 
 impl Paths {
+    pub const NONE: &Self = &Self(Vec::new());
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn get(&self, name: &[u8]) -> Option<&Member> {
+        let outline = outline(name);
+        self.0.iter().find(|member| member.outline == outline && is_same(member.name.as_bytes(), name))
+    }
+
     pub fn new<'a>(names: impl Iterator<Item = &'a str>) -> Self {
         let mut paths = Self(Vec::new());
         names.enumerate().for_each(|(field, name)| paths.insert(name, field));
@@ -47,7 +93,8 @@ impl Paths {
 
     fn member(&mut self, name: &str) -> &mut Member {
         let index = self.0.iter().position(|member| member.name == name).unwrap_or_else(|| {
-            self.0.push(Member { name: name.into(), field: None, inner: Self(Vec::new()) });
+            let outline = outline(name.as_bytes());
+            self.0.push(Member { name: name.into(), outline, field: None, inner: Self(Vec::new()) });
             self.0.len() - 1
         });
         &mut self.0[index]
@@ -55,7 +102,8 @@ impl Paths {
 
     /// Checks that `record` is one JSON object, and tells `unwanted` of the other names at its top.
     pub fn find(&self, record: &str, found: &mut Found, unwanted: &mut dyn FnMut(&str)) -> Result<(), String> {
-        found.0.fill(0..0);
+        found.clear();
+        found.has_escapes = true;
         let mut reader = Deserializer::from_str(record);
         (reader.deserialize_map(Search { paths: self, record, found, unwanted }).and_then(|()| reader.end()))
             .map_err(|error| format!("invalid JSON: {}", error.to_string().replace("at line 1 column", "at column")))
@@ -75,7 +123,7 @@ impl Search<'_> {
         let raw = value.get();
         if let Some(field) = member.field {
             let start = raw.as_ptr().addr() - self.record.as_ptr().addr();
-            self.found.0[field] = start..start + raw.len();
+            self.found.set(field, start..start + raw.len());
         }
         if !member.inner.0.is_empty() && raw.starts_with(['{', '[']) {
             let inner = Search { paths: &member.inner, record: self.record, found: self.found, unwanted: &mut |_| {} };
@@ -136,7 +184,7 @@ impl<'a> Visitor<'_> for Name<'a, '_> {
 
     #[inline]
     fn visit_str<E>(self, name: &str) -> Result<Self::Value, E> {
-        let member = self.0.0.iter().find(|member| member.name == name);
+        let member = self.0.get(name.as_bytes());
         if member.is_none() {
             self.1(name);
         }

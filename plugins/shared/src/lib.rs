@@ -1,5 +1,7 @@
 //! What several bundled plugins have in common.
 
+pub mod scan;
+
 use std::borrow::Cow;
 use std::time::Duration;
 
@@ -63,16 +65,35 @@ pub fn from_text(field: Field) -> Field {
 }
 
 /// Text in the form that its field calls for. An error is the message for a bad record.
-#[inline]
+#[inline(always)]
 pub fn typed<'a>(field: &Field, text: &'a str) -> Result<Value<'a>, String> {
-    match (field.ty, text.trim_ascii()) {
-        (FieldType::Number, "") => Ok(Value::Null),
-        (FieldType::Number, bare) => {
-            Value::parse_number(bare).or_else(|| truth_as_number(bare)).ok_or_else(|| not_a_number(&field.name, text))
-        }
-        (FieldType::Any, _) => Ok(infer(text)),
+    match field.ty {
+        FieldType::Number => number_in(field, text),
+        FieldType::Any => Ok(infer(text)),
         _ => Ok(Value::Text(text)),
     }
+}
+
+fn number_in(field: &Field, text: &str) -> Result<Value<'static>, String> {
+    match text.trim_ascii() {
+        "" => Ok(Value::Null),
+        bare => {
+            Value::parse_number(bare).or_else(|| truth_as_number(bare)).ok_or_else(|| not_a_number(&field.name, text))
+        }
+    }
+}
+
+/// A record without the byte-order mark that it keeps where files were joined.
+#[inline(always)]
+pub fn unmarked(record: &str) -> &str {
+    if record.as_bytes().first() == Some(&0xEF) { record.trim_start_matches('\u{feff}') } else { record }
+}
+
+/// The commonest kind of number, without the cost of a call.
+#[inline(always)]
+pub fn digits(text: &str) -> Option<i64> {
+    let add = |whole, byte: u8| byte.is_ascii_digit().then(|| 10 * whole + i64::from(byte - b'0'));
+    if (1..=18).contains(&text.len()) { text.bytes().try_fold(0, add) } else { None }
 }
 
 /// A sum counts true as 1.

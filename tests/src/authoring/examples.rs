@@ -50,8 +50,8 @@ fn binary_file_cut_short_is_an_error() {
 #[test]
 fn heartbeat_sleeps_longer_than_the_time_limit_between_beats() {
     let options = "--set heartbeat.beats=2 --set heartbeat.every=2s --set heartbeat.start=2024-03-01";
-    let flags = format!("{options} --plugin-timeout 1500ms --time at");
-    prints("heartbeat", &flags, &["at,beat", "2024-03-01T00:00:00Z,0", "2024-03-01T00:00:02Z,1"]);
+    let flags = format!("{options} --plugin-timeout 1500ms --time at --agg count --agg last:beat");
+    prints("heartbeat", &flags, &["count,last_beat", "2,1"]);
 }
 
 #[test]

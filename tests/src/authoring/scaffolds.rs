@@ -27,7 +27,7 @@ fn new_extractor_works_as_its_readme_says() {
 
 #[test]
 fn new_processor_works_as_its_readme_says() {
-    let rows = from_nothing("processor", "--format json --workers 1").rows();
+    let rows = from_nothing("processor", "--format json").rows();
     assert_eq!(column(&rows, "change"), ["null", "null", "1.0", "0.5", "2.5"]);
 }
 

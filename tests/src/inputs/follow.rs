@@ -104,8 +104,8 @@ fn new_files_and_archives_are_picked_up() {
 #[test]
 fn a_pattern_may_have_no_files_yet() {
     let folder = Folder::new();
-    let mut job = folder.start("run --input '*.csv' --follow --time t --lag 0s --window tumbling:1d --format csv");
-    job.wait_for("window_start");
+    let mut job = folder.start("run --input '*.csv' --follow --time t --lag 0s --window tumbling:1d --format csv -v");
+    job.wait_for("watermarks per split on t, lag 0");
     folder.write("a.csv", "t,v\n2024-03-01,1\n2024-03-02,1\n");
     job.wait_for("2024-03-01T00:00:00Z,2024-03-02T00:00:00Z,1\n");
 }

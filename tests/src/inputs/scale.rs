@@ -25,7 +25,7 @@ fn a_year_of_daily_files_with_a_lag_needs_the_state_of_a_few() {
     for (index, day) in jiff::civil::date(2023, 1, 1).series(1.day()).take(365).enumerate() {
         let rows: String = (0..1440).map(|at| format!("{day} {:02}:{:02},{index}-{at}\n", at / 60, at % 60)).collect();
         // The names say nothing of the order.
-        folder.write(&format!("in/{}.csv", index * 100 % 365), format!("t,k\n{rows}"));
+        folder.write(&format!("in/{}.csv", index * 101 % 365), format!("t,k\n{rows}"));
     }
     let job = "run --input in --time t --key k --window tumbling:1h --having 'count > 1' --max-state 8MB --workers 2";
     folder.host(&format!("{job} --lag 1m")).ok().says(&["525,600 events", "0 late"]);

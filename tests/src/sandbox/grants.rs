@@ -99,8 +99,8 @@ fn dots_and_links_do_not_lead_out() {
 
 #[test]
 fn open_files_are_limited() {
-    let held: u32 = outcomes(&premises(), &["hold open/note"], "--allow-read unruly=open")[0].parse().unwrap();
-    assert!((200..=256).contains(&held), "{held}");
+    let job = format!("run --input deeds.txt --plugin {} --allow-read unruly=open", guest("unruly"));
+    premises().write("deeds.txt", "hold open/note\n").host(&job).exits(1).says(&["`unruly` holds over 256 files"]);
 }
 
 #[test]

@@ -23,8 +23,8 @@ fn starting(declarations: &str, code: &str) -> Finished {
 #[test]
 fn file_that_is_no_component_gets_the_build_command() {
     load(&wat::parse_str("(module)").unwrap()).says(&["a core module", BUILD]);
-    load(b"fn main() {}").says(&["not WebAssembly", BUILD]);
-    load(b"").says(&["not WebAssembly"]);
+    load(b"fn main() {}").says(&["not a WebAssembly component", BUILD]);
+    load(b"").says(&["not a WebAssembly component"]);
     load(b"\0asm\x0d\0\x01\0\x01\xff").says(&["not a valid component"]);
 }
 
@@ -42,7 +42,7 @@ fn component_without_a_role_is_told_of_the_macro() {
 
 #[test]
 fn role_without_its_functions_does_not_fit() {
-    component(ROLE).says(&["does not fit the plugin interface", "describe", "host new"]);
+    component(ROLE).says(&["does not fit the plugin interface", "parser.open", "host new"]);
 }
 
 #[test]

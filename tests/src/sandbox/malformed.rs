@@ -74,7 +74,7 @@ fn processors_rows_and_state_are_checked() {
         ("row-past-batch", "an origin is past the end"),
     ];
     refused("", &cases);
-    refused("--checkpoint saved", &[("unknown-partition", "never given")]);
+    refused("--checkpoint saved --checkpoint-every 100ms", &[("unknown-partition", "never given")]);
 }
 
 #[test]
@@ -85,5 +85,5 @@ fn formatters_rows_must_fit_its_bytes() {
 #[test]
 fn huge_or_endless_output_is_refused() {
     refused("", &[("huge-output", "128 MiB"), ("endless-output", "1 GiB"), ("countless-copies", "256 MiB")]);
-    refused("--checkpoint saved", &[("endless-state", "4 GiB")]);
+    refused("--checkpoint saved --checkpoint-every 100ms", &[("endless-state", "4 GiB")]);
 }

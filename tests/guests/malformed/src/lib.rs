@@ -66,7 +66,9 @@ impl source::GuestReader for Malformed {
             "long-position" => position = vec![0; 2 << 20],
             _ => {}
         }
-        Ok(source::Batch { records, position, next: source::Next::Done })
+        // State is saved only while a job runs.
+        let runs_on = matches!(&*self.flaw, "endless-state" | "unknown-partition");
+        Ok(source::Batch { records, position, next: if runs_on { source::Next::Wait(50) } else { source::Next::Done } })
     }
 }
 
