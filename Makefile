@@ -12,13 +12,14 @@ demo: build
 	$(HOST) run --plugin generator --set generator.every=100ms --set generator.hold=4s --set generator.duration=12s \
 		--window sliding:3s/1s --lag 100ms --agg sum:n --format line
 
+# Tests and lints share the release profile with `build`, since a second one would compile wasmtime and OpenSSL again.
 test: wasm-target
-	cargo test --locked
+	cargo test --release --locked
 
 lint: wasm-target
 	cargo fmt --check
-	cargo clippy --locked --all-targets -- --deny warnings
-	cargo clippy --locked --target wasm32-wasip2 --workspace \
+	cargo clippy --release --locked --all-targets -- --deny warnings
+	cargo clippy --release --locked --target wasm32-wasip2 --workspace \
 		--exclude host --exclude millrace-tests --exclude millrace-bench -- --deny warnings
 
 include make/*.mk

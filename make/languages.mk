@@ -4,7 +4,7 @@ LANGUAGES := target/languages
 
 # Each test installs its language's tools in a new project, as the project's README says.
 test-languages: wasm-target
-	cargo test --locked --bins --tests -- --ignored authoring::languages
+	cargo test --release --locked --bins --tests -- --ignored authoring::languages
 
 # A project is the files common to its language and those of its role, so they are checked together.
 lint-languages:

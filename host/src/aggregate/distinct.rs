@@ -1,4 +1,4 @@
-use foldhash::HashMap;
+use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Aggregate;

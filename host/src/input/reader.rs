@@ -1,13 +1,14 @@
 //! Reads one split's file into chunks, through its growth and rotation if it is followed.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use flate2::CrcWriter;
 use serde::{Deserialize, Serialize};
 
 use super::cut::{Between, Cutter, line_feeds};
@@ -34,6 +35,8 @@ pub struct Reading {
 pub struct Place {
     /// In the text after unpacking and decoding.
     offset: u64,
+    /// The CRC-32 of the text before the offset.
+    checksum: u32,
     lines: u64,
     between: Between,
     /// Counted over all the files that have had this path.
@@ -62,10 +65,36 @@ struct Open {
     /// What has been read and not yet cut starts at `start`.
     buffer: Vec<u8>,
     start: usize,
+    /// Has been given all the text before `start`.
+    passed: CrcWriter<io::Sink>,
     at_end: bool,
     /// Found anew each time that the file is opened.
     head: Option<(Arc<Head>, Cutter)>,
     replaced_since: Option<Instant>,
+}
+
+impl Open {
+    /// Passes over the header if nothing has been read yet, and else over all that has.
+    fn go_to(&mut self, place: &mut Place, header_length: usize) -> Result<()> {
+        let is_new = place.offset == 0;
+        if is_new {
+            let header = &self.buffer[..header_length];
+            let ends_in_return = header.ends_with(b"\r");
+            (place.offset, place.lines) = (header.len() as u64, line_feeds(header) + u64::from(ends_in_return));
+            place.between = if ends_in_return { Between::HalvesOfLineBreak } else { Between::Records };
+        }
+        self.start = self.buffer.len().min(place.offset as usize);
+        self.passed.write_all(&self.buffer[..self.start])?;
+        let beyond = place.offset - self.start as u64;
+        let skipped = io::copy(&mut self.stream.by_ref().take(beyond), &mut self.passed);
+        ensure!(skipped.is_ok_and(|skipped| skipped == beyond), "the file is shorter than what was already read of it");
+        ensure!(
+            is_new || self.passed.crc().sum() == place.checksum,
+            "the part of the file that was already read has changed; put it back, or run the job afresh"
+        );
+        place.checksum = self.passed.crc().sum();
+        Ok(())
+    }
 }
 
 pub struct FileReader {
@@ -149,8 +178,9 @@ impl FileReader {
         self.consumed.store(0, Ordering::Relaxed);
         let stream =
             stream::decode(file.clone(), &self.location, self.reading.encoding, self.reading.follow, self.consumed())?;
+        let (buffer, passed) = (Vec::new(), CrcWriter::new(io::sink()));
         self.open =
-            Some(Open { file, stream, buffer: Vec::new(), start: 0, at_end: false, head: None, replaced_since: None });
+            Some(Open { file, stream, buffer, start: 0, passed, at_end: false, head: None, replaced_since: None });
         Ok(())
     }
 
@@ -183,20 +213,7 @@ impl FileReader {
                 break;
             };
             if let Some(head) = extractor.read_head(&self.location.name(), &open.buffer, open.at_end)? {
-                if self.place.offset == 0 {
-                    let header = &open.buffer[..head.layout.start];
-                    let ends_in_return = header.ends_with(b"\r");
-                    (self.place.offset, self.place.lines) =
-                        (header.len() as u64, line_feeds(header) + u64::from(ends_in_return));
-                    self.place.between = if ends_in_return { Between::HalvesOfLineBreak } else { Between::Records };
-                }
-                open.start = open.buffer.len().min(self.place.offset as usize);
-                let beyond = self.place.offset - open.start as u64;
-                let skipped = io::copy(&mut open.stream.by_ref().take(beyond), &mut io::sink());
-                ensure!(
-                    skipped.is_ok_and(|skipped| skipped == beyond),
-                    "the file is shorter than what was already read of it"
-                );
+                open.go_to(&mut self.place, head.layout.start)?;
                 open.head = Some((head.clone(), Cutter::new(head.layout.framing, self.place.between)));
             }
         }
@@ -262,8 +279,8 @@ impl FileReader {
 
     fn cut(&mut self, head: &Arc<Head>, most_records: usize) -> Result<Chunk> {
         let (first, mut records, mut lines) = (self.place.records, Packed::default(), Vec::new());
-        if let Some(Open { buffer, start, at_end, head: Some((_, cutter)), .. }) = &mut self.open {
-            let expected = most_records.min((buffer.len() - *start) / 32);
+        if let Some(Open { buffer, start, passed, at_end, head: Some((_, cutter)), .. }) = &mut self.open {
+            let (from, expected) = (*start, most_records.min((buffer.len() - *start) / 32));
             (records, lines) = (Packed::with_capacity(expected, buffer.len() - *start), Vec::with_capacity(expected));
             while records.len() < most_records {
                 let cut = match cutter.cut(&buffer[*start..], *at_end) {
@@ -280,7 +297,8 @@ impl FileReader {
                 self.place.offset += cut.length as u64;
                 self.place.lines += cut.line_breaks;
             }
-            self.place.between = cutter.between;
+            passed.write_all(&buffer[from..*start])?;
+            (self.place.checksum, self.place.between) = (passed.crc().sum(), cutter.between);
             self.place.records += records.len() as u64;
         }
         Ok(Chunk { lines, ..Chunk::new(head.clone(), records, first, Bookmark::File(self.place.clone())) })

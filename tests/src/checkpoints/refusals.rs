@@ -75,6 +75,23 @@ fn a_replaced_input_or_a_changed_output_is_refused() {
 }
 
 #[test]
+fn an_edit_anywhere_in_what_was_read_is_refused() {
+    let rows = |middle: &str| {
+        let half = "2024-01-01 00:00:00,a\n".repeat(5000);
+        format!("t,k\n{half}2024-01-01 00:00:00,{middle}\n{half}2024-01-01 00:00:01,b\n")
+    };
+    let folder = Folder::new();
+    let job = running(folder.write("in.csv", rows("m")), ",m,1");
+    job.signal(Signal::INT);
+    job.finish().ok();
+    let before = folder.read("out.csv");
+    folder.write("in.csv", rows("x")).host(JOB).exits(1).says(&["in.csv", "already read has changed"]);
+    assert_eq!(folder.read("out.csv"), before);
+    folder.write("in.csv", rows("m") + "2024-01-01 00:00:02,c\n");
+    running(&folder, ",b,1");
+}
+
+#[test]
 fn a_second_process_on_the_folder_is_refused() {
     let folder = Folder::new();
     let _first = running(folder.write("in.csv", "t,k\n2024-01-01 00:00:00,a\n2024-01-01 00:00:01,b\n"), ",a,1");
