@@ -35,6 +35,16 @@ macro_rules! log {
     ($($arguments:tt)+) => { ::std::eprintln!("{}", ::std::format!($($arguments)+)) };
 }
 
+/// Like [`log!`], but the host shows it as a warning: also with `--quiet`, and once however many instances give it.
+///
+/// ```
+/// millrace_sdk::warn!("site `{}` is listed twice", "north");
+/// ```
+#[macro_export]
+macro_rules! warn {
+    ($($arguments:tt)+) => { $crate::log!("warning: {}", ::std::format!($($arguments)+)) };
+}
+
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __export_role {

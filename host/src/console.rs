@@ -1,5 +1,6 @@
 //! Standard error: messages, the progress bar and the status line.
 
+use std::collections::BTreeSet;
 use std::io::{IsTerminal, Write};
 use std::sync::{LazyLock, OnceLock};
 
@@ -96,6 +97,18 @@ pub fn detail(text: &str) {
 
 pub fn line(text: &str) {
     say(Level::Info, text, &[]);
+}
+
+/// For a warning that several threads may give. Past a thousand different ones, some may repeat.
+pub fn warn_once(text: &str) {
+    static GIVEN: parking_lot::Mutex<BTreeSet<String>> = parking_lot::Mutex::new(BTreeSet::new());
+    let mut given = GIVEN.lock();
+    if given.len() > 1000 {
+        given.clear();
+    }
+    if given.insert(text.into()) {
+        warn(text);
+    }
 }
 
 pub fn warn(text: &str) {

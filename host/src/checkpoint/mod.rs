@@ -16,7 +16,7 @@ pub use store::Store;
 
 use crate::engine::Counts;
 use crate::input::{Bookmark, Location};
-use crate::job::{Plan, Split};
+use crate::job::{Findings, Plan, Split};
 use crate::table::{Table, Time};
 use crate::window::{Partials, owner};
 
@@ -34,6 +34,8 @@ pub enum Piece {
     },
     /// For each aggregate that compares, whether its values are numbers, once it has had one.
     Numeric(Vec<Option<bool>>),
+    /// The workers whose output has had its last bytes.
+    Complete(BTreeSet<usize>),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -45,7 +47,7 @@ pub struct SavedSplit {
 }
 
 /// One worker's part of a checkpoint.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Share {
     pub worker: usize,
     /// Each with its vertex.
@@ -61,7 +63,8 @@ pub struct Snapshot {
     pub number: u64,
     pub taken: Time,
     pub identity: Vec<(String, String)>,
-    /// If so, there are no splits and no state.
+    pub findings: Findings,
+    /// If so, there is no state.
     pub is_finished: bool,
     pub counts: Counts,
     pub reads: Vec<Counts>,
@@ -76,7 +79,9 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn gather(plan: &Plan, shares: Vec<Share>) -> Self {
-        let lowest = |read: usize| shares.iter().map(|share| share.watermarks[read]).min().unwrap_or(Time::END);
+        let lowest = |read: usize| {
+            shares.iter().filter_map(|share| share.watermarks.get(read).copied()).min().unwrap_or(Time::END)
+        };
         let watermarks = (0..plan.reads.len()).map(lowest).collect();
         let (mut splits, mut pieces) = (BTreeMap::new(), Vec::new());
         for share in shares {
@@ -84,7 +89,15 @@ impl Snapshot {
             pieces.extend(share.pieces.into_iter().map(|(vertex, piece)| (vertex, share.worker, piece)));
         }
         let (identity, splits) = (plan.identity.clone(), splits.into_values().collect());
-        Self { taken: Time::now(), identity, watermarks, splits, pieces, ..Self::default() }
+        Self {
+            taken: Time::now(),
+            identity,
+            findings: plan.findings.clone(),
+            watermarks,
+            splits,
+            pieces,
+            ..Self::default()
+        }
     }
 
     /// The state of a vertex for the worker that has this `rank` among the `count` that now run it.
@@ -117,7 +130,7 @@ impl Snapshot {
             ensure!(then == now, "its {aspect} was `{then}`, and is now `{now}`");
         }
         ensure!(self.identity == plan.identity, "its steps were in another order");
-        let is_at_rest = |split: &&Split| !plan.reads[split.read].feeds[split.feed].reading.follow && !self.is_finished;
+        let is_at_rest = |split: &&Split| !plan.reads[split.read].feeds[split.feed].reading.follow;
         let known: BTreeSet<&Location> = self.splits.iter().filter_map(|saved| saved.split.location()).collect();
         if let Some(new) =
             found.iter().filter(is_at_rest).filter_map(Split::location).find(|location| !known.contains(location))
@@ -128,9 +141,10 @@ impl Snapshot {
             if let (Some(Bookmark::File(place)), Some(path)) =
                 (&saved.bookmark, saved.split.location().and_then(Location::path))
             {
+                let is_same = |file: File| place.is_in(&file) && (!saved.is_done || place.has_length_of(&file));
                 ensure!(
-                    File::open(path).map_or(saved.is_done, |file| place.is_in(&file)),
-                    "its input {} has been replaced",
+                    File::open(path).map_or(saved.is_done, is_same),
+                    "its input {} has been changed or replaced",
                     path.display()
                 );
             }

@@ -53,6 +53,12 @@ pub fn open_checkpoint(folder: &Path, plan: &Plan, splits: &[Split]) -> Result<(
         ))
         .into());
     }
+    let mut files = plan.sinks().filter_map(|sink| sink.target.path(0)).chain(plan.options.rejects.clone());
+    if let Some(path) = files.find(|path| path.exists() && !path.is_file()) {
+        let cause =
+            anyhow::anyhow!("{} is not a regular file, so --checkpoint cannot write it exactly once", path.display());
+        return Err(Mistake(cause).into());
+    }
     let (store, saved) = Store::open(folder)?;
     if let Some(saved) = &saved {
         let other_job = || {
@@ -67,11 +73,11 @@ pub fn open_checkpoint(folder: &Path, plan: &Plan, splits: &[Split]) -> Result<(
     Ok((store, saved))
 }
 
-/// Empties the job's files, unless it resumes.
-pub fn open_records(plan: &Plan, store: Option<Store>, resumes: bool, seat: Seat) -> Result<Records> {
-    let rejects =
-        plan.options.rejects.clone().filter(|_| !resumes).map(|path| Writer::create(Some(path))).transpose()?;
-    for sink in plan.sinks().filter(|sink| !resumes && sink.target != Target::Stdout) {
+/// Empties the job's files, except those that it resumes.
+pub fn open_records(plan: &Plan, store: Option<Store>, resume: Option<&Snapshot>, seat: Seat) -> Result<Records> {
+    let rejects = plan.options.rejects.clone().filter(|path| resume.is_none_or(|saved| !saved.has_written_to(path)));
+    let rejects = rejects.map(|path| Writer::create(Some(path))).transpose()?;
+    for sink in plan.sinks().filter(|sink| resume.is_none() && sink.target != Target::Stdout) {
         sink.target.clear()?;
         if store.is_some() {
             (0..seat.all_workers()).try_for_each(|worker| Writer::create(sink.target.path(worker)).map(drop))?;

@@ -7,6 +7,7 @@ mod manual;
 mod new;
 mod progress;
 mod run;
+mod signals;
 mod summary;
 mod test;
 

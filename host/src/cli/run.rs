@@ -6,11 +6,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::files::{open_checkpoint, open_records, require_separate_files};
 use super::progress::Progress;
-use super::{JobArguments, Mistake, Planned, cores, summary};
+use super::{JobArguments, Mistake, Planned, cores, signals, summary};
 use crate::cluster::{Lost, Nodes, Secret};
 use crate::engine::overview::Overview;
 use crate::engine::{self, Ending, Seat, Start};
@@ -55,7 +54,7 @@ pub fn explain(Arguments { job, nodes, .. }: Arguments, notation: Notation) -> R
 pub fn run(Arguments { job, mut nodes, secret_file, without }: Arguments) -> Result<()> {
     let job = Job::new(job.file.as_deref(), job.step, job.options).map_err(Mistake)?;
     nodes.retain(|node| !without.contains(node));
-    let Err(error) = attempt(&job, &nodes, secret_file.as_deref()) else { return Ok(()) };
+    let Err(error) = attempt(&job, &nodes, secret_file.as_deref(), !without.is_empty()) else { return Ok(()) };
     match error.downcast_ref::<Lost>().filter(|_| job.options.checkpoint.is_some()) {
         // Timely cannot drop a peer, so a new process takes this one's place.
         Some(Lost(node)) => {
@@ -68,15 +67,16 @@ pub fn run(Arguments { job, mut nodes, secret_file, without }: Arguments) -> Res
     }
 }
 
-fn attempt(job: &Job, addresses: &[String], secret_file: Option<&Path>) -> Result<()> {
+fn attempt(job: &Job, addresses: &[String], secret_file: Option<&Path>, is_restart: bool) -> Result<()> {
     let (started, (outcome, outcomes)) = (Instant::now(), crossbeam_channel::unbounded());
     let page = job.options.ui.as_deref().map(ui::Address::parse).transpose().map_err(Mistake)?;
     let page = page.map(ui::serve).transpose()?;
-    let connect = || Nodes::connect(addresses, Secret::load(secret_file)?, (outcome.clone(), outcomes.clone()));
+    let connect =
+        || Nodes::connect(addresses, Secret::load(secret_file)?, is_restart, (outcome.clone(), outcomes.clone()));
     let nodes = (!addresses.is_empty()).then(connect).transpose()?;
     let fewest = nodes.iter().try_fold(cores(), |own, nodes| nodes.fewest_cores().map(|others| others.min(own)))?;
     let seat = Seat { member: 0, members: 1 + addresses.len(), workers: workers(job, fewest).map_err(Mistake)? };
-    let Planned { plan, library, surveyor } =
+    let Planned { mut plan, library, surveyor } =
         Planned::new(job, Surveyor::new(seat.all_workers(), true)).map_err(Mistake)?;
     let Surveyor { mut survey, opened, .. } = surveyor;
     require_separate_files(&plan, &survey.splits).map_err(Mistake)?;
@@ -107,6 +107,10 @@ fn attempt(job: &Job, addresses: &[String], secret_file: Option<&Path>) -> Resul
                 console::count(saved.counts.records, "record")
             ));
             survey.splits = saved.splits.iter().map(|saved| saved.split.clone()).collect();
+            if survey.findings != saved.findings {
+                survey.findings = saved.findings.clone();
+                plan = Planned::new(job, Surveyor::repeating(survey.clone())).map_err(Mistake)?.plan;
+            }
         }
         None => plan
             .sinks()
@@ -116,7 +120,7 @@ fn attempt(job: &Job, addresses: &[String], secret_file: Option<&Path>) -> Resul
     }
     nodes.iter().try_for_each(|nodes| nodes.assign(job, &library, &survey, seat, &resume))?;
     drop(library);
-    let records = open_records(&plan, store, resume.is_some(), seat)?;
+    let records = open_records(&plan, store, resume.as_ref(), seat)?;
     let peers = nodes.as_ref().map_or(Ok(Vec::new()), Nodes::start)?;
 
     let progress = Progress::of(&plan, &survey.splits);
@@ -132,11 +136,7 @@ fn attempt(job: &Job, addresses: &[String], secret_file: Option<&Path>) -> Resul
         outcome,
     };
     let board = engine::start(start)?;
-    for signal in [SIGINT, SIGTERM] {
-        // The second signal does not wait.
-        signal_hook::flag::register_conditional_shutdown(signal, 130, board.interrupted.clone())?;
-        signal_hook::flag::register(signal, board.interrupted.clone())?;
-    }
+    signals::watch(board.interrupted.clone())?;
     if let Some(page) = page {
         page.show(ui::Subject { board: board.clone(), addresses: addresses.to_vec(), lacks_lag });
     }

@@ -1,5 +1,6 @@
 //! `host run --nodes`: brings a job to the nodes, and watches them.
 
+use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::thread;
@@ -44,16 +45,20 @@ pub struct Nodes {
 }
 
 impl Nodes {
+    /// On a restart, a node that does not answer is one more that was lost.
     pub fn connect(
         addresses: &[String],
         secret: Secret,
+        is_restart: bool,
         outcome: (Sender<Outcome>, Receiver<Outcome>),
     ) -> Result<Self> {
         let mut remotes = Vec::new();
         for (index, address) in addresses.iter().enumerate() {
             ensure!(!addresses[..index].contains(address), "node {address} is named twice");
-            let Channel { mut sender, receiver, .. } =
-                Channel::dial(address, &secret).with_context(|| format!("node {address}"))?;
+            let Channel { mut sender, receiver, socket } = match Channel::dial(address, &secret) {
+                Err(_) if is_restart => return Err(Lost(address.clone()).into()),
+                dialled => dialled.with_context(|| format!("node {address}"))?,
+            };
             send(&mut sender, &Purpose::Control)?;
             let control = Arc::new(Mutex::new(sender));
             let beating = control.clone();
@@ -64,7 +69,14 @@ impl Nodes {
             });
             let ((forward, replies), addresses, outcome) =
                 (crossbeam_channel::unbounded(), addresses.to_vec(), outcome.0.clone());
-            thread::spawn(move || outcome.send(Err(listen(receiver, index, &addresses, &forward))));
+            thread::spawn(move || {
+                let failure = listen(receiver, index, &addresses, &forward);
+                // An order to a frozen node would wait for ever.
+                if failure.downcast_ref().is_some_and(|Lost(node)| *node == addresses[index]) {
+                    _ = socket.shutdown(Shutdown::Both);
+                }
+                _ = outcome.send(Err(failure));
+            });
             remotes.push(Remote { address: address.clone(), id: super::secret::random()?, control, replies });
         }
         Ok(Self { remotes, secret, outcome })

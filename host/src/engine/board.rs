@@ -85,7 +85,7 @@ impl Board {
     ) -> Self {
         let may_grow =
             plan.reads.iter().map(|read| seat.member == 0 && read.feeds.iter().any(|feed| feed.is_open_ended()));
-        let mut marks = Watermarks::new(may_grow);
+        let mut marks = Watermarks::new(may_grow.zip(plan.branches()));
         resume
             .iter()
             .flat_map(|saved| saved.watermarks.iter().enumerate())
@@ -179,7 +179,8 @@ impl Board {
     /// The slowest of the splits that are not done, and how many those are.
     pub(super) fn slowest_splits(&self) -> (Vec<SplitState>, usize) {
         let State { marks, slots, .. } = &*self.lock();
-        let mut open = Vec::from_iter((0..self.plan.reads.len()).flat_map(|read| marks.unfinished(read)));
+        let mut open =
+            Vec::from_iter((0..self.plan.reads.len()).flat_map(|read| marks.active(read).chain(marks.idle(read))));
         open.sort_by_key(|&split| (marks.is_idle(split), marks.of(split)));
         let describe = |&split: &usize| SplitState {
             name: slots[split].split.name(),
@@ -268,8 +269,8 @@ impl Board {
         }
     }
 
-    /// The splits of this node, as far as they have been admitted.
-    pub(super) fn save(&self) -> Vec<(usize, SavedSplit)> {
+    /// The splits of this node, or `all` of the job's, as far as they have been admitted here.
+    pub(super) fn save(&self, all: bool) -> Vec<(usize, SavedSplit)> {
         let state = self.lock();
         let save = |(number, slot): (usize, &Slot)| {
             let is_done = slot.has_ended && slot.admitted == slot.dealt;
@@ -283,7 +284,7 @@ impl Board {
                 },
             )
         };
-        state.slots.iter().enumerate().filter(|(_, slot)| slot.owner.is_some()).map(save).collect()
+        state.slots.iter().enumerate().filter(|(_, slot)| all || slot.owner.is_some()).map(save).collect()
     }
 }
 

@@ -17,7 +17,7 @@ use crate::watermark::Gate;
 
 /// How much input goes into a round.
 const ROUND: Duration = Duration::from_millis(1);
-const BATCH_RECORDS: u32 = 4096;
+const BATCH_RECORDS: usize = 4096;
 
 /// Makes chunks of one split of a source plugin.
 pub struct SourceReader {
@@ -50,7 +50,10 @@ impl SourceReader {
 
     /// The next records if there are any, and how long to wait for more; `None` at the end.
     pub fn poll(&mut self) -> Result<(Option<Chunk>, Option<Duration>)> {
-        let polled = self.source.poll(BATCH_RECORDS).with_context(|| self.head.split.clone())?;
+        let polled = self
+            .source
+            .poll(BATCH_RECORDS.min(self.head.most_records()) as u32)
+            .with_context(|| self.head.split.clone())?;
         let first = self.records;
         self.records += polled.records.len() as u64;
         let bookmark = Bookmark::Source { position: polled.position, records: self.records };

@@ -7,20 +7,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 
-use super::Ending;
 use super::board::Board;
 use super::message::Status;
 use super::report::{Counts, Report};
+use super::{Ending, waiting};
 use crate::checkpoint::{Share, Snapshot, Store};
 use crate::console;
 use crate::output::Writer;
 use crate::table::Time;
-use crate::watermark::Holder;
 
 /// A live job warns of a field that this many records have lacked.
 const PATIENT_RECORDS: u64 = 1000;
-/// How long windows wait on a silent split before the job says so.
-const PATIENCE: crate::time::Duration = crate::time::Duration(5000);
 
 /// Where the job's own records go.
 pub enum Records {
@@ -48,7 +45,7 @@ pub struct Leader {
     /// The topics of the warnings given.
     warned: BTreeSet<String>,
     barrier: Option<Barrier>,
-    last_checkpoint: Instant,
+    next_checkpoint: Instant,
     next_look: Instant,
     pub exchanged: u64,
     is_stopping: bool,
@@ -60,7 +57,10 @@ impl Leader {
         let fresh = || (Counts::default(), vec![Counts::default(); board.plan.reads.len()], BTreeSet::new());
         let (counts, reads, seen) =
             resume.map_or_else(fresh, |saved| (saved.counts, saved.reads.clone(), saved.seen.clone()));
-        let (last_checkpoint, next_look, warned) = (Instant::now(), Instant::now(), BTreeSet::new());
+        let (next_look, warned) = (Instant::now(), BTreeSet::new());
+        // A topic's start may depend on when the job began, so it is saved at once.
+        let has_topics = board.plan.reads.iter().flat_map(|read| &read.feeds).any(|feed| !feed.topics.is_empty());
+        let next_checkpoint = next_look + board.plan.options.checkpoint_every.to_std() * u32::from(!has_topics);
         Self {
             board: board.clone(),
             records,
@@ -70,7 +70,7 @@ impl Leader {
             numeric: BTreeMap::new(),
             warned,
             barrier: None,
-            last_checkpoint,
+            next_checkpoint,
             next_look,
             exchanged: 0,
             is_stopping: false,
@@ -92,12 +92,7 @@ impl Leader {
         self.seen.append(&mut report.seen);
         for (field, is_numeric) in report.numeric {
             let agrees = *self.numeric.entry(field.clone()).or_insert(is_numeric) == is_numeric;
-            ensure!(
-                agrees,
-                "field `{}` holds both numbers and text, which min and max cannot compare. \
-                 If some text stands for a missing value, make it null, as with --set csv.null=TEXT",
-                field.1
-            );
+            ensure!(agrees, super::stages::mixed_kinds(&field.1));
         }
         report.warnings.into_iter().for_each(|(topic, text)| self.warn(topic, &text));
         match &mut self.records {
@@ -149,10 +144,7 @@ impl Leader {
 
     /// Tells the user of a live job what keeps results from coming, and returns why windows wait, if they do.
     fn look(&mut self) -> Option<String> {
-        let (holder, is_live) = {
-            let state = self.board.lock();
-            (state.marks.holder(Time::now(), PATIENCE), state.slots.iter().any(|slot| slot.rules.live))
-        };
+        let is_live = self.board.lock().slots.iter().any(|slot| slot.rules.live);
         if let Some(cause) = self.misreading(PATIENT_RECORDS).filter(|_| is_live) {
             self.warn("misreading".into(), &cause);
         }
@@ -165,22 +157,8 @@ impl Leader {
                 ),
             );
         }
-        let has_windows = self.board.plan.windows().any(|reduce| !reduce.window.shape.is_totals());
-        let Holder { split, rules, all_idle } = holder.filter(|_| has_windows && self.counts.events > 0)?;
-        let name = self.board.name(split);
-        let advice = match rules.lag {
-            None => format!("for {name} to end. To print them as they close, add --lag, as in --lag 1s"),
-            Some(_) if all_idle => format!(
-                "since every split is idle, {name} too. To let the clock close them, add --max-lull or --wall-clock-lag"
-            ),
-            Some(_) if !rules.live => format!("on {name}, which has nothing to read"),
-            Some(_) => format!(
-                "on {name}, which has nothing to read. After {} (--idle) other splits go on without it; --max-lull would let the clock close them",
-                rules.idle
-            ),
-        };
-        let waiting = format!("windows are waiting {advice}");
-        self.warn(format!("waiting {split} {all_idle}"), &waiting);
+        let (topic, waiting) = waiting::cause(&self.board).filter(|_| self.counts.events > 0)?;
+        self.warn(topic, &waiting);
         Some(waiting)
     }
 
@@ -213,11 +191,14 @@ impl Leader {
             }
             Records::Checkpointed(store) => {
                 let is_free = store.is_free()?;
-                let is_due = is_free && now >= self.last_checkpoint + self.board.plan.options.checkpoint_every.to_std();
+                let is_due = is_free && now >= self.next_checkpoint;
                 match self.barrier.take_if(|barrier| barrier.shares.len() == statuses.len()) {
                     Some(barrier) => self.save(barrier, round)?,
                     None if self.barrier.is_some() => {}
-                    None if has_finished => self.commit(Vec::new(), Some(Ending::Finished))?,
+                    None if has_finished => {
+                        let share = Share { splits: self.board.save(true), ..Share::default() };
+                        self.commit(vec![share], Some(Ending::Finished))?
+                    }
                     // With nothing left to read, finishing is the quickest way to save.
                     None if statuses.iter().all(|status| status.has_read_all) => {}
                     None if is_due || is_interrupted => {
@@ -253,7 +234,7 @@ impl Leader {
         let (counts, reads, seen) = (self.counts, self.reads.clone(), self.seen.clone());
         let is_finished = ending == Some(Ending::Finished);
         store.commit(Snapshot { counts, reads, seen, is_finished, ..Snapshot::gather(&self.board.plan, shares) })?;
-        self.last_checkpoint = Instant::now();
+        self.next_checkpoint = Instant::now() + self.board.plan.options.checkpoint_every.to_std();
         self.board.overview.lock().checkpoints.count += 1;
         if let Some(ending) = ending {
             store.wait()?;

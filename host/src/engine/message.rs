@@ -43,7 +43,7 @@ pub enum Message {
     },
     /// Goes to the job's first worker, before the status of its round.
     Report(Box<Report>),
-    /// Carries the first worker's clock through the levels, so that all act on it in the same round.
+    /// Carries the first worker's clock for early results through the levels, so that all act on it in the same round.
     Tick {
         clock: Time,
     },

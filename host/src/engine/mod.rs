@@ -2,6 +2,7 @@
 
 mod board;
 mod dataflow;
+mod early;
 mod extraction;
 mod feeder;
 mod graph;
@@ -12,6 +13,7 @@ mod readers;
 mod report;
 mod stages;
 mod topics;
+mod waiting;
 mod wire;
 mod worker;
 

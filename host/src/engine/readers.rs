@@ -1,10 +1,11 @@
 //! The threads that may block: a small pool for files, and one for each pipe and blocking source.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use rustix::process::{Resource, getrlimit};
 
 use super::board::{Board, State};
 use super::feeder::SourceReader;
@@ -14,7 +15,8 @@ use crate::job::{Dealing, Read, Split, Supply};
 use crate::plugin::Extractor;
 use crate::table::{Origin, Time};
 
-const MOST_OPEN_FILES: usize = 64;
+static MOST_OPEN_FILES: LazyLock<usize> =
+    LazyLock::new(|| getrlimit(Resource::Nofile).current.map_or(u64::MAX, |limit| limit / 4).clamp(1, 1024) as usize);
 const CHUNK_RECORDS: usize = 8192;
 /// Of more files than this, each one's first event is read alone to learn its place in time.
 const FEW_FILES: usize = 8;
@@ -31,15 +33,17 @@ pub fn start(board: &Arc<Board>, mut opened: BTreeMap<usize, FileReader>) -> Res
     for number in 0..splits {
         enlist(board, number, opened.remove(&number))?;
     }
+    // Before the readers move on from the places that a checkpoint left.
+    for (index, read) in plan.reads.iter().enumerate().filter(|_| board.seat.member == 0) {
+        for feed in (0..read.feeds.len()).filter(|&feed| read.feeds[feed].reading.follow) {
+            let watcher = watcher(board, index, feed);
+            spawn(board, "file watcher", move |board| watch(board, watcher, index, feed))?;
+        }
+    }
     let has_files = plan.reads.iter().flat_map(|read| &read.feeds).any(|feed| feed.inputs.len() > feed.topics.len());
     let in_order = plan.reads.iter().any(|read| read.dealing == Dealing::ToFirst);
     for _ in 0..usize::from(has_files) * if in_order { 1 } else { board.seat.workers.min(8) } {
         spawn(board, "file reader", |board| read_files(board))?;
-    }
-    for (index, read) in plan.reads.iter().enumerate().filter(|_| board.seat.member == 0) {
-        for feed in (0..read.feeds.len()).filter(|&feed| read.feeds[feed].reading.follow) {
-            spawn(board, "file watcher", move |board| watch(board, index, feed))?;
-        }
     }
     Ok(())
 }
@@ -99,9 +103,9 @@ fn read_source(board: &Board, split: usize, read: usize) -> Result<()> {
     Ok(())
 }
 
-/// The file to read next: the one furthest behind that is free, unless even that is too far ahead.
+/// The file to read next: the one furthest behind that is free and not too far ahead.
 fn choose(board: &Board, state: &mut State) -> Option<usize> {
-    let (now, is_full) = (Instant::now(), state.open_files >= MOST_OPEN_FILES);
+    let (now, is_full) = (Instant::now(), state.open_files >= *MOST_OPEN_FILES);
     let is_ready = |&split: &usize| {
         let slot = &state.slots[split];
         let awaits_watermark =
@@ -110,14 +114,18 @@ fn choose(board: &Board, state: &mut State) -> Option<usize> {
             |(reader, due): &(FileReader, Instant)| *due <= now && (!is_full || reader.is_open() || reader.follows());
         !slot.has_ended && !awaits_watermark && slot.reader.as_ref().is_some_and(may_read)
     };
-    let candidates = (0..board.plan.reads.len()).filter_map(|read| state.marks.unfinished(read).find(is_ready));
-    let split = candidates.min_by_key(|&split| state.marks.of(split))?;
-    // With no room to open the slowest file, those that are open must go on to their ends.
-    if !is_full && state.marks.is_held(split, true) {
-        state.marks.wake(split);
-        return None;
-    }
-    Some(split)
+    let marks = &state.marks;
+    let firsts = |read| [marks.active(read).find(is_ready), marks.idle(read).find(is_ready)];
+    let mut candidates = Vec::from_iter((0..board.plan.reads.len()).flat_map(firsts).flatten());
+    candidates.sort_by_key(|&split| (!marks.is_idle(split), marks.of(split)));
+    candidates.into_iter().find(|&split| {
+        // With no room to open the slowest file, those that are open must go on to their ends.
+        let is_held = !is_full && state.marks.is_held(split, true);
+        if is_held {
+            state.marks.wake(split);
+        }
+        !is_held
+    })
 }
 
 fn read_files(board: &Board) -> Result<()> {
@@ -160,17 +168,25 @@ fn read_files(board: &Board) -> Result<()> {
     Ok(())
 }
 
-fn watch(board: &Arc<Board>, read: usize, feed: usize) -> Result<()> {
-    let inputs = board.plan.reads[read].feeds[feed].inputs.clone();
-    let mut watcher = Watcher::new(
-        inputs,
-        board.lock().slots.iter().filter(|slot| slot.split.read == read).flat_map(|slot| slot.split.location()),
-    );
+fn watcher(board: &Board, read: usize, feed: usize) -> Watcher {
+    let state = board.lock();
+    let files = state.slots.iter().filter(|slot| slot.split.read == read).filter_map(|slot| {
+        let place = if let Some(Bookmark::File(place)) = &slot.bookmark { Some(place) } else { None };
+        Some((slot.split.location()?.path()?, place))
+    });
+    Watcher::new(board.plan.reads[read].feeds[feed].inputs.clone(), files)
+}
+
+fn watch(board: &Arc<Board>, mut watcher: Watcher, read: usize, feed: usize) -> Result<()> {
     loop {
         let started = Instant::now();
-        for location in watcher.look() {
+        for (location, is_copy) in watcher.look() {
             let number = board.add(Split { read, feed, supply: Supply::File(location) }, None, true);
             anyhow::ensure!(number < Origin::SPLITS, "the job has over {} files", Origin::SPLITS);
+            // As a split that is done, a copy is still known after a checkpoint.
+            if is_copy {
+                board.lock().end(number);
+            }
             enlist(board, number, None)?;
         }
         std::thread::sleep(WATCH_EVERY.max(20 * started.elapsed()));

@@ -142,9 +142,11 @@ impl Reader<'_> {
     fn run(mut self, splits: &Receiver<usize>) -> Result<()> {
         let read = &self.board.plan.reads[self.post.read];
         let (mut extractor, mut next_commit) = (Extractor::new(&read.extractor, &read.wanted), Instant::now());
+        let mut has_outage = false;
         loop {
             splits.try_iter().try_for_each(|split| self.open(split, &mut extractor))?;
-            let has_outage = self.gather()?;
+            // The client tells of an outage only now and then, and never of its end.
+            has_outage = self.gather()? || has_outage && self.consumer.numbers().is_err();
             let is_last = self.post.subscription.stops_at_end && self.cursors.values().all(Cursor::is_spent);
             if is_last || Instant::now() >= next_commit {
                 let offsets = self.cursors.iter().filter_map(|(&number, cursor)| Some((number, cursor.next?)));
@@ -184,7 +186,8 @@ impl Reader<'_> {
     /// Takes the messages that are there, or waits a moment for the first. Answers whether a broker is out of reach.
     fn gather(&mut self) -> Result<bool> {
         let (mut bytes, mut has_outage) = (0, false);
-        for count in 0..BURST_MESSAGES {
+        for count in 0..self.cursors.values().map(|cursor| cursor.head.most_records()).fold(BURST_MESSAGES, usize::min)
+        {
             let has_news = self.consumer.poll(if count == 0 { POLL } else { Duration::ZERO }, |news| {
                 match news {
                     News::Message { partition, offset, time, value } => {
@@ -221,7 +224,7 @@ impl Reader<'_> {
             cursor.has_ended = cursor.is_spent();
             if cursor.has_ended {
                 state.end(cursor.split);
-            } else if cursor.is_caught_up {
+            } else if cursor.is_caught_up && !has_outage {
                 state.marks.quiet(cursor.split, Time::now());
             }
             let is_held = cursor.has_ended || !cursor.is_caught_up && state.marks.is_held(cursor.split, false);

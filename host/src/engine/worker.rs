@@ -13,12 +13,13 @@ use bytesize::ByteSize;
 
 use super::board::Board;
 use super::dataflow::Dataflow;
+use super::early::EarlyPace;
 use super::feeder::Feeder;
 use super::graph::Graph;
 use super::leader::{Leader, Records};
 use super::message::{Message, Status};
 use super::overview::Glance;
-use super::wire;
+use super::{waiting, wire};
 use crate::checkpoint::{Share, Snapshot};
 use crate::table::Time;
 
@@ -78,8 +79,7 @@ struct Worker {
     /// The last barrier that it has answered.
     answered: u64,
     next_tick: Instant,
-    /// How often a round must run for early results, and when it next must.
-    pulse: Option<(Duration, Instant)>,
+    early: Option<EarlyPace>,
     state_size: usize,
     next_measure: Instant,
     started: Instant,
@@ -112,7 +112,7 @@ pub fn run(
         told: (Status::default(), vec![Time::START; plan.reads.len()]),
         answered: 0,
         next_tick: now,
-        pulse: plan.windows().filter_map(|window| window.early).min().map(|every| (every.to_std() / 4, now)),
+        early: EarlyPace::of(plan),
         state_size: 0,
         next_measure: now,
         started: now,
@@ -166,17 +166,16 @@ impl Worker {
             self.next_tick = now + TICK;
         }
         self.measure(shared, now)?;
-        if self.board.plan.options.ui.is_some() && now >= self.next_glance {
-            shared.graph.report.glance = Some(self.glance(shared));
+        if now >= self.next_glance {
+            shared.graph.report.glance = self.board.plan.options.ui.as_ref().map(|_| self.glance(shared));
+            // The leader speaks for the submitter's splits.
+            if shared.me > 0 && shared.me.is_multiple_of(self.board.seat.workers) {
+                shared.graph.report.warnings.extend(waiting::cause(&self.board));
+            }
             self.next_glance = now + GLANCE_EVERY;
         }
         let news = self.news(shared);
-        let is_pulse = self
-            .pulse
-            .as_mut()
-            .filter(|(_, due)| shared.me == 0 && now >= *due)
-            .map(|(every, due)| *due = now + *every)
-            .is_some();
+        let is_pulse = shared.me == 0 && self.early.as_mut().is_some_and(|early| early.needs_round(now));
         let must_join = self.round < shared.heard || barrier.is_some_and(|barrier| self.round <= barrier);
         if has_more
             || must_join
@@ -188,8 +187,8 @@ impl Worker {
             self.close_round(shared, news)?;
             return Ok(Duration::ZERO);
         }
-        let wakes =
-            [self.feeder.next_due().filter(|_| may_feed), self.pulse.filter(|_| shared.me == 0).map(|(_, due)| due)];
+        let pulse = self.early.as_ref().filter(|_| shared.me == 0).map(|early| early.next_round);
+        let wakes = [self.feeder.next_due().filter(|_| may_feed), pulse];
         Ok(wakes.into_iter().flatten().fold(TICK, |sleep, due| sleep.min(due.saturating_duration_since(now))))
     }
 
@@ -231,7 +230,9 @@ impl Worker {
     }
 
     fn close_round(&mut self, shared: &mut Shared, news: (Status, Vec<Time>)) -> Result<()> {
-        let clock = Time::now();
+        let later = self.board.plan.vertices.iter().zip(&shared.graph.uses).filter(|(vertex, _)| vertex.level > 0);
+        let clock =
+            self.early.as_mut().map_or(Time::START, |early| early.clock(later.map(|(_, used)| used.busy).sum()));
         shared.advance(0, self.round, clock, &news.1)?;
         let mut envelopes = std::mem::take(&mut shared.graph.outbox);
         if !shared.graph.report.is_empty() {
@@ -251,7 +252,8 @@ impl Worker {
         if shared.graph.has_backlog() {
             return Ok(None);
         }
-        let splits = if shared.me.is_multiple_of(self.board.seat.workers) { self.board.save() } else { Vec::new() };
+        let splits =
+            if shared.me.is_multiple_of(self.board.seat.workers) { self.board.save(false) } else { Vec::new() };
         Ok(Some(Share { worker: shared.me, pieces: shared.graph.save()?, splits, watermarks: self.told.1.clone() }))
     }
 

@@ -33,7 +33,7 @@ impl Location {
     }
 
     /// The path without the extension of its compression.
-    fn unpacked(&self) -> Option<PathBuf> {
+    pub fn unpacked(&self) -> Option<PathBuf> {
         self.path().map(|path| if self.compression().is_some() { path.with_extension("") } else { path.into() })
     }
 

@@ -3,6 +3,7 @@
 mod cut;
 mod locate;
 mod reader;
+mod rotation;
 mod stream;
 mod watch;
 

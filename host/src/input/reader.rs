@@ -12,7 +12,7 @@ use flate2::CrcWriter;
 use serde::{Deserialize, Serialize};
 
 use super::cut::{Between, Cutter, line_feeds};
-use super::{Bookmark, Chunk, Encoding, LONGEST_RECORD, Location, stream};
+use super::{Bookmark, Chunk, Encoding, LONGEST_RECORD, Location, rotation, stream};
 use crate::console;
 use crate::plugin::{Extractor, Head};
 use crate::table::Packed;
@@ -43,12 +43,18 @@ pub struct Place {
     records: u64,
     /// The file's first bytes as they are stored.
     fingerprint: Vec<u8>,
+    /// The file's size when it was opened.
+    stored_length: u64,
 }
 
 impl Place {
     pub fn is_in(&self, file: &File) -> bool {
         let mut start = vec![0; self.fingerprint.len()];
         file.read_exact_at(&mut start, 0).is_ok() && start == self.fingerprint
+    }
+
+    pub fn has_length_of(&self, file: &File) -> bool {
+        file.metadata().is_ok_and(|about| about.len() == self.stored_length)
     }
 }
 
@@ -102,6 +108,8 @@ pub struct FileReader {
     reading: Reading,
     place: Place,
     open: Option<Open>,
+    /// A file that has had the path since the one last read, and has lost it again.
+    successor: Option<File>,
     /// How far the stored bytes have been read.
     consumed: Arc<AtomicU64>,
 }
@@ -109,7 +117,7 @@ pub struct FileReader {
 impl FileReader {
     pub fn new(location: Location, mut reading: Reading, place: Place) -> Self {
         reading.follow &= location.may_grow();
-        Self { location, reading, place, open: None, consumed: Arc::default() }
+        Self { location, reading, place, open: None, successor: None, consumed: Arc::default() }
     }
 
     pub fn is_open(&self) -> bool {
@@ -138,13 +146,16 @@ impl FileReader {
         loop {
             let head = self.head(extractor)?;
             if let Some(head) = &head {
-                let chunk = self.cut(head, most_records).with_context(|| self.whereabouts())?;
+                let chunk =
+                    self.cut(head, most_records.min(head.most_records())).with_context(|| self.whereabouts())?;
                 if !chunk.records.is_empty() {
                     return Ok(Next::Chunk(chunk));
                 }
             }
             let Some(open) = &self.open else { return Ok(Next::Wait) };
             if open.at_end {
+                let followed = self.location.path().filter(|_| self.reading.follow);
+                self.successor = followed.and_then(|path| rotation::successor(path, &open.file));
                 self.open = None;
                 if !self.reading.follow {
                     return Ok(Next::End);
@@ -166,7 +177,7 @@ impl FileReader {
     }
 
     fn open(&mut self) -> Result<()> {
-        let file = match stream::open(&self.location) {
+        let file = match self.successor.take().map_or_else(|| stream::open(&self.location), Ok) {
             Err(error) if error.kind() == ErrorKind::NotFound && self.reading.follow => return Ok(()),
             opened => Arc::new(opened?),
         };
@@ -175,6 +186,7 @@ impl FileReader {
             return Ok(());
         }
         let file = self.same_file(file)?;
+        self.place.stored_length = file.metadata()?.len();
         self.consumed.store(0, Ordering::Relaxed);
         let stream =
             stream::decode(file.clone(), &self.location, self.reading.encoding, self.reading.follow, self.consumed())?;
@@ -189,16 +201,9 @@ impl FileReader {
         if self.place.is_in(&file) {
             return Ok(file);
         }
-        let folder =
-            self.location.path().filter(|_| self.reading.follow).and_then(|path| std::path::absolute(path).ok());
-        let neighbours = folder.and_then(|path| fs::read_dir(path.parent()?).ok()).into_iter().flatten().flatten();
-        let files = neighbours
-            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()))
-            .flat_map(|entry| File::open(entry.path()));
-        files
-            .map(Arc::new)
-            .find(|file| self.place.is_in(file))
-            .context("this is no longer the file that was being read")
+        let followed = self.location.path().filter(|_| self.reading.follow);
+        let rotated = followed.and_then(|path| rotation::holder(path, &self.place));
+        rotated.map(Arc::new).context("this is no longer the file that was being read")
     }
 
     fn find_head(&mut self, extractor: &mut Extractor) -> Result<Option<Arc<Head>>> {
@@ -215,6 +220,11 @@ impl FileReader {
             if let Some(head) = extractor.read_head(&self.location.name(), &open.buffer, open.at_end)? {
                 open.go_to(&mut self.place, head.layout.start)?;
                 open.head = Some((head.clone(), Cutter::new(head.layout.framing, self.place.between)));
+            } else if self.reading.follow && line_feeds(&open.buffer) > 0 {
+                let name = self.location.name();
+                console::warn_once(&format!(
+                    "{name} has no header with the job's fields yet, so its lines are not read"
+                ));
             }
         }
         Ok(self.open.as_ref().and_then(|open| open.head.as_ref()).map(|(head, _)| head.clone()))
@@ -226,8 +236,12 @@ impl FileReader {
         if self.reading.follow
             && (open.file.metadata()?.len() < self.consumed.load(Ordering::Relaxed) || !self.place.is_in(&open.file))
         {
-            console::warn(&format!("{} was truncated; reading it from its start", self.location.name()));
-            self.open.iter_mut().for_each(|open| open.at_end = true);
+            let loss = if open.buffer.len() > open.start { " in the middle of a record, which is lost" } else { "" };
+            console::warn(&format!("{} was truncated{loss}; reading it from its start", self.location.name()));
+            if let Some(open) = &mut self.open {
+                open.buffer.truncate(open.start);
+                open.at_end = true;
+            }
             return Ok(true);
         }
         let Some(open) = &mut self.open else { return Ok(false) };
@@ -263,15 +277,14 @@ impl FileReader {
         Ok(has_more)
     }
 
-    /// Ends the open file once another has its path and the writer has had time to change over.
+    /// Ends the open file once it is deleted or another has its path, and the writer has had time to change over.
     fn has_moved_on(&mut self) -> Result<bool> {
         let (Some(open), Some(path), true) = (&mut self.open, self.location.path(), self.reading.follow) else {
             return Ok(false);
         };
         let held = open.file.metadata()?;
-        if fs::metadata(path)
-            .is_ok_and(|named| (named.dev(), named.ino()) != (held.dev(), held.ino()) && named.len() > 0)
-        {
+        let is_other = |named: fs::Metadata| (named.dev(), named.ino()) != (held.dev(), held.ino()) && named.len() > 0;
+        if fs::metadata(path).map_or(held.nlink() == 0, is_other) {
             open.at_end |= open.replaced_since.get_or_insert_with(Instant::now).elapsed() >= ROTATION_GRACE;
         }
         Ok(open.at_end)

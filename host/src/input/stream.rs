@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::{Context, Result};
 use encoding_rs::{Decoder, DecoderResult};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use rustix::io::Errno;
 
 use super::Location;
 
@@ -35,7 +36,13 @@ impl Encoding {
 }
 
 pub fn open(location: &Location) -> io::Result<File> {
-    location.path().map_or_else(|| Ok(io::stdin().as_fd().try_clone_to_owned()?.into()), File::open)
+    let opened = location.path().map_or_else(|| Ok(io::stdin().as_fd().try_clone_to_owned()?.into()), File::open);
+    opened.map_err(|error| match Errno::from_io_error(&error) {
+        Some(Errno::MFILE) => {
+            io::Error::other("too many files are open, as all that are followed are; raise `ulimit -n`")
+        }
+        _ => error,
+    })
 }
 
 /// Counts the bytes read. A file that may grow has no end, only `WouldBlock`, which leaves a decoder ready for more.

@@ -1,11 +1,12 @@
 //! Finds the files that appear while inputs are followed.
 
 use std::collections::{BTreeSet, HashSet};
+use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::{Location, locate};
+use super::{Location, Place, locate, rotation};
 use crate::console;
 
 /// An archive that has not changed for this long is taken to be whole.
@@ -23,7 +24,11 @@ pub struct Watcher {
 }
 
 fn identity(path: &Path) -> Option<Identity> {
-    path.metadata().ok().map(|about| (about.dev(), about.ino(), about.created().ok()))
+    path.metadata().ok().map(identity_of)
+}
+
+fn identity_of(about: std::fs::Metadata) -> Identity {
+    (about.dev(), about.ino(), about.created().ok())
 }
 
 fn is_being_packed(location: &Location) -> bool {
@@ -32,13 +37,20 @@ fn is_being_packed(location: &Location) -> bool {
 }
 
 impl Watcher {
-    pub fn new<'a>(inputs: Vec<String>, splits: impl Iterator<Item = &'a Location>) -> Self {
-        let known: BTreeSet<PathBuf> = splits.filter_map(Location::path).map(Into::into).collect();
-        Self { inputs, present: known.iter().filter_map(|path| identity(path)).collect(), known }
+    /// Takes each split's path, and the place in it if the job resumes.
+    pub fn new<'a>(inputs: Vec<String>, splits: impl Iterator<Item = (&'a Path, Option<&'a Place>)>) -> Self {
+        let (mut known, mut present) = (BTreeSet::new(), HashSet::new());
+        for (path, place) in splits {
+            let displaced = place.filter(|place| !File::open(path).is_ok_and(|file| place.is_in(&file)));
+            let renamed = displaced.and_then(|place| rotation::holder(path, place)?.metadata().ok());
+            present.extend(identity(path).into_iter().chain(renamed.map(identity_of)));
+            known.insert(path.into());
+        }
+        Self { inputs, known, present }
     }
 
-    /// The new files, except those that rotation makes of a file that is already read.
-    pub fn look(&mut self) -> Vec<Location> {
+    /// The new files, each with whether rotation made it of a file that is already read.
+    pub fn look(&mut self) -> Vec<(Location, bool)> {
         // An input may be gone for a moment while it is rotated.
         let found = self.inputs.iter().flat_map(|input| locate(input, true)).flatten();
         let found: Vec<Location> = found.filter(|location| !is_being_packed(location)).collect();
@@ -51,15 +63,15 @@ impl Watcher {
                 continue;
             }
             let is_renamed = identity(path).is_some_and(|identity| before.contains(&identity));
-            if is_renamed || location.originals().iter().any(|original| self.known.contains(original)) {
+            let is_copy = is_renamed || location.originals().iter().any(|original| self.known.contains(original));
+            if is_copy {
                 console::line(&format!(
                     "passing over {}, as a rotated copy of a file that is being read",
                     path.display()
                 ));
-            } else {
-                new.push(location.clone());
             }
             self.known.insert(path.clone());
+            new.push((location, is_copy));
         }
         new
     }

@@ -20,7 +20,7 @@ pub use options::{Options, PluginOptions, size};
 pub use plan::{Dealing, Edge, Operation, Plan, Process, Read, Reduce, Route, Sink};
 use serde::{Deserialize, Serialize};
 pub use step::{NamedStep, Step};
-pub use survey::{Split, Supply, Survey, Surveyor};
+pub use survey::{Findings, Split, Supply, Survey, Surveyor};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Job {

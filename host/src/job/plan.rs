@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Options, Split, Supply};
+use super::{Findings, Options, Split, Supply};
 use crate::input::{Location, Reading};
 use crate::kafka::Subscription;
 use crate::output::Target;
@@ -21,6 +21,7 @@ pub struct Plan {
     pub zone: TimeZone,
     /// What must stay the same for a checkpoint to fit: each aspect of the job, with its value.
     pub identity: Vec<(String, String)>,
+    pub findings: Findings,
 }
 
 impl Plan {
@@ -28,6 +29,16 @@ impl Plan {
         self.vertices
             .iter()
             .filter_map(|vertex| if let Operation::Write(sink) = &vertex.operation { Some(sink) } else { None })
+    }
+
+    /// A number for each reading step, the same for those whose rows meet.
+    pub fn branches(&self) -> Vec<usize> {
+        let mut branches = Vec::from_iter(0..self.vertices.len());
+        for edge in &self.edges {
+            let (kept, joined) = (branches[edge.from], branches[edge.to]);
+            branches.iter_mut().filter(|branch| **branch == joined).for_each(|branch| *branch = kept);
+        }
+        self.reads.iter().map(|read| branches[read.vertex]).collect()
     }
 
     pub fn windows(&self) -> impl Iterator<Item = &Arc<Reduce>> {

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::graph::Feed;
+use crate::console;
 use crate::input::{Encoding, FileReader, Location, Place, Reading, locate};
 use crate::kafka::{self, Consumer, Partition, Subscription};
 use crate::plugin::{Configured, Extractor, Head, Source};
@@ -49,6 +50,12 @@ impl Split {
 pub struct Survey {
     /// A split's index here is its number in the job.
     pub splits: Vec<Split>,
+    pub findings: Findings,
+}
+
+/// What the start of the input said of its fields. A job that resumes keeps them, and so its columns.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Findings {
     /// For each reading step, the fields that its extractor gives.
     schemas: Vec<Vec<Field>>,
     /// The first messages, for the reading steps that want every field of a topic.
@@ -119,6 +126,13 @@ impl Surveyor {
                 }
             }
         }
+        let files = BTreeSet::from_iter(self.splits_of(read).filter_map(|(_, split)| split.location()));
+        let has_twin = |file: &&&Location| {
+            file.compression().is_some() && file.unpacked().is_some_and(|path| files.contains(&Location::File(path)))
+        };
+        if let Some(archive) = files.iter().find(has_twin) {
+            console::warn(&format!("{} is read beside a file that may be its unpacked copy", archive.name()));
+        }
         ensure!(self.survey.splits.len() <= Origin::SPLITS, "the job has over {} files", Origin::SPLITS);
         Ok(())
     }
@@ -163,11 +177,11 @@ impl Surveyor {
                 _ => None,
             });
             let partitions = Vec::from_iter(partitions);
-            let wait = self.may_wait && self.survey.samples.get(&read).is_none_or(Vec::is_empty);
+            let wait = self.may_wait && self.survey.findings.samples.get(&read).is_none_or(Vec::is_empty);
             let sample = Consumer::open(subscription).and_then(|consumer| consumer.sample(&partitions, wait));
-            self.survey.samples.entry(read).or_default().extend(sample.context(subscription.topic.clone())?);
+            self.survey.findings.samples.entry(read).or_default().extend(sample.context(subscription.topic.clone())?);
         }
-        Ok(self.survey.samples.get(&read).cloned().unwrap_or_default())
+        Ok(self.survey.findings.samples.get(&read).cloned().unwrap_or_default())
     }
 
     /// The fields of the first file that has any, or else those of the first messages or of an empty input.
@@ -181,11 +195,13 @@ impl Surveyor {
         if self.workers.is_some() {
             let head = match self.first_head(read, extractor, readings, needs_head && self.may_wait)? {
                 Some(head) => Some(head),
-                None => extractor.read_head("", self.survey.samples.get(&read).map_or(&[], Vec::as_slice), true)?,
+                None => {
+                    extractor.read_head("", self.survey.findings.samples.get(&read).map_or(&[], Vec::as_slice), true)?
+                }
             };
-            self.survey.schemas.extend(head.map(|head| head.layout.schema.clone()));
+            self.survey.findings.schemas.extend(head.map(|head| head.layout.schema.clone()));
         }
-        self.survey.schemas.get(read).cloned().context("the job's survey is incomplete")
+        self.survey.findings.schemas.get(read).cloned().context("the job's survey is incomplete")
     }
 
     fn first_head(

@@ -18,6 +18,7 @@ const MOST_CRASHES: usize = 100;
 const MOST_TIMEOUTS: usize = 3;
 /// What narrowing one batch may gather.
 const MOST_BYTES: usize = 128 << 20;
+const MOST_CELLS: usize = 1 << 20;
 
 /// The start of a split, and the extractor's answer to it. It lets any worker open the same parser.
 pub struct Head {
@@ -25,6 +26,13 @@ pub struct Head {
     bytes: Vec<u8>,
     complete: bool,
     pub layout: Layout,
+}
+
+impl Head {
+    /// Every event has every field, so a batch of wide ones must be short to fit in the plugin's memory.
+    pub fn most_records(&self) -> usize {
+        MOST_CELLS / self.layout.schema.len().max(1)
+    }
 }
 
 #[derive(Debug, Default, PartialEq)]

@@ -63,7 +63,10 @@ fn show(plugin: &str, text: &str) {
             }
             return;
         }
-        console::line(&format!("[{plugin}] {line:.LONGEST_LINE$}"));
+        match line.strip_prefix("warning: ") {
+            Some(warning) => console::warn_once(&format!("[{plugin}] {warning:.LONGEST_LINE$}")),
+            None => console::line(&format!("[{plugin}] {line:.LONGEST_LINE$}")),
+        }
     }
 }
 

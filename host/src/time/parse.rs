@@ -53,8 +53,9 @@ impl TimeParser {
 
     fn read_text(&mut self, text: &str) -> Result<Time, String> {
         let number = Decimal::parse(text);
-        // Spreadsheets save a long number as they show it.
-        if number.is_some() && text.find("E+").is_some_and(|digits| digits <= "1.70929".len()) {
+        // Spreadsheets, awk and R save a long number as they show it.
+        let is_rounded = |(digits, power): (&str, &str)| digits.len() <= "1.709287".len() && power.starts_with('+');
+        if number.is_some() && text.split_once(['e', 'E']).is_some_and(is_rounded) {
             return Err(format!("`{text}` has lost its last digits; save the column as plain numbers"));
         }
         for index in 0..self.formats.len() {
@@ -255,7 +256,9 @@ mod tests {
 
     #[test]
     fn an_epoch_that_a_spreadsheet_rounded_is_bad() {
-        assert!(parser(&[], "UTC").read("1.70929E+12".into()).unwrap_err().contains("lost its last digits"));
+        for text in ["1.70929E+12", "1.70929e+09", "1.709287e+09"] {
+            assert!(parser(&[], "UTC").read(text.into()).unwrap_err().contains("lost its last digits"));
+        }
     }
 
     #[test]

@@ -20,6 +20,8 @@ struct Group {
     idle: BTreeSet<(Time, usize)>,
     /// More splits may come.
     open_ended: bool,
+    /// The same for the groups whose rows meet.
+    branch: usize,
     announced: Time,
 }
 
@@ -33,16 +35,16 @@ pub struct Watermarks {
 }
 
 impl Watermarks {
-    /// Takes, for each reading step, whether splits may join it later.
-    pub fn new(open_ended: impl IntoIterator<Item = bool>) -> Self {
-        let group =
-            |open_ended| Group { active: BTreeSet::new(), idle: BTreeSet::new(), open_ended, announced: Time::START };
-        Self {
-            splits: Vec::new(),
-            groups: open_ended.into_iter().map(group).collect(),
-            elsewhere: None,
-            total_ahead: 0,
-        }
+    /// Takes, for each reading step, whether splits may join it later, and its branch of the job.
+    pub fn new(steps: impl IntoIterator<Item = (bool, usize)>) -> Self {
+        let group = |(open_ended, branch)| Group {
+            active: BTreeSet::new(),
+            idle: BTreeSet::new(),
+            open_ended,
+            branch,
+            announced: Time::START,
+        };
+        Self { splits: Vec::new(), groups: steps.into_iter().map(group).collect(), elsewhere: None, total_ahead: 0 }
     }
 
     /// Adds a split, and returns its number.
@@ -87,7 +89,7 @@ impl Watermarks {
 
     /// Takes the next events of a split, of which `newest` is the highest time. Returns their late test.
     pub fn admit(&mut self, number: usize, newest: Time, events: usize) -> Gate {
-        let slowest = self.slowest().unwrap_or(Time::START);
+        let slowest = self.pace_for(number).unwrap_or(Time::START);
         self.change(number, |split| split.admit(newest, events, slowest))
     }
 
@@ -126,6 +128,16 @@ impl Watermarks {
         self.slowest_here().into_iter().chain(self.elsewhere).min()
     }
 
+    /// The watermark that a split should not run far ahead of: the lowest in its branch that moves.
+    fn pace_for(&self, number: usize) -> Option<Time> {
+        let branch = self.groups[self.splits[number].group].branch;
+        let firsts = self.groups.iter().filter(|group| group.branch == branch).filter_map(|group| group.active.first());
+        let moving = firsts.filter(|&&(_, split)| self.splits[split].rules.lag.is_some());
+        // What other nodes tell is of the whole job.
+        let is_whole = self.groups.iter().all(|group| group.branch == branch);
+        moving.map(|&(watermark, _)| watermark).chain(self.elsewhere.filter(|_| is_whole)).min()
+    }
+
     /// A step's watermark, which never goes back. If all its splits here are idle, it follows the rest of the job.
     pub fn announce(&mut self, group: usize) -> Time {
         let slowest = self.slowest();
@@ -142,7 +154,7 @@ impl Watermarks {
     /// Whether a split is so far ahead that it should wait. The slowest never is. The splits that
     /// `share` their allowance may have it once between them, however many they are.
     pub fn is_held(&mut self, number: usize, share: bool) -> bool {
-        let slowest = self.slowest().unwrap_or(Time::END);
+        let slowest = self.pace_for(number).unwrap_or(Time::END);
         let split = &mut self.splits[number];
         self.total_ahead -= split.forget_up_to(slowest);
         // Live splits are rarely in step, and holding one back would only add latency.
@@ -151,9 +163,13 @@ impl Watermarks {
         ahead > MOST_AHEAD && split.watermark > slowest.plus(leeway)
     }
 
-    /// The splits of a step that are not done: the active ones, slowest first, then the idle ones.
-    pub fn unfinished(&self, group: usize) -> impl Iterator<Item = usize> {
-        self.groups[group].active.iter().chain(&self.groups[group].idle).map(|&(_, number)| number)
+    /// Slowest first.
+    pub fn active(&self, group: usize) -> impl Iterator<Item = usize> {
+        self.groups[group].active.iter().map(|&(_, number)| number)
+    }
+
+    pub fn idle(&self, group: usize) -> impl Iterator<Item = usize> {
+        self.groups[group].idle.iter().map(|&(_, number)| number)
     }
 
     pub fn of(&self, number: usize) -> Time {
@@ -185,7 +201,8 @@ impl Watermarks {
         };
         let &(_, number) = lowest(|group| &group.active)
             .or_else(|| lowest(|group| &group.idle).filter(|_| self.elsewhere.is_none()))?;
-        let split = &self.splits[number];
+        let split =
+            Some(&self.splits[number]).filter(|split| self.elsewhere.is_none_or(|other| split.watermark <= other))?;
         let moves_by_clock =
             split.rules.wall_clock_lag.is_some() || split.rules.max_lull.is_some() && split.watermark > Time::START;
         let is_stuck = split.quiet_since?.plus(patience.0) <= now && !(split.rules.live && moves_by_clock);

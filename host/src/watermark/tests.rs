@@ -10,7 +10,7 @@ const LIVE: Rules = Rules {
 };
 
 fn splits(count: usize, rules: Rules) -> Watermarks {
-    let mut marks = Watermarks::new([false]);
+    let mut marks = Watermarks::new([(false, 0)]);
     (0..count).for_each(|_| _ = marks.add(0, rules));
     marks
 }
@@ -78,6 +78,17 @@ fn a_wall_clock_lag_needs_no_events_and_spares_input_at_rest() {
     let rules = Rules { wall_clock_lag: Some(Duration(100)), ..LIVE };
     assert_eq!(at(&mut splits(1, rules), 7000), 6900);
     assert_eq!(at(&mut splits(1, Rules { live: false, ..rules }), 7000), i64::MIN);
+}
+
+#[test]
+fn no_split_waits_for_another_branch_or_for_one_without_a_lag() {
+    for (branch, lag, is_held) in [(0, LIVE.lag, true), (1, LIVE.lag, false), (0, None, false)] {
+        let mut marks = Watermarks::new([(false, 0), (false, branch)]);
+        marks.add(0, Rules { live: false, ..LIVE });
+        marks.add(1, Rules { lag, ..LIVE });
+        marks.admit(0, Time(900), 2 * MOST_AHEAD);
+        assert_eq!(marks.is_held(0, false), is_held);
+    }
 }
 
 #[test]

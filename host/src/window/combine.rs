@@ -120,16 +120,24 @@ impl Windows {
     }
 }
 
+/// Makes one part of those of a frame.
+fn merge(window: &Window, parts: &mut Vec<Partials>) {
+    let (frame, mut groups) = (parts[0].frame, Groups::new(window, Keys::with_capacity(parts[0].keys.len())));
+    parts.drain(..).for_each(|part| groups.merge(&part));
+    parts.push(groups.into_partials(frame).0);
+}
+
 impl Combine for Windows {
     fn add(&mut self, partials: Partials) {
-        let frame = partials.frame;
-        let parts = self.waiting.entry(frame).or_insert_with(|| Vec::with_capacity(2));
+        let parts = self.waiting.entry(partials.frame).or_insert_with(|| Vec::with_capacity(2));
         parts.push(partials);
         if parts.len() > MOST_PARTS {
-            let mut groups = Groups::new(&self.window, Keys::with_capacity(parts[0].keys.len()));
-            parts.drain(..).for_each(|part| groups.merge(&part));
-            parts.push(groups.into_partials(frame).0);
+            merge(&self.window, parts);
         }
+    }
+
+    fn compact(&mut self) {
+        self.waiting.values_mut().filter(|parts| parts.len() > 1).for_each(|parts| merge(&self.window, parts));
     }
 
     fn emit(&mut self, watermark: Time, budget: usize, results: &mut Table) -> Time {

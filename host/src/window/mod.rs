@@ -107,6 +107,8 @@ pub trait Combine {
     /// Appends the windows that end by `watermark`, stopping once `results` has `budget` rows.
     /// Returns a time that no later result is below: `watermark` itself if it did not stop.
     fn emit(&mut self, watermark: Time, budget: usize, results: &mut Table) -> Time;
+    /// Merges what it holds in several pieces.
+    fn compact(&mut self) {}
     /// A copy of the state. Added to a new stage that was told of the same watermark, it gives the same results.
     fn save(&self) -> Vec<Partials>;
     fn size(&self) -> usize;

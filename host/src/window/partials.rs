@@ -98,6 +98,7 @@ impl Groups {
     }
 
     pub fn size(&self) -> usize {
-        size_of::<Self>() + self.keys.size() + size_of_states(&self.states)
+        // The tree that holds a frame has half-empty nodes.
+        2 * size_of::<Self>() + self.keys.size() + size_of_states(&self.states)
     }
 }

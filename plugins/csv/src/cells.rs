@@ -5,7 +5,7 @@ use millrace_sdk::Result;
 use plugin_shared::scan::{WIDTH, equal, marked};
 
 pub struct Cells {
-    delimiter: u8,
+    pub delimiter: u8,
     /// Without them, a quote is a character like any other.
     quotes: bool,
     reader: Reader,
@@ -22,6 +22,10 @@ impl Cells {
 
     pub fn len(&self) -> usize {
         self.ends.len()
+    }
+
+    pub fn has_quotes(&self) -> bool {
+        self.unquoted.is_some()
     }
 
     /// A cell of the row last split. Spaces around it are dropped, unless they are inside its quotes.

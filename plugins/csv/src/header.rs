@@ -11,6 +11,7 @@ use crate::cells::Cells;
 /// The header is sought in this many rows, and the decimal mark in those that follow it.
 const SEARCHED_ROWS: usize = 100;
 const SAMPLED_ROWS: usize = 1000;
+const NOT_UTF_8: &str = "the text is not UTF-8; name its encoding, as in --encoding windows-1252";
 
 pub struct Header {
     pub delimiter: u8,
@@ -71,7 +72,7 @@ impl Reading {
     }
 }
 
-fn same_name(cell: &str, name: &str) -> bool {
+pub fn same_name(cell: &str, name: &str) -> bool {
     cell.trim().to_lowercase() == name.trim().to_lowercase()
 }
 
@@ -131,15 +132,27 @@ impl Header {
         }
         let (reading, row) = closest.unwrap_or((likeliest, likeliest.likely_header().0));
         let is_garbled = str::from_utf8(&head[..whole_lines]).is_err() || head.contains(&0);
+        let is_guessed = closest.is_none() && wanted.iter().all(|field| field.name.starts_with("column_"));
         match reading.rows.get(row) {
-            Some((names, _)) if wanted.is_empty() && looks_like_data(names) => Err(format!(
+            // The true header may be a row that could not be read.
+            Some(&(_, end)) if is_guessed && str::from_utf8(&head[..end]).is_err() => Err(NOT_UTF_8.into()),
+            Some((names, _)) if is_guessed && looks_like_data(names) => Err(format!(
                 "the first row, `{:.80}`, looks like data; name the columns with --set csv.columns=A,B,…. \
                  If it is the header, use one of its fields, as in --agg count:FIELD",
                 names.join(", ")
             )
             .into()),
-            Some((names, _)) if is_certain || !is_garbled => Ok(Some(reading.header(names.clone(), row + 1))),
-            _ if is_garbled => Err("the text is not UTF-8; name its encoding, as in --encoding windows-1252".into()),
+            Some((names, _)) if is_certain || !is_garbled => {
+                let filled = |row: &[String]| row.iter().filter(|cell| !cell.is_empty()).count();
+                if reading.rows[..row].iter().any(|(above, _)| filled(above) >= filled(names)) {
+                    let (split, header) = (&request.split, names.join(", "));
+                    millrace_sdk::warn!(
+                        "{split}: the header is taken to be `{header:.80}`, so full rows above it are not read"
+                    );
+                }
+                Ok(Some(reading.header(names.clone(), row + 1)))
+            }
+            _ if is_garbled => Err(NOT_UTF_8.into()),
             _ => Err("there is no header; name the columns with --set csv.columns=A,B,…".into()),
         }
     }

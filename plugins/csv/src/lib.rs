@@ -1,4 +1,5 @@
 mod cells;
+mod doubts;
 mod header;
 mod number;
 
@@ -9,7 +10,8 @@ use plugin_shared::{digits, not_a_number, unmarked};
 use serde::Deserialize;
 
 use cells::Cells;
-use header::Header;
+use doubts::Doubts;
+use header::{Header, same_name};
 use number::{Mark, Numbers};
 
 #[derive(Deserialize)]
@@ -26,6 +28,7 @@ struct Reads {
     cell: usize,
     /// The job asked for it by name, and so may compute with it.
     is_named: bool,
+    numbers: Numbers,
 }
 
 struct Csv {
@@ -34,7 +37,7 @@ struct Csv {
     /// One for each field of the schema.
     fields: Vec<Reads>,
     null: Option<String>,
-    numbers: Numbers,
+    doubts: Doubts,
 }
 
 impl Csv {
@@ -43,16 +46,20 @@ impl Csv {
     #[inline(never)]
     fn is_no_record(&self, line: &str) -> bool {
         let cells = || (0..self.cells.len()).map(|index| self.cells.get(line, index));
-        self.names.len() > 1 && (cells().all(str::is_empty) || cells().eq(&self.names))
+        let is_header =
+            || self.cells.len() == self.names.len() && cells().zip(&self.names).all(|(a, b)| same_name(a, b));
+        self.names.len() > 1 && (cells().all(str::is_empty) || is_header())
     }
+}
 
+impl Reads {
     #[inline(never)]
-    fn number<'a>(&self, Reads { field, is_named, .. }: &Reads, cell: &'a str) -> Result<Value<'a>> {
-        let value = match field.ty {
+    fn number<'a>(&self, cell: &'a str) -> Result<Value<'a>> {
+        let value = match self.field.ty {
             FieldType::Number => self.numbers.read(cell),
-            _ => self.numbers.infer(cell).or((!is_named).then_some(Value::Text(cell))),
+            _ => self.numbers.infer(cell).or((!self.is_named).then_some(Value::Text(cell))),
         };
-        value.ok_or_else(|| format!("{}{}", not_a_number(&field.name, cell), number::advice(cell)).into())
+        value.ok_or_else(|| format!("{}{}", not_a_number(&self.field.name, cell), number::advice(cell)).into())
     }
 }
 
@@ -78,15 +85,16 @@ impl Extractor for Csv {
             return Ok(Opened::needs_more());
         };
         let fields = header.fields(&request.wanted)?;
-        let numeric = fields.iter().filter(|(field, _)| matches!(field.ty, FieldType::Number | FieldType::Any));
-        let sample = numeric.flat_map(|&(_, cell)| header.sample.iter().filter_map(move |row| row.get(cell)));
-        let numbers = Numbers::new(options.decimal, header.delimiter, sample.map(String::as_str));
+        let numbers = |cell: usize| {
+            let sample = header.sample.iter().filter_map(|row| row.get(cell));
+            Numbers::new(options.decimal, header.delimiter, sample.map(String::as_str))
+        };
         let schema: Vec<Field> = fields.iter().map(|(field, _)| field.clone()).collect();
         let is_named = |field: &Field| request.wanted.fields.iter().any(|wanted| wanted.name == field.name);
-        let fields =
-            fields.into_iter().map(|(field, cell)| Reads { is_named: is_named(&field), field, cell }).collect();
+        let reads = |(field, cell)| Reads { is_named: is_named(&field), numbers: numbers(cell), field, cell };
+        let fields = fields.into_iter().map(reads).collect();
         let cells = Cells::new(header.delimiter, options.quotes);
-        let csv = Self { cells, names: header.names, fields, null: options.null, numbers };
+        let csv = Self { cells, names: header.names, fields, null: options.null, doubts: Doubts::new(&request.split) };
         let quoted = Framing::QuotedLines { delimiter: header.delimiter, quote: b'"' };
         let framing = if options.quotes { quoted } else { Framing::Lines };
         Ok(Opened::new(csv, schema).framing(framing).start_at(header.end))
@@ -99,7 +107,7 @@ impl Extractor for Csv {
         }
         self.cells.split(line)?;
         let first = self.cells.get(line, 0);
-        if (first.is_empty() || first == self.names[0]) && self.is_no_record(line) {
+        if (first.is_empty() || first.eq_ignore_ascii_case(&self.names[0])) && self.is_no_record(line) {
             events.skip();
             return Ok(());
         }
@@ -107,13 +115,21 @@ impl Extractor for Csv {
         if found != expected {
             return Err(format!("the row has {found} cells, but the header has {expected}").into());
         }
+        self.doubts.check_label(first);
+        if self.cells.has_quotes() {
+            self.doubts.check_lines(line, self.cells.delimiter, expected);
+        }
         let mut event = events.begin();
         for reads in &self.fields {
             let cell = self.cells.get(line, reads.cell);
             match reads.field.ty {
                 _ if cell.is_empty() || self.null.as_deref() == Some(cell) => event.add(Value::Null),
                 FieldType::Number if let Some(whole) = digits(cell) => event.add(whole),
-                FieldType::Number | FieldType::Any => event.add(self.number(reads, cell)?),
+                FieldType::Number | FieldType::Any => event.add(reads.number(cell)?),
+                FieldType::Text if reads.numbers.may_group_with_points() => {
+                    self.doubts.check_point(&reads.field.name, cell);
+                    event.add(cell)
+                }
                 _ => event.add(cell),
             }
         }

@@ -47,7 +47,7 @@ pub enum Numbers {
     Plain,
     /// The user named the mark.
     Stated(Mark),
-    /// Each number shows its own mark; failing that, the first rows may have.
+    /// Each number shows its own mark; failing that, the first rows of its column may have.
     Found(Option<Mark>),
 }
 
@@ -61,6 +61,11 @@ impl Numbers {
                 Self::Found(marks.next().filter(|&first| marks.all(|mark| mark == first)))
             }
         }
+    }
+
+    #[inline]
+    pub fn may_group_with_points(self) -> bool {
+        matches!(self, Self::Stated(Mark::Comma) | Self::Found(None | Some(Mark::Comma)))
     }
 
     #[inline]

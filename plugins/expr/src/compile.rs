@@ -11,7 +11,7 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use crate::functions;
-use crate::operators::{Arithmetic, Comparison};
+use crate::operators::{Arithmetic, Comparison, as_clock};
 use crate::place;
 use crate::tree::Node;
 
@@ -73,15 +73,16 @@ impl Compiler<'_> {
                 self.matches(expr, pattern, &regex, matches!(expression, Expr::ILike { .. }))?.negated(*negated)
             }
             Expr::Case { operand, conditions, else_result, .. } => {
-                let mut arms = Vec::new();
+                let results = conditions.iter().map(|arm| &arm.result).chain(else_result.as_deref());
+                let (mut arms, ty) = (Vec::new(), type_beside(results));
                 for arm in conditions {
                     let condition = match operand {
                         Some(operand) => self.compare(operand, Comparison::Equal, &arm.condition)?,
                         None => self.node(&arm.condition, Any)?,
                     };
-                    arms.push([condition, self.node(&arm.result, Any)?]);
+                    arms.push([condition, self.node(&arm.result, ty)?]);
                 }
-                Node::Case(arms, else_result.as_ref().map_or(Ok(Node::NULL), |result| self.node(result, Any))?.into())
+                Node::Case(arms, else_result.as_ref().map_or(Ok(Node::NULL), |result| self.node(result, ty))?.into())
             }
             Expr::Cast { expr, data_type, kind: ast::CastKind::Cast | ast::CastKind::DoubleColon, .. } => {
                 match data_type.to_string().to_lowercase().as_str() {
@@ -144,10 +145,11 @@ impl Compiler<'_> {
         }
     }
 
-    /// A field that is compared with text is read as written, so that `007` is not `7`.
+    /// A field that must be before or after a date is read as a time, however it is spelled.
     fn compare(&mut self, left: &Expr, comparison: Comparison, right: &Expr) -> Result<Node> {
-        let has_text = self.quoted(left).is_ok() || self.quoted(right).is_ok();
-        let ty = if has_text { FieldType::Text } else { FieldType::Any };
+        let orders = !matches!(comparison, Comparison::Equal | Comparison::Unequal);
+        let has_date = [left, right].into_iter().filter_map(text_in).any(|text| as_clock(text).is_some());
+        let ty = if orders && has_date { FieldType::Time } else { type_beside([left, right]) };
         Ok(Node::Compare(comparison, [self.node(left, ty)?, self.node(right, ty)?].into()))
     }
 
@@ -196,7 +198,8 @@ impl Compiler<'_> {
             };
             return Err(self.error(&call, &format!("`{name}` takes {takes}, not {}", arguments.len())));
         }
-        let nodes = arguments.into_iter().zip(types).map(|(argument, &ty)| self.node(argument, ty));
+        let chosen = (function.name == "coalesce").then(|| type_beside(arguments.iter().copied()));
+        let nodes = arguments.into_iter().zip(types).map(|(argument, &ty)| self.node(argument, chosen.unwrap_or(ty)));
         Ok(Node::Call(function, nodes.collect::<Result<_>>()?))
     }
 
@@ -228,14 +231,27 @@ impl Compiler<'_> {
     }
 
     fn quoted(&self, expression: &Expr) -> Result<String> {
-        match expression {
-            Expr::Value(ast::ValueWithSpan { value: ast::Value::SingleQuotedString(text), .. }) => Ok(text.clone()),
-            other => Err(self.error(other, "expected text in single quotes")),
-        }
+        text_in(expression).map(Into::into).ok_or_else(|| self.error(expression, "expected text in single quotes"))
     }
 
     fn error(&self, part: &dyn std::fmt::Display, message: &str) -> millrace_sdk::Error {
         place::of_part(self.text, &part.to_string(), message).into()
+    }
+}
+
+fn text_in(expression: &Expr) -> Option<&str> {
+    let (Expr::Value(literal) | Expr::TypedString(ast::TypedString { value: literal, .. })) = expression else {
+        return None;
+    };
+    if let ast::Value::SingleQuotedString(text) = &literal.value { Some(text) } else { None }
+}
+
+/// A field that stands beside text is read as written, so that `1.10` is not `1.1`.
+fn type_beside<'e>(expressions: impl IntoIterator<Item = &'e Expr>) -> FieldType {
+    if expressions.into_iter().any(|expression| text_in(expression).is_some()) {
+        FieldType::Text
+    } else {
+        FieldType::Any
     }
 }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use millrace_sdk::{Column, Kind, Table, Value, Zone};
 
 use crate::functions::text;
-use crate::operators::{Comparison, Outcome, order, truth};
+use crate::operators::{Comparison, Outcome, order, order_fields, truth};
 use crate::tree::Node;
 
 /// The values of a node, one for each row.
@@ -59,6 +59,7 @@ impl<'a> Evaluation<'a> {
             }
             Node::Compare(comparison, operands) => {
                 let [a, b] = operands.each_ref().map(|operand| self.values(operand, active));
+                let order = if matches!(**operands, [Node::Field(_), Node::Field(_)]) { order_fields } else { order };
                 compare_plain(*comparison, &a, &b).unwrap_or_else(|| {
                     self.each_row(active, |row, out| {
                         let ordering = order(a.get(row), b.get(row), zone)?;

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use millrace_sdk::FieldType::{self, Any, Number, Text, Time};
 use millrace_sdk::{LocalTime, OwnedValue, Value, Zone};
 
-use crate::operators::{Outcome, finite, number, order};
+use crate::operators::{Outcome, finite, number, order, order_fields};
 
 type Body = fn(Arguments) -> Outcome<OwnedValue>;
 
@@ -191,7 +191,7 @@ impl Arguments<'_> {
     fn extreme(&self, better: Ordering) -> Outcome<OwnedValue> {
         let mut best = Value::Null;
         for &value in self.values {
-            if best.is_null() || order(value, best, self.zone)? == Some(better) {
+            if best.is_null() || order_fields(value, best, self.zone)? == Some(better) {
                 best = value;
             }
         }

@@ -7,14 +7,15 @@ use millrace_sdk::{CivilTime, Time, Value, Zone};
 /// A failure is the message for a bad record.
 pub type Outcome<T> = Result<T, String>;
 
-/// A whole number or a float. Text is read as one, true is 1, and a time is its milliseconds.
+/// A whole number or a float. Text is read as one, and true is 1.
 pub fn number(value: Value) -> Outcome<Value<'static>> {
     Ok(match value {
         Value::Null => Value::Null,
         Value::Whole(whole) => Value::Whole(whole),
         Value::Float(float) => Value::Float(float),
         Value::Boolean(truth) => u8::from(truth).into(),
-        Value::Time(time) => time.0.into(),
+        // It may have been written in another unit.
+        Value::Time(_) => return Err("a time is not a number; epoch_ms(…) gives its milliseconds since 1970".into()),
         Value::Text(text) if text.trim().is_empty() => Value::Null,
         Value::Text(text) => Value::parse_number(text.trim()).ok_or_else(|| format!("`{text:.80}` is not a number"))?,
         Value::Bytes(_) => return Err("bytes are not a number".into()),
@@ -48,7 +49,11 @@ pub enum Arithmetic {
 
 impl Arithmetic {
     pub fn apply(self, left: Value, right: Value) -> Outcome<Value<'static>> {
-        let (a, b) = (number(left)?, number(right)?);
+        let (a, b) = match (self, left, right) {
+            (Self::Subtract, Value::Time(a), Value::Time(b)) => (a.0.into(), b.0.into()),
+            (Self::Add | Self::Subtract, Value::Time(time), _) => (time.0.into(), number(right)?),
+            _ => (number(left)?, number(right)?),
+        };
         let whole = match (self, a, b) {
             (Self::Add, Value::Whole(a), Value::Whole(b)) => a.checked_add(b),
             (Self::Subtract, Value::Whole(a), Value::Whole(b)) => a.checked_sub(b),
@@ -106,17 +111,31 @@ pub fn order(left: Value, right: Value, zone: &Zone) -> Outcome<Option<Ordering>
     })
 }
 
-/// Compares a time with text such as `2024-03-01 10:30`, on the job's clock or, after a `Z`, in UTC.
-fn order_by_clock(time: Time, text: &str, zone: &Zone) -> Outcome<Ordering> {
-    let (clock, local) =
-        text.strip_suffix('Z').map_or((text, zone.local(time)), |clock| (clock, Zone::UTC.local(time)));
-    const SHAPE: &str = "0000-00-00 00:00:00.000";
-    let clock = clock.replacen('T', " ", 1);
+/// Like [`order`], for two fields. Their numbers arrive as text if the job also uses them as that.
+pub fn order_fields(left: Value, right: Value, zone: &Zone) -> Outcome<Option<Ordering>> {
+    let plain = |value: Value| {
+        let is_plain = |text: &&str| text.len() <= 38 && !text.contains(char::is_alphabetic);
+        value.as_text().filter(is_plain).and_then(Value::parse_number)
+    };
+    plain(left).zip(plain(right)).map_or_else(|| order(left, right, zone), |(a, b)| Ok(Some(a.compare(b))))
+}
+
+const SHAPE: &str = "0000-00-00 00:00:00.000";
+
+/// Text such as `2024-03-01T10:30Z` in the full shape of a clock's reading, if it is one.
+pub fn as_clock(text: &str) -> Option<String> {
+    let clock = text.strip_suffix('Z').unwrap_or(text).replacen('T', " ", 1);
     let shape = clock.replace(|letter: char| letter.is_ascii_digit(), "0");
-    if !SHAPE.starts_with(&shape) || ![10, 16, 19, 21, 22, 23].contains(&shape.len()) {
-        return Err(format!("`{text:.80}` is not a time such as '2024-03-01' or '2024-03-01 10:30:00'"));
-    }
+    (SHAPE.starts_with(&shape) && [10, 16, 19, 21, 22, 23].contains(&shape.len()))
+        .then(|| clock + &SHAPE[shape.len()..])
+}
+
+/// Compares a time with text, on the job's clock or, after a `Z`, in UTC.
+fn order_by_clock(time: Time, text: &str, zone: &Zone) -> Outcome<Ordering> {
+    let clock = as_clock(text)
+        .ok_or_else(|| format!("`{text:.80}` is not a time such as '2024-03-01' or '2024-03-01 10:30:00'"))?;
+    let local = if text.ends_with('Z') { Zone::UTC.local(time) } else { zone.local(time) };
     let CivilTime { year, month, day, hour, minute, second, millisecond } = local.civil();
     let shown = format!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}.{millisecond:03}");
-    Ok(shown.cmp(&(clock + &SHAPE[shape.len()..])))
+    Ok(shown.cmp(&clock))
 }

@@ -9,7 +9,8 @@ use serde_json::Deserializer;
 pub fn framing(head: &[u8], complete: bool) -> Option<Framing> {
     let head = head.trim_ascii_start();
     let line_end = memchr::memchr(b'\n', head);
-    if head.starts_with(b"[") {
+    // A banner such as `[INFO] starting` opens no array of objects.
+    if head.strip_prefix(b"[").is_some_and(|rest| !rest.first().is_some_and(u8::is_ascii_alphabetic)) {
         return Some(Framing::JsonValues);
     }
     let mut values = Deserializer::from_slice(head).into_iter::<IgnoredAny>();

@@ -16,8 +16,9 @@ const DEEPEST: usize = 128;
 const WHOLE_RECORD: &str = "record";
 
 struct Json {
-    /// Each field, and whether the job asked for it by name.
-    fields: Vec<(Field, bool)>,
+    fields: Vec<Field>,
+    /// The events go to an output, so a string stays one unless it must be a number.
+    passes_through: bool,
     paths: Paths,
     skimmer: Skimmer,
     found: Found,
@@ -46,7 +47,8 @@ impl Extractor for Json {
             paths: Paths::new(schema.iter().map(|field| field.name.as_str())),
             skimmer: Skimmer::default(),
             found: Found::new(schema.len()),
-            fields: schema.iter().map(|field| (field.clone(), is_named(&field.name))).collect(),
+            fields: schema.clone(),
+            passes_through: wanted.all,
             keeps_record,
             left_out: (wanted.all && !keeps_record).then(BTreeSet::new),
         };
@@ -60,9 +62,9 @@ impl Extractor for Json {
             self.parse(text)?;
         }
         let mut event = events.begin();
-        for (index, (field, is_named)) in self.fields.iter().enumerate() {
+        for (index, field) in self.fields.iter().enumerate() {
             match self.found.get(text, index) {
-                Some(raw) => add(&mut event, field, *is_named, raw, self.found.has_escapes)?,
+                Some(raw) => add(&mut event, field, self.passes_through, raw, self.found.has_escapes)?,
                 None => event.absent(),
             }
         }
@@ -84,7 +86,7 @@ impl Json {
                 && names.len() < 20
                 && names.insert(name.into())
             {
-                millrace_sdk::log!("field `{name}` is left out, since none of the first records had it");
+                millrace_sdk::warn!("field `{name}` is left out, since none of the first records had it");
             }
         })?)
     }
@@ -97,10 +99,9 @@ fn unescaped(field: &Field, string: &str) -> Result<String> {
 
 /// Adds a value, given as valid JSON, in the form that its field calls for.
 #[inline(always)]
-fn add(event: &mut Event, field: &Field, is_named: bool, raw: &str, has_escapes: bool) -> Result<()> {
-    // A string that only passes through stays one.
+fn add(event: &mut Event, field: &Field, passes_through: bool, raw: &str, has_escapes: bool) -> Result<()> {
     let string = |event: &mut Event, text: &str| {
-        event.add(if is_named { typed(field, text)? } else { Value::Text(text) });
+        event.add(if passes_through && field.ty == FieldType::Any { Value::Text(text) } else { typed(field, text)? });
         Ok::<_, String>(())
     };
     let number = |text: &str| Value::parse_number(text).ok_or_else(|| not_a_number(&field.name, text));

@@ -1,9 +1,9 @@
 mod presets;
 
 use millrace_sdk::{
-    Events, Extractor, Field, FieldType, Opened, OptionSpec, OptionType, Record, Request, Result, Value,
+    Events, Extractor, Field, FieldType, Framing, Opened, OptionSpec, OptionType, Record, Request, Result, Value,
 };
-use plugin_shared::{from_text, typed};
+use plugin_shared::{from_text, typed, unmarked};
 use regex::{CaptureLocations, Regex};
 use serde::Deserialize;
 
@@ -46,6 +46,13 @@ impl Pattern {
     }
 }
 
+/// A carriage return ends a line only in a file without line feeds, since progress bars put them within lines.
+fn framing(head: &[u8]) -> Framing {
+    // No UTF-8 text has these bytes.
+    let at_returns = Framing::QuotedLines { delimiter: 0xFE, quote: 0xFF };
+    if head.contains(&b'\r') && !head.contains(&b'\n') { at_returns } else { Framing::Lines }
+}
+
 impl Extractor for Pattern {
     type Options = Options;
     const OPTIONS: &[OptionSpec] = &[
@@ -82,12 +89,12 @@ impl Extractor for Pattern {
         let schema: Vec<Field> = fields.iter().map(|(field, _)| field.clone()).collect();
         let pattern =
             Self { captures: regex.capture_locations(), regex, fields, preset, years: Years::new(year), every };
-        let opened = Opened::new(pattern, schema);
+        let opened = Opened::new(pattern, schema).framing(framing(&request.head));
         Ok(if let Some(preset) = preset { opened.time_format(preset.time_format()) } else { opened })
     }
 
     fn extract(&mut self, record: Record, events: &mut Events) -> Result<()> {
-        let line = record.text()?;
+        let line = unmarked(record.text()?);
         let (mut start, mut has_matched) = (0, false);
         while let Some(found) = self.regex.captures_read_at(&mut self.captures, line, start) {
             if !self.every {

@@ -53,9 +53,23 @@ impl Years {
         Self { stated, tomorrow: Zone::UTC.local(Time::now().plus(86_400_000)).civil() }
     }
 
-    /// Unless one was stated, the latest year in which the month of `time` has begun.
+    /// Unless one was stated, the latest year in which the day of `time` has begun.
     pub fn of(&self, time: &str) -> Option<i64> {
         let month = "JanFebMarAprMayJunJulAugSepOctNovDec".find(time.get(..3)?)? / 3 + 1;
-        Some(self.stated.unwrap_or(self.tomorrow.year - i64::from(month > self.tomorrow.month.into())))
+        let day: u8 = time[3..].split_whitespace().next()?.parse().ok()?;
+        let is_ahead = (month, day) > (self.tomorrow.month.into(), self.tomorrow.day);
+        Some(self.stated.unwrap_or(self.tomorrow.year - i64::from(is_ahead)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_day_that_has_not_come_is_last_years() {
+        let years = Years { stated: None, tomorrow: Zone::UTC.local(Time(1_709_287_200_000)).civil() };
+        let times = ["Feb 29 23:00:00", "Mar  1 23:00:00", "Mar  2 00:00:00", "Dec 31 00:00:00"];
+        assert_eq!(times.map(|time| years.of(time).unwrap()), [2024, 2024, 2023, 2023]);
     }
 }

@@ -4,15 +4,15 @@ use std::time::Duration;
 use rustix::process::Signal;
 
 use super::{RUN, Results, SAVING, prepared};
-use crate::support::{Folder, Node, Running, binary, rounds, target, wait_until};
+use crate::support::{Folder, Node, Running, rounds, wait_until};
 
 /// More than there are in one commit of the prepared job.
 const STEPS: u32 = 60;
 
 fn with_fault(folder: &Folder, flags: &str, fault: &str, step: u32) -> Running {
-    let library = [binary().with_file_name(""), target().join("debug")].map(|at| at.join("examples/libdisk_faults.so"));
+    let library = std::env::current_exe().unwrap().with_file_name("../examples/libdisk_faults.so");
     let mut command = folder.command(&format!("{RUN} {SAVING} {flags}"));
-    let library = library.iter().find(|path| path.exists()).expect("`cargo build --examples` builds it");
+    let library = library.canonicalize().expect("`cargo build --release --examples` builds it");
     command.env("LD_PRELOAD", library).env(fault, step.to_string());
     Running::start(command)
 }
@@ -93,15 +93,16 @@ fn a_finished_job_adds_nothing_and_keeps_no_old_checkpoints() {
 }
 
 #[test]
-fn a_job_goes_on_without_a_lost_node_and_on_other_nodes() {
-    let (nodes, folder) = ([Node::start(""), Node::start("")], prepared());
+fn a_job_goes_on_without_its_lost_nodes_and_on_other_nodes() {
+    let (nodes, folder) = ([""; 3].map(Node::start), prepared());
     let ended = with_fault(&folder, "", "KILL_AT_STEP", STEPS / 2).finish();
     assert!(ended.status.is_none() && has_checkpoint(&folder));
     let mut job = folder.start(&format!("{RUN} {SAVING} --workers 1 {}", Node::flags(&nodes)));
     let saved = || std::fs::read(folder.path("saved/checkpoint")).unwrap();
     let before = saved();
     wait_until("a checkpoint of the cluster", || saved() != before || job.has_ended());
-    nodes[0].process.signal(Signal::KILL);
-    job.finish().ok().says(&[&format!("node {} was lost", nodes[0].address), "going on without it"]);
+    nodes[..2].iter().for_each(|node| node.process.signal(Signal::KILL));
+    let [one, other] = [0, 1].map(|lost| format!("node {} was lost", nodes[lost].address));
+    job.finish().ok().says(&[&one, &other, "going on without it"]);
     Results::of(&folder).assert_same(&Results::undisturbed(), "the loss of a node");
 }

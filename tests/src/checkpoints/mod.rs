@@ -1,5 +1,6 @@
 //! Exactly once, through crashes of the real binary.
 
+mod changes;
 mod crashes;
 mod refusals;
 mod upgrade;

@@ -100,7 +100,18 @@ fn a_second_process_on_the_folder_is_refused() {
 }
 
 #[test]
-fn a_pipe_cannot_be_checkpointed() {
+fn a_finished_job_is_not_passed_off_as_that_of_other_input() {
+    let (folder, job) = (Folder::new(), "run --input in --agg sum:v --output out.csv --checkpoint saved");
+    folder.write("in/a.csv", "v\n1\n").host(job).ok();
+    assert_refused(folder.write("in/a.csv", "v\n2\n"), job, 2, &["in/a.csv", "replaced"]);
+    assert_refused(folder.write("in/a.csv", "v\n1\n2\n"), job, 2, &["in/a.csv", "changed"]);
+    assert_refused(folder.write("in/a.csv", "v\n1\n").write("in/b.csv", "v\n1\n"), job, 2, &["in/b.csv"]);
+}
+
+#[test]
+fn a_pipe_or_a_device_cannot_be_checkpointed() {
+    let job = "run --plugin sequence --agg count --checkpoint saved --rejects /dev/null";
+    Folder::new().host(job).exits(2).says(&["/dev/null", "regular file"]);
     Folder::new().host("run --input - --plugin json --agg count --checkpoint saved").exits(2).says(&["--checkpoint"]);
 }
 

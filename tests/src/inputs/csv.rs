@@ -65,7 +65,8 @@ fn each_file_has_its_own_columns_and_delimiter() {
 
 #[test]
 fn the_header_of_a_joined_file_is_skipped_and_counted() {
-    let run = run_on("a.csv", format!("{FARES}\u{feff}{FARES}"), "--agg count").ok().says(&["1 skipped"]);
+    let run =
+        run_on("a.csv", format!("{FARES}\u{feff}{}", FARES.to_uppercase()), "--agg count").ok().says(&["1 skipped"]);
     assert_eq!(run.stdout, "count\n6\n");
 }
 
@@ -85,6 +86,35 @@ fn a_number_that_reads_two_ways_is_bad_whatever_wants_it() {
     assert_eq!(results_of("a.csv", "k;v\nx;1.234\nx;7\n", "--agg max:v --set csv.decimal=comma"), ["1234"]);
     assert_eq!(results_of("a.csv", "k;v\nx;1.234\nx;7,5\n", "--agg max:v"), ["1234"]);
     assert_eq!(results_of("a.csv", "k;v\nx;1.234\nx;7.5\n", "--agg min:v"), ["1.234"]);
+}
+
+#[test]
+fn no_column_takes_its_decimal_mark_from_another() {
+    let text = "version;qty\n2.1;1.234\n2.2;2.500\n";
+    run_on("a.csv", text, "--agg last:version --agg sum:qty").exits(1).says(&["`qty`", "csv.decimal"]);
+}
+
+#[test]
+fn what_may_have_been_meant_otherwise_gets_one_warning() {
+    for (text, flags, words) in [
+        ("k;v\na;1.234 €\nb;2.500 €\n", "--let \"n=replace(v, '€', '')\" --agg sum:n", "groups thousands"),
+        ("name,role\nann,admin\nbob,user\ncy,admin\n", "--key user --agg count", "taken to be `bob, user`"),
+        ("city,n\nBonn,5,\nUlm,6,\nKiel,7,\n", "--agg count", "taken to be `Bonn, 5, `"),
+        ("k,v\na,5\nb,6\nTOTAL,11\n", "--agg sum:v", "`TOTAL`"),
+        ("k\tv\n\"big\t1\nx\t2\n12\"\t3\n", "--agg sum:v", "csv.quotes=false"),
+        ("k,v\na,$9.00\nb,$100.00\n", "--agg max:v", "letter by letter"),
+    ] {
+        let run = run_on("a.csv", text, &format!("{flags} --quiet --workers 3")).ok().says(&["warning", words]);
+        assert_eq!(run.stderr.lines().count(), 1, "{}", run.stderr);
+    }
+    let clean = format!("Fares, March\n{FARES}2024-03-02 00:00:00,\"two\nlines\",1\n");
+    assert_eq!(run_on("a.csv", clean, "--agg max:at --agg max:city --quiet").ok().stderr, "");
+}
+
+#[test]
+fn a_row_of_data_is_not_taken_for_a_header_that_is_missing_or_unreadable() {
+    run_on("a.csv", "5\n6\n7\n", "--agg sum:column_1").exits(2).says(&["looks like data"]);
+    run_on("a.csv", b"Stadt;Gr\xf6\xdfe\nBonn;5\nUlm;6\n", "--agg count").exits(2).says(&["--encoding"]);
 }
 
 #[test]

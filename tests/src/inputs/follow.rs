@@ -92,6 +92,32 @@ fn a_truncated_file_is_read_from_its_start() {
 }
 
 #[test]
+fn truncation_makes_no_record_of_half_a_line_and_a_missing_header_is_named() {
+    let folder = Folder::new();
+    let mut job = folder.write("a.csv", "k,n\na,1\nb,2").start("run --input a.csv --follow --key n --format json");
+    job.wait_for("\"1\"");
+    folder.write("a.csv", "c,3\n");
+    job.wait_for("in the middle of a record");
+    job.wait_for("has no header");
+    job.signal(Signal::INT);
+    job.finish().ok().says(&["1 record"]);
+}
+
+#[test]
+fn a_deleted_file_is_closed() {
+    let folder = Folder::new();
+    let mut job = follow(folder.write("in/a.jsonl", record(1)), "in");
+    await_number(&mut job, 1);
+    fs::remove_file(folder.path("in/a.jsonl")).unwrap();
+    wait_until("the file to be closed", || {
+        let open = fs::read_dir(format!("/proc/{}/fd", job.id())).unwrap().flatten();
+        !open.flat_map(|entry| entry.path().read_link()).any(|path| path.to_string_lossy().contains("a.jsonl"))
+    });
+    folder.write("in/a.jsonl", record(2));
+    assert_each_once(job, 2);
+}
+
+#[test]
 fn new_files_and_archives_are_picked_up() {
     let folder = Folder::new();
     let mut job = follow(folder.write("in/a.jsonl", record(1)), "in");

@@ -65,5 +65,24 @@ fn a_broken_line_spoils_only_itself() {
 #[test]
 fn events_pass_through_with_their_types() {
     let record = json!({ "id": "007", "n": "5", "v": 2.5, "ok": true, "none": null });
-    assert_eq!(run_on("a.jsonl", record.to_string(), "--format json").rows(), [record]);
+    assert_eq!(run_on("a.jsonl", record.to_string(), "--where 'n > 0' --format json").rows(), [record]);
+}
+
+#[test]
+fn a_field_that_comes_too_late_for_the_columns_gets_a_warning() {
+    let text = "{\"v\":1}\n".repeat(6000) + "{\"v\":1,\"err\":2}\n";
+    run_on("a.jsonl", text, "--quiet").ok().says(&["warning", "`err` is left out"]);
+}
+
+#[test]
+fn sparse_records_with_many_names_fit_in_the_plugins_memory() {
+    let text = String::from_iter((0..9000).map(|index| format!("{{\"k{}\":1}}\n", index % 500)));
+    let run = run_on("a.jsonl", text, "--plugin-memory 32MiB").ok().says(&["9,000 rows"]);
+    assert!(run.stdout.ends_with(&format!("\n{}1\n", ",".repeat(499))));
+}
+
+#[test]
+fn a_banner_in_brackets_opens_no_array() {
+    let text = "[INFO] starting\n{\"v\":1}\n{\"v\":\n{\"v\":2}\n";
+    assert_eq!(run_on("a.jsonl", text, "--agg sum:v --rejects r").ok().says(&["2 bad"]).stdout, "sum_v\n3\n");
 }

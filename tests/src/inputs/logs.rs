@@ -14,6 +14,14 @@ fn the_access_log_preset_brings_its_time() {
 }
 
 #[test]
+fn any_line_end_will_do_and_joined_logs_may_have_byte_order_marks() {
+    let flags = "--plugin regex --set regex.preset=access-log --key client --agg count";
+    for end in ["\r", "\r\n", "\n\u{feff}"] {
+        assert_eq!(results_of("a.log", ACCESS.replace('\n', end), flags), ["10.0.0.1,1", "10.0.0.2,1", "::1,1"]);
+    }
+}
+
+#[test]
 fn syslog_times_take_the_year_and_zone_given() {
     let text = "Mar  1 11:00:05 db sshd[7]: bye\n2024-03-01T10:00:06+00:00 db sshd[8]: hello\n";
     let flags = "--plugin regex --set regex.preset=syslog --set regex.year=2024 --tz Europe/Paris";

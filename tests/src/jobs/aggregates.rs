@@ -22,7 +22,11 @@ fn a_percentile_is_the_nearest_rank_to_three_digits() {
 #[test]
 fn extremes_are_of_numbers_or_of_text_but_not_of_both() {
     assert_eq!(results_of("a.csv", "k,v\npear,9\nfig,10\n", "--agg max:k --agg max:v"), ["pear,10"]);
-    run_on("a.csv", "k,v\na,9\nb,n/a\n", "--agg max:v").exits(1).says(&["`n/a`", "not a number"]);
+    let mixed = "k,v\na,n/a\nb,9\n";
+    run_on("a.csv", mixed, "--agg max:v").exits(1).says(&["line 3", "`9`", "earlier values are text"]);
+    let advice = "--let 'v=CAST(v AS DOUBLE)'";
+    run_on("a.csv", mixed, "--agg max:v --rejects r").exits(1).says(&["both numbers and text", advice]);
+    assert_eq!(results_of("a.csv", mixed, &format!("--agg max:v --rejects r {advice}")), ["9.0"]);
 }
 
 #[test]
@@ -75,10 +79,10 @@ fn a_job_that_outgrows_its_state_says_what_grew() {
 fn sorted_files_a_year_apart_need_the_state_of_one() {
     let folder = Folder::new();
     for (name, start) in [("a.csv", 1_700_000_000), ("b.csv", 1_731_536_000)] {
-        let rows: String = (start..start + 400_000).map(|second| format!("{second},k{second}\n")).collect();
+        let rows: String = (start..start + 1_000_000).map(|second| format!("{second},k{second}\n")).collect();
         folder.write(name, format!("t,k\n{rows}"));
     }
     let job = "--time t --key k --lag 0s --window tumbling:1m --having 'count > 1' --workers 2 --max-state 24MB";
-    folder.host(&format!("run --input '*.csv' {job}")).ok().says(&["800,000 events"]);
+    folder.host(&format!("run --input '*.csv' {job}")).ok().says(&["2,000,000 events"]);
     folder.host(&format!("run --input b.csv {}", job.replace("0s", "none"))).exits(1).says(&["--max-state"]);
 }

@@ -49,6 +49,7 @@ impl Broker {
         let properties = format!(
             "process.roles=broker,controller\nnode.id=1\ncontroller.quorum.voters=1@{controller}\nlog.dirs=logs\n\
              listeners=PLAINTEXT://{address},SASL_SSL://{secure_address},CONTROLLER://{controller}\n\
+             listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT\n\
              controller.listener.names=CONTROLLER\nauto.create.topics.enable=false\nlog.retention.ms=-1\n\
              offsets.topic.replication.factor=1\noffsets.topic.num.partitions=1\n\
              transaction.state.log.replication.factor=1\ntransaction.state.log.min.isr=1\n\

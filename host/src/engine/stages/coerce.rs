@@ -66,6 +66,20 @@ pub fn comparables<'a>(
     })
 }
 
+pub fn mixed_kinds(field: &str) -> String {
+    format!(
+        "field `{field}` holds both numbers and text, which min and max cannot compare. Make a marker for missing \
+         values null, as with --set csv.null=TEXT, or make all text bad with --let '{field}=CAST({field} AS DOUBLE)'"
+    )
+}
+
+/// Text that has figures, which sort otherwise than their letters do, unless they are a date from its year down.
+pub fn figures(column: &Column) -> Option<&str> {
+    let is_date = |text: &str| matches!(text.as_bytes(), [b'0'..=b'9', _, _, b'0'..=b'9', b'-' | b'/', ..]);
+    let has_figures = |text: &&str| text.contains(|letter: char| letter.is_ascii_digit()) && !is_date(text);
+    column.iter().filter_map(Value::as_text).find(has_figures)
+}
+
 /// Keeps the first problem of each row.
 pub fn tidy(problems: &mut Vec<Problem>) {
     problems.sort_by_key(|problem| problem.index);

@@ -8,6 +8,7 @@ mod sink;
 mod window;
 
 use anyhow::{Result, bail};
+pub use coerce::mixed_kinds;
 
 use super::board::Board;
 use super::message::Data;
@@ -23,7 +24,7 @@ pub trait Stage {
     /// Runs at the end of every round. Takes the input's watermark and returns the output's.
     fn advance(&mut self, watermark: Time, clock: Time, context: &mut Context) -> Result<Time>;
 
-    /// Gives up what it holds only to save on exchanges.
+    /// Readies it for a checkpoint: it gives up what it holds only to save on exchanges.
     fn flush(&mut self, _context: &mut Context) {}
 
     fn has_backlog(&self) -> bool {

@@ -1,12 +1,12 @@
 //! Formats rows and writes them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
 
 use super::chart::Chart;
-use super::{Context, Data, Stage};
+use super::{Context, Data, Stage, misfit};
 use crate::checkpoint::{Piece, Snapshot};
 use crate::job::{Plan, Sink};
 use crate::kafka::Producer;
@@ -29,7 +29,9 @@ pub struct Writing {
     /// The early results as they last stood.
     shown: HashSet<Vec<u8>>,
     chart: Option<Chart>,
-    is_complete: bool,
+    worker: usize,
+    /// The workers that are known to have written their last bytes.
+    complete: BTreeSet<usize>,
 }
 
 impl Writing {
@@ -48,7 +50,8 @@ impl Writing {
             destination,
             shown: HashSet::new(),
             chart: Chart::of(sink, plan),
-            is_complete: false,
+            worker,
+            complete: BTreeSet::new(),
         })
     }
 
@@ -118,7 +121,7 @@ impl Stage for Writing {
     }
 
     fn advance(&mut self, watermark: Time, _: Time, context: &mut Context) -> Result<Time> {
-        if watermark == Time::END && !std::mem::replace(&mut self.is_complete, true) {
+        if watermark == Time::END && self.complete.insert(self.worker) {
             let bytes = self.formatter.finish()?;
             self.write(bytes, context)?;
             self.producer().map_or(Ok(()), Producer::flush)?;
@@ -130,11 +133,12 @@ impl Stage for Writing {
     /// One output of a job may end before the rest, and must not get its last bytes twice.
     fn save(&mut self) -> Result<Vec<Piece>> {
         self.producer().map_or(Ok(()), Producer::flush)?;
-        Ok(Vec::from_iter(self.is_complete.then_some(Piece::Emitted(Time::END))))
+        Ok(vec![Piece::Complete(self.complete.clone())])
     }
 
-    fn restore(&mut self, _: Piece) -> Result<()> {
-        self.is_complete = true;
+    fn restore(&mut self, piece: Piece) -> Result<()> {
+        let Piece::Complete(workers) = piece else { return misfit() };
+        self.complete.extend(workers);
         Ok(())
     }
 }

@@ -3,17 +3,19 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::{Context, Data, Stage, coerce, misfit};
 use crate::aggregate::{Events, Takes};
 use crate::checkpoint::Piece;
 use crate::job::Reduce;
-use crate::table::{Batch, Column, Table, Time};
+use crate::table::{Batch, Column, Problem, Table, Time};
 use crate::window::{Accumulate, Combine, Input};
 
 /// About the most rows that a worker emits in a round, so that back pressure reaches the end of input too.
 const ROWS_PER_ROUND: usize = 32_768;
+/// A worker's early results stop at the window that takes them past this many rows.
+const MOST_EARLY_ROWS: usize = 100_000;
 
 /// Says when it is time for early results.
 struct Pulse {
@@ -50,23 +52,19 @@ impl Accumulating {
 
     fn add(&mut self, batch: Batch, context: &mut Context) -> Result<()> {
         let (reduce, table, mut problems) = (&self.reduce, &batch.table, Vec::new());
-        let (mut values, before) = (Vec::<Option<Cow<Column>>>::new(), self.is_numeric.clone());
+        let mut values = Vec::new();
         for ((aggregate, column), is_numeric) in
             reduce.window.aggregates.iter().zip(&reduce.values).zip(&mut self.is_numeric)
         {
-            values.push(column.map(|index| (&table.columns[index], &reduce.input[index].name)).map(
-                |(column, name)| match aggregate.function.takes {
-                    Takes::Numbers => coerce::numbers(column, name, true, &mut problems),
-                    Takes::Comparables => coerce::comparables(column, name, is_numeric, &mut problems),
-                    Takes::Labels | Takes::Values => Cow::Borrowed(column),
-                },
-            ));
-        }
-        // Workers that began with different kinds would each take the other's for bad, or not notice.
-        for ((before, now), column) in before.iter().zip(&self.is_numeric).zip(&reduce.values) {
-            if let (None, &Some(is_numeric), &Some(column)) = (before, now, column) {
-                context.report.numeric.push(((context.vertex, reduce.input[column].name.clone()), is_numeric));
-            }
+            let Some((column, name)) = column.map(|index| (&table.columns[index], &reduce.input[index].name)) else {
+                values.push(None);
+                continue;
+            };
+            values.push(Some(match aggregate.function.takes {
+                Takes::Numbers => coerce::numbers(column, name, true, &mut problems),
+                Takes::Comparables => comparables(column, name, is_numeric, &mut problems, context)?,
+                Takes::Labels | Takes::Values => Cow::Borrowed(column),
+            }));
         }
         if !problems.is_empty() {
             coerce::tidy(&mut problems);
@@ -82,6 +80,34 @@ impl Accumulating {
         self.stage.add(&Input { times: &table.times, keys, events: events.collect() });
         Ok(())
     }
+}
+
+/// The values for `min` or `max`. Which kind came first depends on the workers, so a mix fails the job even with
+/// `--rejects`. Without that flag it is a problem like any other, which names its record.
+fn comparables<'a>(
+    column: &'a Column,
+    name: &str,
+    is_numeric: &mut Option<bool>,
+    problems: &mut Vec<Problem>,
+    context: &mut Context,
+) -> Result<Cow<'a, Column>> {
+    let (was_known, mut misfits) = (is_numeric.is_some(), Vec::new());
+    let values = coerce::comparables(column, name, is_numeric, &mut misfits);
+    if let Some(misfit) = misfits.first().filter(|_| context.board.plan.options.rejects.is_some()) {
+        bail!("{}; {}", misfit.message, coerce::mixed_kinds(name));
+    }
+    problems.append(&mut misfits);
+    if let Some(is_numeric) = is_numeric.filter(|_| !was_known) {
+        context.report.numeric.push(((context.vertex, name.into()), is_numeric));
+        context.report.warnings.extend(coerce::figures(&values).map(|text| {
+            let warning = format!(
+                "min and max compare field `{name}` letter by letter, since `{text:.80}` is not a number; \
+                 to compare amounts, drop their unit with --let and replace"
+            );
+            (format!("compared as text {name}"), warning)
+        }));
+    }
+    Ok(values)
 }
 
 impl Stage for Accumulating {
@@ -148,11 +174,15 @@ impl Combining {
     }
 
     /// The open windows, as a copy of the state gives them when its input ends.
-    fn open_windows(&self) -> Table {
+    fn open_windows(&self, context: &mut Context) -> Table {
         let (mut copy, mut results) = (self.reduce.window.combiner(), self.reduce.window.results());
         copy.emit(self.emitted, usize::MAX, &mut results);
         self.stage.save().into_iter().for_each(|partials| copy.add(partials));
-        copy.emit(Time::END, usize::MAX, &mut results);
+        if copy.emit(Time::END, MOST_EARLY_ROWS, &mut results) < Time::END {
+            let warning =
+                format!("a worker has over {MOST_EARLY_ROWS} open rows, so --early shows only the oldest windows");
+            context.report.warnings.push(("early".into(), warning));
+        }
         results
     }
 }
@@ -175,10 +205,15 @@ impl Stage for Combining {
         }
         // A rank depends on the rows of other workers too, so unchanged rows are left for the output to drop.
         if self.pulse.is_due(clock) && self.has_changed && !self.has_backlog {
-            self.give(self.open_windows(), true, context);
+            self.give(self.open_windows(context), true, context);
         }
         // Totals come at the end, with a time of zero.
         Ok(if self.reduce.window.shape.is_totals() && self.emitted < Time::END { Time::START } else { self.emitted })
+    }
+
+    /// Each checkpoint brings it another part of every open frame.
+    fn flush(&mut self, _: &mut Context) {
+        self.stage.compact();
     }
 
     fn has_backlog(&self) -> bool {

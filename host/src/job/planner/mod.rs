@@ -38,8 +38,16 @@ struct Planner<'a> {
 impl Plan {
     pub fn new(job: &Job, library: &mut Library, surveyor: &mut Surveyor) -> Result<Self> {
         let nodes = graph::build(&job.steps, library)?;
-        let (reads, vertices, edges, identity) = Default::default();
-        let plan = Self { reads, vertices, edges, identity, options: job.options.clone(), zone: library.zone.clone() };
+        let (reads, vertices, edges, identity, findings) = Default::default();
+        let plan = Self {
+            reads,
+            vertices,
+            edges,
+            identity,
+            findings,
+            options: job.options.clone(),
+            zone: library.zone.clone(),
+        };
         let mut planner = Planner { plan, library, surveyor };
         let mut streams: Vec<Stream> = Vec::new();
         for (node, (need, needed)) in nodes.iter().zip(needs(&nodes)) {
@@ -58,7 +66,7 @@ impl Plan {
         }
         planner.library.require_all_used(&job.steps)?;
         planner.plan.identity.push(("zone".into(), job.options.tz.clone().unwrap_or("UTC".into())));
-        Ok(planner.plan)
+        Ok(Self { findings: planner.surveyor.survey.findings.clone(), ..planner.plan })
     }
 }
 

@@ -1,0 +1,58 @@
+//! Warns of what is read as it stands, but may have been meant otherwise.
+
+use std::collections::BTreeSet;
+
+pub struct Doubts {
+    split: String,
+    told: BTreeSet<String>,
+}
+
+impl Doubts {
+    pub fn new(split: &str) -> Self {
+        Self { split: split.into(), told: BTreeSet::new() }
+    }
+
+    #[cold]
+    fn tell(&mut self, doubt: String) {
+        if !self.told.contains(&doubt) {
+            millrace_sdk::warn!("{}: {doubt}", self.split);
+            self.told.insert(doubt);
+        }
+    }
+
+    /// Takes the first cell of a row.
+    #[inline(always)]
+    pub fn check_label(&mut self, label: &str) {
+        if label.len() <= 11 && ["total", "totals", "grand total"].iter().any(|word| label.eq_ignore_ascii_case(word)) {
+            self.tell(format!("the row labelled `{label}` is counted like any other; --where can leave it out"));
+        }
+    }
+
+    /// Two stray quotes make one row of all those between them.
+    #[inline(never)]
+    pub fn check_lines(&mut self, row: &str, delimiter: u8, width: usize) {
+        let is_whole_row = |line: &str| line.bytes().filter(|&byte| byte == delimiter).count() + 1 == width;
+        if width > 1 && memchr::memchr(b'\n', row.as_bytes()).is_some() && row.lines().all(is_whole_row) {
+            self.tell(
+                "a quoted cell spans lines that each look like a row; \
+                 if quotes are plain text in this file, add --set csv.quotes=false"
+                    .into(),
+            );
+        }
+    }
+
+    /// Takes text from a column in which a point may group thousands.
+    #[inline(never)]
+    pub fn check_point(&mut self, field: &str, text: &str) {
+        let Some((whole, rest)) = text.split_once('.') else { return };
+        let whole = whole.trim_start_matches(|letter: char| !letter.is_alphanumeric());
+        let group = rest.trim_end_matches(|letter: char| !letter.is_ascii_digit());
+        let is_figures = [whole, group].iter().all(|part| part.bytes().all(|byte| byte.is_ascii_digit()));
+        if is_figures && (1..=3).contains(&whole.len()) && !whole.starts_with('0') && group.len() == 3 {
+            self.tell(format!(
+                "field `{field}` is used as text, so where it meets a number, a value such as 1.234 has a decimal \
+                 point. If the point groups thousands, drop it with replace({field}, '.', '')"
+            ));
+        }
+    }
+}

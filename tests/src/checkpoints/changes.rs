@@ -1,0 +1,93 @@
+//! What may change while a job is down.
+
+use std::fs::{self, File};
+use std::time::{Duration, SystemTime};
+
+use rustix::process::Signal;
+
+use crate::support::{Folder, Running, wait_until};
+
+const JOB: &str = "run --input in --follow --output out.csv --checkpoint saved --checkpoint-every 10ms";
+
+fn await_row(folder: &Folder, job: &mut Running, row: &str) {
+    wait_until(row, || {
+        assert!(!job.has_ended(), "{}", job.stderr());
+        fs::read_to_string(folder.path("out.csv")).is_ok_and(|rows| rows.lines().any(|line| line == row))
+    });
+}
+
+fn stop(job: Running) {
+    job.signal(Signal::INT);
+    job.finish().ok();
+}
+
+/// Runs the job until it has these rows. A new file is among them, so that the folder has been looked at.
+fn run_until(folder: &Folder, flags: &str, rows: &[&str]) {
+    let mut job = folder.start(&format!("{JOB} {flags}"));
+    rows.iter().for_each(|row| await_row(folder, &mut job, row));
+    stop(job);
+}
+
+fn rename(folder: &Folder, from: &str, to: &str) {
+    fs::rename(folder.path(from), folder.path(to)).unwrap();
+}
+
+fn sorted_rows(folder: &Folder) -> String {
+    let text = folder.read("out.csv");
+    let mut rows = Vec::from_iter(text.lines().skip(1));
+    rows.sort_unstable();
+    rows.join(" ")
+}
+
+#[test]
+fn a_file_that_was_rotated_to_any_name_is_not_read_again() {
+    let folder = Folder::new();
+    let mut job = folder.write("in/app.csv", "n\n1\n").start(JOB);
+    await_row(&folder, &mut job, "1");
+    rename(&folder, "in/app.csv", "in/app-monday.csv");
+    folder.write("in/app.csv", "n\n2\n");
+    job.wait_for("passing over");
+    await_row(&folder, &mut job, "2");
+    stop(job);
+
+    rename(&folder, "in/app.csv", "in/app-tuesday.csv");
+    run_until(folder.write("in/app.csv", "n\n3\n").write("in/new.csv", "n\n4\n"), "", &["3", "4"]);
+    assert_eq!(sorted_rows(&folder), "1 2 3 4");
+}
+
+#[test]
+fn files_that_came_and_were_rotated_away_are_read_in_turn() {
+    let folder = Folder::new();
+    run_until(folder.write("in/app.csv", "n\n1\n"), "", &["1"]);
+    rename(&folder, "in/app.csv", "in/app.csv.3");
+    for (hours, name, number) in [(1, "in/app.csv.2", 2), (2, "in/app.csv.1", 3), (3, "in/app.csv", 4)] {
+        let file = File::open(folder.write(name, format!("n\n{number}\n")).path(name)).unwrap();
+        file.set_modified(SystemTime::now() + Duration::from_hours(hours)).unwrap();
+    }
+    run_until(&folder, "", &["4"]);
+    assert_eq!(folder.read("out.csv"), "n\n1\n2\n3\n4\n");
+}
+
+#[test]
+fn the_columns_stay_those_of_the_first_run() {
+    let folder = Folder::new();
+    run_until(folder.write("in/a.csv", "price,qty\n100,1\n"), "", &["100,1"]);
+    rename(&folder, "in/a.csv", "in/z.csv");
+    run_until(folder.write("in/a.csv", "qty,price\n2,200\n"), "", &["200,2"]);
+    assert_eq!(folder.read("out.csv"), "price,qty\n100,1\n200,2\n");
+}
+
+#[test]
+fn a_file_for_rejects_may_be_added() {
+    let folder = Folder::new();
+    run_until(folder.write("in/a.csv", "k,n\na,1\n"), "", &["a,1"]);
+    folder.write("rejects", "stale\n".repeat(100)).append("in/a.csv", "b\nc,3\n");
+    run_until(&folder, "--rejects rejects", &["c,3"]);
+    assert_eq!(crate::support::json_lines(&folder.read("rejects")).len(), 1);
+}
+
+#[test]
+fn checkpoints_do_not_multiply_the_state() {
+    let job = "run --plugin sequence --set sequence.keys=100000 --set sequence.events=20000000 --agg count --top 1";
+    Folder::new().host(&format!("{job} --workers 1 --max-state 25MiB --checkpoint saved --checkpoint-every 1ms")).ok();
+}
