@@ -77,10 +77,17 @@ test("keys, file names and records stay text", async (t) => {
   assert.deepEqual(faults, []);
 });
 
-test("the page follows a job from its start, through a silent split, to its end", async (t) => {
-  const job = await new Folder(t).start("run --input - --plugin csv --time at --lag 1s --window tumbling:1h --ui 0");
+test("the page is there while a job waits for its first line", async (t) => {
+  const job = await new Folder(t).start("run --input - --plugin csv --ui 0");
   const { shows } = await open(t, browser, job.address);
   await shows("#headline", "The job is starting");
+  job.child.stdin.write("n\n1\n");
+  await shows(".vertex", "extract with csv");
+});
+
+test("the page follows a job through a silent split to its end", async (t) => {
+  const job = await new Folder(t).start("run --input - --plugin csv --time at --lag 1s --window tumbling:1h --ui 0");
+  const { shows } = await open(t, browser, job.address);
   job.child.stdin.write("at\n2024-01-01T00:00:05Z\n");
   await shows("#figures div", "Watermark00:00:04");
   await shows("#verdict.trouble", "A silent split holds the watermark back");

@@ -1,12 +1,15 @@
 //! Picks the results that the status page draws.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::engine::overview::{MOST_POINTS, Point};
 use crate::job::{Plan, Sink};
 use crate::table::{FieldUse, Order, Table};
 
 const KEYS_PER_WINDOW: usize = 8;
+/// It may use one part in this many of the time, and save that up for this long.
+const SHARE: u32 = 500;
+const BURST: Duration = Duration::from_secs(5);
 
 pub struct Chart {
     order: Order,
@@ -28,7 +31,7 @@ impl Chart {
     /// Passes over windows that come so fast that looking at them all would slow the job.
     pub fn points(&mut self, results: &Table) -> Vec<Point> {
         let started = Instant::now();
-        if started < self.next {
+        if started + BURST < self.next {
             return Vec::new();
         }
         let point = |&row: &u32| {
@@ -39,7 +42,7 @@ impl Chart {
         };
         let rows = self.order.rows(results);
         let points = rows[rows.len().saturating_sub(MOST_POINTS)..].iter().filter_map(point).collect();
-        self.next = started + 500 * started.elapsed();
+        self.next = self.next.max(started) + SHARE * started.elapsed();
         points
     }
 }

@@ -56,7 +56,9 @@ export function pack(strings) {
 
 /** @param {Packed} packed */
 export function unpack({ data, ends }) {
-  return Array.from(ends, (end, index) => data.slice(index === 0 ? 0 : ends[index - 1], end));
+  // The bindings make their arrays in another realm, for which `instanceof` does not hold.
+  const bytes = new Uint8Array(data);
+  return Array.from(ends, (end, index) => bytes.slice(index === 0 ? 0 : ends[index - 1], end));
 }
 
 /**
