@@ -121,7 +121,7 @@ fn publish(folder: &Path, snapshot: &Snapshot) -> Result<()> {
         let name = entry.file_name();
         let number = name.to_str().and_then(|name| name.strip_prefix(PREFIX)?.split_once('-')?.0.parse::<u64>().ok());
         if number.is_some_and(|number| number < snapshot.number) {
-            fs::remove_file(entry.path())?;
+            fs::remove_file(entry.path()).with_context(|| cannot_save(folder))?;
         }
     }
     Ok(())

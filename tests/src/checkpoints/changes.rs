@@ -42,7 +42,7 @@ fn sorted_rows(folder: &Folder) -> String {
 #[test]
 fn a_file_that_was_rotated_to_any_name_is_not_read_again() {
     let folder = Folder::new();
-    let mut job = folder.write("in/app.csv", "n\n1\n").start(JOB);
+    let mut job = folder.write("in/app.csv", "n\n1\n").start(&format!("{JOB} --key n"));
     await_row(&folder, &mut job, "1");
     rename(&folder, "in/app.csv", "in/app-monday.csv");
     folder.write("in/app.csv", "n\n2\n");
@@ -51,20 +51,20 @@ fn a_file_that_was_rotated_to_any_name_is_not_read_again() {
     stop(job);
 
     rename(&folder, "in/app.csv", "in/app-tuesday.csv");
-    run_until(folder.write("in/app.csv", "n\n3\n").write("in/new.csv", "n\n4\n"), "", &["3", "4"]);
+    run_until(folder.write("in/app.csv", "n\n3\n").write("in/new.csv", "n\n4\n"), "--key n", &["3", "4"]);
     assert_eq!(sorted_rows(&folder), "1 2 3 4");
 }
 
 #[test]
 fn files_that_came_and_were_rotated_away_are_read_in_turn() {
     let folder = Folder::new();
-    run_until(folder.write("in/app.csv", "n\n1\n"), "", &["1"]);
+    run_until(folder.write("in/app.csv", "n\n1\n"), "--key n", &["1"]);
     rename(&folder, "in/app.csv", "in/app.csv.3");
     for (hours, name, number) in [(1, "in/app.csv.2", 2), (2, "in/app.csv.1", 3), (3, "in/app.csv", 4)] {
         let file = File::open(folder.write(name, format!("n\n{number}\n")).path(name)).unwrap();
         file.set_modified(SystemTime::now() + Duration::from_hours(hours)).unwrap();
     }
-    run_until(&folder, "", &["4"]);
+    run_until(&folder, "--key n", &["4"]);
     assert_eq!(folder.read("out.csv"), "n\n1\n2\n3\n4\n");
 }
 
