@@ -59,7 +59,7 @@ impl Store {
     }
 
     pub fn stage(&mut self, output: &Path, bytes: &[u8]) -> Result<()> {
-        if bytes.is_empty() {
+        if bytes.is_empty() || output == crate::output::NOWHERE {
             return Ok(());
         }
         if !self.staged.contains_key(output) {

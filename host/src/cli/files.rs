@@ -9,7 +9,7 @@ use crate::checkpoint::{Snapshot, Store};
 use crate::engine::{Records, Seat};
 use crate::input::Location;
 use crate::job::{Plan, Split};
-use crate::output::{Target, Writer};
+use crate::output::{NOWHERE, Target, Writer};
 
 /// Refuses a job that would write over its input, or write two things to one file.
 pub fn require_separate_files(plan: &Plan, splits: &[Split]) -> Result<()> {
@@ -54,7 +54,7 @@ pub fn open_checkpoint(folder: &Path, plan: &Plan, splits: &[Split]) -> Result<(
         .into());
     }
     let mut files = plan.sinks().filter_map(|sink| sink.target.path(0)).chain(plan.options.rejects.clone());
-    if let Some(path) = files.find(|path| path.exists() && !path.is_file()) {
+    if let Some(path) = files.find(|path| path.exists() && !path.is_file() && path != NOWHERE) {
         let cause =
             anyhow::anyhow!("{} is not a regular file, so --checkpoint cannot write it exactly once", path.display());
         return Err(Mistake(cause).into());

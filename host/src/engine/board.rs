@@ -85,7 +85,8 @@ impl Board {
     ) -> Self {
         let may_grow =
             plan.reads.iter().map(|read| seat.member == 0 && read.feeds.iter().any(|feed| feed.is_open_ended()));
-        let mut marks = Watermarks::new(may_grow.zip(plan.branches()));
+        let branches = plan.branches();
+        let mut marks = Watermarks::new(may_grow.zip(plan.reads.iter().map(|read| branches[read.vertex])));
         resume
             .iter()
             .flat_map(|saved| saved.watermarks.iter().enumerate())

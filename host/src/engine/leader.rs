@@ -126,7 +126,8 @@ impl Leader {
                     Some(format!("plugin `{name}` matched none of the {total}; check its pattern or options"))
                 }
                 Some(field) if counts.events > 0 => Some(format!(
-                    "none of the {total} has the field `{}`; check its spelling and letter case",
+                    "none of the {total} has the field `{}`; check its spelling and letter case. \
+                     In an expression, text has 'single quotes'",
                     field.name
                 )),
                 _ => None,

@@ -172,7 +172,7 @@ fn watcher(board: &Board, read: usize, feed: usize) -> Watcher {
     let state = board.lock();
     let files = state.slots.iter().filter(|slot| slot.split.read == read).filter_map(|slot| {
         let place = if let Some(Bookmark::File(place)) = &slot.bookmark { Some(place) } else { None };
-        Some((slot.split.location()?.path()?, place))
+        Some((slot.split.location()?.path()?, place, slot.has_ended && slot.owner.is_some()))
     });
     Watcher::new(board.plan.reads[read].feeds[feed].inputs.clone(), files)
 }
@@ -180,12 +180,14 @@ fn watcher(board: &Board, read: usize, feed: usize) -> Watcher {
 fn watch(board: &Arc<Board>, mut watcher: Watcher, read: usize, feed: usize) -> Result<()> {
     loop {
         let started = Instant::now();
-        for (location, is_copy) in watcher.look() {
+        for (location, renamed) in watcher.look() {
             let number = board.add(Split { read, feed, supply: Supply::File(location) }, None, true);
             anyhow::ensure!(number < Origin::SPLITS, "the job has over {} files", Origin::SPLITS);
-            // As a split that is done, a copy is still known after a checkpoint.
-            if is_copy {
-                board.lock().end(number);
+            // As a split that is done, it is still known after a checkpoint.
+            if let Some(place) = renamed {
+                let mut state = board.lock();
+                state.slots[number].bookmark = Some(Bookmark::File(place));
+                state.end(number);
             }
             enlist(board, number, None)?;
         }

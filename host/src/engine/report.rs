@@ -61,7 +61,7 @@ pub struct Report {
 impl Report {
     pub fn is_empty(&self) -> bool {
         (self.counts == Counts::default() && self.reads.is_empty() && self.staged.is_empty())
-            && (self.share.is_none() && self.glance.is_none() && self.numeric.is_empty())
+            && (self.share.is_none() && self.glance.is_none() && self.numeric.is_empty() && self.warnings.is_empty())
     }
 
     /// Fails the job on a bad record, unless it keeps rejects.

@@ -1,6 +1,7 @@
 //! Says which of a node's splits keeps windows waiting, and which flag would release them.
 
 use super::board::Board;
+use crate::job::{Operation, Vertex};
 use crate::table::Time;
 use crate::time::Duration;
 use crate::watermark::Holder;
@@ -10,8 +11,11 @@ const PATIENCE: Duration = Duration(5000);
 
 /// A warning's topic and text.
 pub fn cause(board: &Board) -> Option<(String, String)> {
-    let has_windows = board.plan.windows().any(|reduce| !reduce.window.shape.is_totals());
-    let Holder { split, rules, all_idle } = board.lock().marks.holder(Time::now(), PATIENCE).filter(|_| has_windows)?;
+    let is_window =
+        |vertex: &Vertex| matches!(&vertex.operation, Operation::Combine(reduce) if !reduce.window.shape.is_totals());
+    let vertices = board.plan.vertices.iter().zip(board.plan.branches());
+    let branches = Vec::from_iter(vertices.filter(|(vertex, _)| is_window(vertex)).map(|(_, branch)| branch));
+    let Holder { split, rules, all_idle } = board.lock().marks.holder(Time::now(), PATIENCE, &branches)?;
     let name = board.name(split);
     let advice = match rules.lag {
         None => format!("for {name} to end. To print them as they close, add --lag, as in --lag 1s"),

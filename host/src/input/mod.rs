@@ -2,6 +2,7 @@
 
 mod cut;
 mod locate;
+mod place;
 mod reader;
 mod rotation;
 mod stream;
@@ -10,7 +11,8 @@ mod watch;
 use std::sync::Arc;
 
 pub use locate::{Location, input_in, locate};
-pub use reader::{FileReader, Next, Place, Reading};
+pub use place::Place;
+pub use reader::{FileReader, Next, Reading};
 use serde::{Deserialize, Serialize};
 pub use stream::Encoding;
 pub use watch::Watcher;

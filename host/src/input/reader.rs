@@ -2,25 +2,22 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use flate2::CrcWriter;
-use serde::{Deserialize, Serialize};
 
 use super::cut::{Between, Cutter, line_feeds};
-use super::{Bookmark, Chunk, Encoding, LONGEST_RECORD, Location, rotation, stream};
+use super::{Bookmark, Chunk, Encoding, LONGEST_RECORD, Location, Place, rotation, stream};
 use crate::console;
 use crate::plugin::{Extractor, Head};
 use crate::table::Packed;
 
 const HEAD_BYTES: usize = 32 << 10;
 const CHUNK_BYTES: usize = 256 << 10;
-/// This much of a file's start tells it from one that has taken its place.
-const FINGERPRINT_BYTES: usize = 1024;
 /// A program goes on writing to a rotated log until it opens the new one.
 const ROTATION_GRACE: Duration = Duration::from_millis(500);
 
@@ -30,34 +27,7 @@ pub struct Reading {
     pub follow: bool,
 }
 
-/// A place in a file, between two records.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Place {
-    /// In the text after unpacking and decoding.
-    offset: u64,
-    /// The CRC-32 of the text before the offset.
-    checksum: u32,
-    lines: u64,
-    between: Between,
-    /// Counted over all the files that have had this path.
-    records: u64,
-    /// The file's first bytes as they are stored.
-    fingerprint: Vec<u8>,
-    /// The file's size when it was opened.
-    stored_length: u64,
-}
-
-impl Place {
-    pub fn is_in(&self, file: &File) -> bool {
-        let mut start = vec![0; self.fingerprint.len()];
-        file.read_exact_at(&mut start, 0).is_ok() && start == self.fingerprint
-    }
-
-    pub fn has_length_of(&self, file: &File) -> bool {
-        file.metadata().is_ok_and(|about| about.len() == self.stored_length)
-    }
-}
-
+#[expect(clippy::large_enum_variant, reason = "it is matched at once, never stored")]
 pub enum Next {
     Chunk(Chunk),
     /// There is nothing for now.
@@ -76,6 +46,8 @@ struct Open {
     at_end: bool,
     /// Found anew each time that the file is opened.
     head: Option<(Arc<Head>, Cutter)>,
+    /// When it was opened, if it then had the split's path.
+    named_at: Option<SystemTime>,
     replaced_since: Option<Instant>,
 }
 
@@ -155,12 +127,13 @@ impl FileReader {
             let Some(open) = &self.open else { return Ok(Next::Wait) };
             if open.at_end {
                 let followed = self.location.path().filter(|_| self.reading.follow);
-                self.successor = followed.and_then(|path| rotation::successor(path, &open.file));
+                self.successor =
+                    followed.and_then(|path| rotation::successor(path, &open.file, &self.place, open.named_at));
                 self.open = None;
                 if !self.reading.follow {
                     return Ok(Next::End);
                 }
-                self.place = Place { records: self.place.records, ..Place::default() };
+                self.place = self.place.in_next_file();
             } else if !(head.is_some() && self.fill(CHUNK_BYTES).with_context(|| self.whereabouts())?
                 || self.has_moved_on()?)
             {
@@ -177,33 +150,43 @@ impl FileReader {
     }
 
     fn open(&mut self) -> Result<()> {
-        let file = match self.successor.take().map_or_else(|| stream::open(&self.location), Ok) {
-            Err(error) if error.kind() == ErrorKind::NotFound && self.reading.follow => return Ok(()),
-            opened => Arc::new(opened?),
-        };
-        // The decoder needs three bytes at once to tell whether they are a byte-order mark.
-        if self.reading.follow && file.metadata()?.len() < 3 {
-            return Ok(());
-        }
-        let file = self.same_file(file)?;
+        let Some((file, is_named)) = self.find_file()? else { return Ok(()) };
+        let (file, named_at) = (Arc::new(file), is_named.then(SystemTime::now));
         self.place.stored_length = file.metadata()?.len();
         self.consumed.store(0, Ordering::Relaxed);
         let stream =
             stream::decode(file.clone(), &self.location, self.reading.encoding, self.reading.follow, self.consumed())?;
         let (buffer, passed) = (Vec::new(), CrcWriter::new(io::sink()));
-        self.open =
-            Some(Open { file, stream, buffer, start: 0, passed, at_end: false, head: None, replaced_since: None });
+        self.open = Some(Open {
+            file,
+            stream,
+            buffer,
+            start: 0,
+            passed,
+            at_end: false,
+            head: None,
+            named_at,
+            replaced_since: None,
+        });
         Ok(())
     }
 
-    /// The file that the place is in: this one, or if it is followed, one beside it that it was rotated to.
-    fn same_file(&self, file: Arc<File>) -> Result<Arc<File>> {
-        if self.place.is_in(&file) {
-            return Ok(file);
+    /// The file that the place is in, and whether it has the split's path. A followed one may have been rotated.
+    fn find_file(&mut self) -> Result<Option<(File, bool)>> {
+        if let Some(file) = self.successor.take() {
+            return Ok(Some((file, false)));
         }
-        let followed = self.location.path().filter(|_| self.reading.follow);
+        let named = match stream::open(&self.location) {
+            Err(error) if error.kind() == ErrorKind::NotFound && self.reading.follow => None,
+            // The decoder needs three bytes at once to tell whether they are a byte-order mark.
+            Ok(file) if self.reading.follow && file.metadata()?.len() < 3 => None,
+            Ok(file) if self.place.is_in(&file) => return Ok(Some((file, true))),
+            other => Some(other?),
+        };
+        let followed = self.location.path().filter(|_| self.reading.follow && self.place.knows_its_file());
         let rotated = followed.and_then(|path| rotation::holder(path, &self.place));
-        rotated.map(Arc::new).context("this is no longer the file that was being read")
+        ensure!(rotated.is_some() || named.is_none(), "this is no longer the file that was being read");
+        Ok(rotated.map(|file| (file, false)))
     }
 
     fn find_head(&mut self, extractor: &mut Extractor) -> Result<Option<Arc<Head>>> {
@@ -268,10 +251,8 @@ impl FileReader {
             Err(error) => return Err(error.into()),
         }
         let has_more = open.at_end || open.buffer.len() > before;
-        if has_more && self.place.fingerprint.len() < FINGERPRINT_BYTES && matches!(self.location, Location::File(_)) {
-            let mut start = [0; FINGERPRINT_BYTES];
-            let length = open.file.read_at(&mut start, 0)?;
-            self.place.fingerprint = start[..length].into();
+        if has_more && matches!(self.location, Location::File(_)) {
+            self.place.note_start(&open.file)?;
         }
         open.replaced_since.take_if(|_| has_more);
         Ok(has_more)
@@ -292,7 +273,7 @@ impl FileReader {
 
     fn cut(&mut self, head: &Arc<Head>, most_records: usize) -> Result<Chunk> {
         let (first, mut records, mut lines) = (self.place.records, Packed::default(), Vec::new());
-        if let Some(Open { buffer, start, passed, at_end, head: Some((_, cutter)), .. }) = &mut self.open {
+        if let Some(Open { file, buffer, start, passed, at_end, head: Some((_, cutter)), .. }) = &mut self.open {
             let (from, expected) = (*start, most_records.min((buffer.len() - *start) / 32));
             (records, lines) = (Packed::with_capacity(expected, buffer.len() - *start), Vec::with_capacity(expected));
             while records.len() < most_records {
@@ -311,6 +292,7 @@ impl FileReader {
                 self.place.lines += cut.line_breaks;
             }
             passed.write_all(&buffer[from..*start])?;
+            self.place.note_last(file, &buffer[from..*start]);
             (self.place.checksum, self.place.between) = (passed.crc().sum(), cutter.between);
             self.place.records += records.len() as u64;
         }

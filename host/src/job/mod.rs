@@ -17,7 +17,7 @@ pub use explain::Notation;
 pub use file::json_schema;
 pub use library::Library;
 pub use options::{Options, PluginOptions, size};
-pub use plan::{Dealing, Edge, Operation, Plan, Process, Read, Reduce, Route, Sink};
+pub use plan::{Dealing, Edge, Operation, Plan, Process, Read, Reduce, Route, Sink, Vertex};
 use serde::{Deserialize, Serialize};
 pub use step::{NamedStep, Step};
 pub use survey::{Findings, Split, Supply, Survey, Surveyor};

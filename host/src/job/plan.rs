@@ -31,14 +31,14 @@ impl Plan {
             .filter_map(|vertex| if let Operation::Write(sink) = &vertex.operation { Some(sink) } else { None })
     }
 
-    /// A number for each reading step, the same for those whose rows meet.
+    /// A number for each vertex, the same for those that edges join.
     pub fn branches(&self) -> Vec<usize> {
         let mut branches = Vec::from_iter(0..self.vertices.len());
         for edge in &self.edges {
             let (kept, joined) = (branches[edge.from], branches[edge.to]);
             branches.iter_mut().filter(|branch| **branch == joined).for_each(|branch| *branch = kept);
         }
-        self.reads.iter().map(|read| branches[read.vertex]).collect()
+        branches
     }
 
     pub fn windows(&self) -> impl Iterator<Item = &Arc<Reduce>> {

@@ -10,6 +10,8 @@ use anyhow::{Context, Result, ensure};
 use crate::console;
 use crate::kafka::Topic;
 
+pub const NOWHERE: &str = "/dev/null";
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Target {
     Stdout,

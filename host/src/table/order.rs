@@ -21,7 +21,7 @@ impl Order {
         };
         let mut entries: Vec<_> =
             table.times.iter().enumerate().map(|(row, &time)| (time, lead(row), row as u32)).collect();
-        entries.sort_by(|a, b| (a.0, a.1).cmp(&(b.0, b.1)));
+        entries.sort_by_key(|entry| (entry.0, entry.1));
         for tied in entries.chunk_by_mut(|a, b| (a.0, a.1) == (b.0, b.1)).filter(|tied| tied.len() > 1) {
             tied.sort_by(|a, b| self.compare(table, a.2 as usize, b.2 as usize));
         }

@@ -194,10 +194,14 @@ impl Watermarks {
         self.change(number, |split| split.watermark = split.watermark.max(watermark));
     }
 
-    /// The split that has kept the job's watermark still for `patience` by having nothing to read.
-    pub fn holder(&self, now: Time, patience: Duration) -> Option<Holder> {
+    /// The split that has kept the watermark of these branches still for `patience` by having nothing to read.
+    pub fn holder(&self, now: Time, patience: Duration, branches: &[usize]) -> Option<Holder> {
         let lowest = |set: fn(&Group) -> &BTreeSet<(Time, usize)>| {
-            self.groups.iter().filter_map(|group| set(group).first()).min()
+            self.groups
+                .iter()
+                .filter(|group| branches.contains(&group.branch))
+                .filter_map(|group| set(group).first())
+                .min()
         };
         let &(_, number) = lowest(|group| &group.active)
             .or_else(|| lowest(|group| &group.idle).filter(|_| self.elsewhere.is_none()))?;

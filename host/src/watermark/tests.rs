@@ -58,7 +58,8 @@ fn with_every_split_idle_the_watermark_holds_and_says_so() {
     feed(&mut marks, 0, &[500]);
     marks.quiet(0, Time(0));
     assert_eq!(at(&mut marks, 9000), 490);
-    assert!(marks.holder(Time(9000), Duration(5000)).unwrap().all_idle);
+    assert!(marks.holder(Time(9000), Duration(5000), &[0]).unwrap().all_idle);
+    assert!(marks.holder(Time(9000), Duration(5000), &[1]).is_none());
     marks.elsewhere = Some(Time(700));
     assert_eq!(at(&mut marks, 9000), 700);
 }

@@ -76,6 +76,13 @@ pub fn same_name(cell: &str, name: &str) -> bool {
     cell.trim().to_lowercase() == name.trim().to_lowercase()
 }
 
+/// The cells of the two columns that a name such as `date+time` joins.
+fn joined(row: &[String], name: &str) -> Option<[usize; 2]> {
+    let (first, second) = name.split_once('+').filter(|_| !row.iter().any(|cell| same_name(cell, name)))?;
+    let [first, second] = [first, second].map(|part| row.iter().position(|cell| same_name(cell, part)));
+    Some([first?, second?])
+}
+
 /// Whether a row starts with a number or a date, or holds a time of day, as a header seldom does.
 fn looks_like_data(row: &[String]) -> bool {
     let is_figures = |cell: &str| {
@@ -113,8 +120,9 @@ impl Header {
         if request.complete && str::from_utf8(head).is_ok_and(|text| text.trim().is_empty()) {
             return Ok(Some(likeliest.header(Vec::new(), 0)));
         }
-        let held =
-            |row: &[String]| wanted.iter().filter(|field| row.iter().any(|cell| same_name(cell, &field.name))).count();
+        let holds =
+            |row: &[String], name: &str| row.iter().any(|cell| same_name(cell, name)) || joined(row, name).is_some();
+        let held = |row: &[String]| wanted.iter().filter(|field| holds(row, &field.name)).count();
         let candidates =
             readings.iter().flat_map(|reading| (0..reading.searched().count()).map(move |row| (reading, row)));
         let closest = best(candidates, |&(reading, row)| {
@@ -161,7 +169,10 @@ impl Header {
     pub fn fields(&self, wanted: &Wanted) -> Result<Vec<(Field, usize)>> {
         let mut fields = Vec::new();
         for field in &wanted.fields {
-            fields.push((from_text(field.clone()), self.cell_of(&field.name)?));
+            let cell = self.joined(field).map_or_else(|| self.cell_of(&field.name), |[date, _]| Ok(date));
+            let advice =
+                if field.ty == FieldType::Time { ". A date and a time in two columns are DATE+TIME" } else { "" };
+            fields.push((from_text(field.clone()), cell.map_err(|error| format!("{error}{advice}"))?));
         }
         if wanted.all {
             for (cell, name) in self.names.iter().enumerate() {
@@ -174,6 +185,11 @@ impl Header {
             fields.sort_by_key(|&(_, cell)| cell);
         }
         Ok(fields)
+    }
+
+    /// The cells of a time's date and of its time of day, if it has two.
+    pub fn joined(&self, field: &Field) -> Option<[usize; 2]> {
+        joined(&self.names, &field.name).filter(|_| field.ty == FieldType::Time)
     }
 
     fn cell_of(&self, name: &str) -> Result<usize> {

@@ -26,6 +26,8 @@ struct Options {
 struct Reads {
     field: Field,
     cell: usize,
+    /// The cell with the time of day, if `cell` has only the date.
+    clock: Option<usize>,
     /// The job asked for it by name, and so may compute with it.
     is_named: bool,
     numbers: Numbers,
@@ -91,7 +93,13 @@ impl Extractor for Csv {
         };
         let schema: Vec<Field> = fields.iter().map(|(field, _)| field.clone()).collect();
         let is_named = |field: &Field| request.wanted.fields.iter().any(|wanted| wanted.name == field.name);
-        let reads = |(field, cell)| Reads { is_named: is_named(&field), numbers: numbers(cell), field, cell };
+        let reads = |(field, cell)| Reads {
+            is_named: is_named(&field),
+            numbers: numbers(cell),
+            clock: header.joined(&field).map(|[_, clock]| clock),
+            field,
+            cell,
+        };
         let fields = fields.into_iter().map(reads).collect();
         let cells = Cells::new(header.delimiter, options.quotes);
         let csv = Self { cells, names: header.names, fields, null: options.null, doubts: Doubts::new(&request.split) };
@@ -129,6 +137,9 @@ impl Extractor for Csv {
                 FieldType::Text if reads.numbers.may_group_with_points() => {
                     self.doubts.check_point(&reads.field.name, cell);
                     event.add(cell)
+                }
+                FieldType::Time if let Some(clock) = reads.clock => {
+                    event.add(&[cell, self.cells.get(line, clock)].join(" "))
                 }
                 _ => event.add(cell),
             }

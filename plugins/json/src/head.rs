@@ -2,7 +2,7 @@
 
 use millrace_sdk::Framing;
 use serde::de::{Deserializer as _, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde_json::Deserializer;
+use serde_json::{Deserializer, Value};
 
 /// Lines if the first value has one to itself, since a broken record then spoils only its own line.
 /// Answers `None` if a longer head would help.
@@ -37,6 +37,19 @@ pub fn names(head: &[u8]) -> Vec<String> {
         }
     }
     names
+}
+
+/// Where the first record nests a name that no record of the head has at its top.
+pub fn nested_path(head: &[u8], name: &str) -> Option<String> {
+    fn search(value: &Value, name: &str) -> Option<String> {
+        value.as_object()?.iter().find_map(|(key, inner)| match inner.get(name) {
+            Some(_) => Some(format!("{key}.{name}")),
+            None => search(inner, name).map(|rest| format!("{key}.{rest}")),
+        })
+    }
+    let first = &head[memchr::memchr(b'{', head)?..];
+    let record: Value = Deserializer::from_slice(first).into_iter().next()?.ok()?;
+    search(&record, name).filter(|_| !names(head).iter().any(|known| known == name))
 }
 
 struct Names<'a>(&'a mut Vec<String>);

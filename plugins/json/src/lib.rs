@@ -40,6 +40,11 @@ impl Extractor for Json {
         if wanted.all && present.is_empty() && !request.complete {
             return Ok(Opened::needs_more());
         }
+        for Field { name, .. } in &wanted.fields {
+            if let Some(path) = head::nested_path(&request.head, name) {
+                millrace_sdk::warn!("the first records have no field `{name}`, but they have `{path}`");
+            }
+        }
         let mut schema = Vec::from_iter(wanted.schema(present.iter().map(String::as_str)).into_iter().map(from_text));
         let is_named = |name: &str| wanted.fields.iter().any(|field| field.name == name);
         let keeps_record = wanted.all && request.head.is_empty() && !is_named(WHOLE_RECORD);

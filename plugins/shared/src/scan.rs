@@ -24,7 +24,7 @@ pub fn marked(bytes: &[u8], at: usize, test: impl Fn(Block) -> Block) -> u32 {
     let start = at.min(bytes.len().wrapping_sub(WIDTH));
     match bytes.get(start..).and_then(<[u8]>::first_chunk) {
         Some(block) => bits(block) >> (at - start),
-        None => bits(&padded(bytes)) % (1 << bytes.len()) >> at,
+        None => (bits(&padded(bytes)) % (1 << bytes.len())) >> at,
     }
 }
 

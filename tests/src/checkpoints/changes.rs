@@ -52,7 +52,28 @@ fn a_file_that_was_rotated_to_any_name_is_not_read_again() {
 
     rename(&folder, "in/app.csv", "in/app-tuesday.csv");
     run_until(folder.write("in/app.csv", "n\n3\n").write("in/new.csv", "n\n4\n"), "--key n", &["3", "4"]);
-    assert_eq!(sorted_rows(&folder), "1 2 3 4");
+    run_until(folder.write("in/app-monday.csv", "n\n5\n"), "--key n", &["5"]);
+    assert_eq!(sorted_rows(&folder), "1 2 3 4 5");
+}
+
+#[test]
+fn a_file_that_was_renamed_and_not_replaced_is_read_on() {
+    let folder = Folder::new();
+    run_until(folder.write("in/part.csv", "k,n\na,1\n"), "", &["a,1"]);
+    folder.append("in/part.csv", "b,2\n");
+    rename(&folder, "in/part.csv", "in/whole.csv");
+    run_until(folder.write("in/new.csv", "k,n\nc,3\n"), "", &["b,2", "c,3"]);
+    assert_eq!(sorted_rows(&folder), "a,1 b,2 c,3");
+}
+
+#[test]
+fn files_with_the_same_long_header_are_told_apart() {
+    let (folder, header) = (Folder::new(), format!("{},n\n", "k".repeat(2000)));
+    run_until(folder.write("in/app.csv", format!("{header}a,1\n")), "", &["a,1"]);
+    rename(&folder, "in/app.csv", "in/app.csv.1");
+    folder.write("in/app.csv", format!("{header}b,2\n")).write("in/0.csv", format!("{header}c,3\n"));
+    run_until(&folder, "", &["b,2", "c,3"]);
+    assert_eq!(sorted_rows(&folder), "a,1 b,2 c,3");
 }
 
 #[test]

@@ -110,8 +110,9 @@ fn a_finished_job_is_not_passed_off_as_that_of_other_input() {
 
 #[test]
 fn a_pipe_or_a_device_cannot_be_checkpointed() {
-    let job = "run --plugin sequence --agg count --checkpoint saved --rejects /dev/null";
-    Folder::new().host(job).exits(2).says(&["/dev/null", "regular file"]);
+    let job = "run --plugin sequence --agg count --checkpoint saved --output";
+    Folder::new().host(&format!("{job} /dev/zero")).exits(2).says(&["/dev/zero", "regular file"]);
+    Folder::new().host(&format!("{job} /dev/null")).ok();
     Folder::new().host("run --input - --plugin json --agg count --checkpoint saved").exits(2).says(&["--checkpoint"]);
 }
 

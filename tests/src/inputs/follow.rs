@@ -104,6 +104,16 @@ fn truncation_makes_no_record_of_half_a_line_and_a_missing_header_is_named() {
 }
 
 #[test]
+fn a_copy_of_the_rotated_file_is_not_taken_for_a_later_one() {
+    let folder = Folder::new();
+    let mut job = follow(folder.write("a.jsonl", record(1)), "a.jsonl");
+    await_number(&mut job, 1);
+    rename(&folder, "a.jsonl", "a.jsonl.tmp");
+    folder.write("a.jsonl", record(2)).write("a.jsonl.1", record(1));
+    assert_each_once(job, 2);
+}
+
+#[test]
 fn a_deleted_file_is_closed() {
     let folder = Folder::new();
     let mut job = follow(folder.write("in/a.jsonl", record(1)), "in");

@@ -41,6 +41,7 @@ fn an_array_that_is_cut_short_is_an_error() {
 fn dots_reach_nested_fields() {
     let text = "{\"a\":{\"b\":\"x\",\"c\":[5,6]}}\n{\"a.b\":\"x\",\"a\":{\"c\":[7,8]}}\n";
     assert_eq!(results_of("a.jsonl", text, "--key a.b --agg sum:a.c.1"), ["x,14"]);
+    run_on("a.jsonl", text, "--key b --agg count").exits(1).says(&["no field `b`, but they have `a.b`"]);
 }
 
 #[test]

@@ -78,8 +78,9 @@ fn a_long_run_shows_its_progress_on_a_terminal() {
     let folder = Folder::new();
     // Nobody reads this output, so the job lasts as long as the test needs.
     folder.write("a.csv", format!("v,w\n{}", "1,2\n".repeat(200_000)));
-    let script = "exec 3<>out; stty cols 100; exec \"$HOST\" run --input a.csv --output out";
+    let script = "stty cols 100; exec \"$HOST\" run --input a.csv --output out";
     shell(&folder, "mkfifo out").ok();
+    let _reader = std::fs::File::options().read(true).write(true).open(folder.path("out")).unwrap();
     let mut command = folder.program("script");
     command.env("HOST", binary()).env("TERM", "xterm").env("SHELL", "sh").args(["-qfc", script, "/dev/null"]);
     let mut job = Running::start(command);

@@ -22,6 +22,13 @@ fn the_pattern_that_an_error_suggests_reads_the_file() {
 }
 
 #[test]
+fn a_date_and_a_time_in_two_columns_are_joined() {
+    let text = FARES.replace("at,", "Day,Clock,").replace("01 10", "01,10");
+    run_on("a.csv", &text, FARES_JOB).exits(2).says(&["DATE+TIME"]);
+    assert_eq!(run_on("a.csv", text, &FARES_JOB.replace("time at", "time day+clock")).ok().stdout, super::FARES_RESULT);
+}
+
+#[test]
 fn formats_are_tried_in_turn_and_rfc_3339_last() {
     let text = "t\n-1\n31.12.1969\n1969-12-31T12:00:00Z\n";
     assert_eq!(

@@ -63,10 +63,18 @@ impl Trial<'_> {
         let feed = &self.plan.reads[0].feeds[0];
         match (&split.supply, &feed.source) {
             (Supply::File(location), _) => {
-                match FileReader::new(location.clone(), feed.reading, Place::default()).next(extractor, RECORDS)? {
-                    Next::Chunk(chunk) => Ok(chunk),
-                    _ => bail!("{} has no records", location.name()),
+                let mut reader = FileReader::new(location.clone(), feed.reading, Place::default());
+                let Next::Chunk(chunk) = reader.next(extractor, RECORDS)? else {
+                    bail!("{} has no records", location.name())
+                };
+                if matches!(reader.next(extractor, 1), Ok(Next::Chunk(_))) {
+                    say(&format!(
+                        "trying only the first {} of {}",
+                        count(chunk.records.len() as u64, "record"),
+                        location.name()
+                    ))?;
                 }
+                Ok(chunk)
             }
             (Supply::Source { name, start, .. }, source) => {
                 let records =

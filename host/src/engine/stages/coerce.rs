@@ -73,9 +73,11 @@ pub fn mixed_kinds(field: &str) -> String {
     )
 }
 
-/// Text that has figures, which sort otherwise than their letters do, unless they are a date from its year down.
+/// Text that has figures, which sort otherwise than their letters do, unless they are a date from its year down or a time of day.
 pub fn figures(column: &Column) -> Option<&str> {
-    let is_date = |text: &str| matches!(text.as_bytes(), [b'0'..=b'9', _, _, b'0'..=b'9', b'-' | b'/', ..]);
+    let is_date = |text: &str| {
+        matches!(text.as_bytes(), [b'0'..=b'9', _, _, b'0'..=b'9', b'-' | b'/', ..] | [_, b'0'..=b'9', b':', ..])
+    };
     let has_figures = |text: &&str| text.contains(|letter: char| letter.is_ascii_digit()) && !is_date(text);
     column.iter().filter_map(Value::as_text).find(has_figures)
 }

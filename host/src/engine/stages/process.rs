@@ -57,7 +57,13 @@ impl Processing {
         } else {
             Vec::new()
         };
-        let outputs = self.processor.process(input, partitions, &context.board.plan.zone)?;
+        let outputs = self.processor.process(input, partitions, &context.board.plan.zone).map_err(|error| {
+            let Some((first, last)) = batch.origins.get(0).zip(batch.origins.get(batch.table.len() - 1)) else {
+                return error;
+            };
+            let (split, from, to) = (context.board.name(first.split()), first.record() + 1, last.record() + 1);
+            error.context(format!("{split}, records {from} to {to}"))
+        })?;
         let mut carried = 0;
         for output in outputs {
             context.reject(&batch, &self.process.input, &output.problems)?;

@@ -12,6 +12,7 @@ use super::plan::{Edge, Operation, Plan, Process, Reduce, Route, Sink, Vertex};
 use super::step::Routing;
 use super::{Job, Library, Surveyor};
 use crate::aggregate::{AggregateSpec, Takes};
+use crate::console;
 use crate::output::Target;
 use crate::plugin::{Configured, Formatter, Needs, Processor};
 use crate::table::{Field, FieldType, FieldUse, Order, field_index};
@@ -146,6 +147,9 @@ impl Planner<'_> {
         let routing = routing.unwrap_or(if needs.keyed { Routing::Partitioned } else { Routing::Isolated });
         let uses_keys = needs.keyed || routing == Routing::Partitioned;
         let keys = if uses_keys { key_columns(&node.keys, &stream.schema)? } else { Vec::new() };
+        if needs.keyed && keys.is_empty() && node.keys.is_none() {
+            console::warn_once(&format!("`{label}` keeps state by key, but there is no --key, so all rows share one"));
+        }
         let input = if uses_keys { with_keys(&stream.schema, &keys) } else { stream.schema.clone() };
         let named = needs.reads.fields.iter().map(|field| field_index(&input, &field.name));
         let mut reads: Vec<usize> = named.collect::<Result<_>>().with_context(|| format!("`{label}`"))?;
