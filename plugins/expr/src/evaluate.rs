@@ -156,17 +156,35 @@ impl<'a> Evaluation<'a> {
     }
 }
 
-/// Compares a column of one kind with a constant of that kind, which cannot fail.
+/// Compares a column of one kind with a constant that it cannot fail against.
 fn compare_plain(comparison: Comparison, left: &Values, right: &Values) -> Option<Column> {
     let (Values::Each(column), &Values::Same(constant)) = (left, right) else { return None };
     Some(match constant {
         Value::Text(text) => {
             Column::of_booleans(column.texts()?.iter().map(|each| comparison.holds(each.cmp(text.as_bytes()))))
         }
-        Value::Whole(whole) => {
-            let whole = i64::try_from(whole).ok()?;
-            Column::of_booleans(column.words(Kind::Whole)?.iter().map(|each| comparison.holds(each.cmp(&whole))))
+        Value::Whole(whole) if let Some(words) = column.words(Kind::Whole) => {
+            compare_words(comparison, words, |word| word, i64::try_from(whole).ok()?)
         }
-        _ => return None,
+        _ => {
+            // Further out, a whole number may round, and NaN has a place of its own in the order.
+            let float = constant.as_f64().filter(|float| float.abs() < 1e15)?;
+            let as_float = |word| f64::from_bits(word as u64);
+            let has_nan = |words: &&[i64]| words.iter().fold(false, |found, &word| found | as_float(word).is_nan());
+            compare_words(comparison, column.words(Kind::Float).filter(|words| !has_nan(words))?, as_float, float)
+        }
     })
+}
+
+/// A loop for each comparison, so that it is vectorised.
+fn compare_words<T: PartialOrd>(comparison: Comparison, words: &[i64], read: impl Fn(i64) -> T, constant: T) -> Column {
+    let values = words.iter().map(|&word| read(word));
+    match comparison {
+        Comparison::Below => Column::of_booleans(values.map(|value| value < constant)),
+        Comparison::AtMost => Column::of_booleans(values.map(|value| value <= constant)),
+        Comparison::Equal => Column::of_booleans(values.map(|value| value == constant)),
+        Comparison::Unequal => Column::of_booleans(values.map(|value| value != constant)),
+        Comparison::AtLeast => Column::of_booleans(values.map(|value| value >= constant)),
+        Comparison::Above => Column::of_booleans(values.map(|value| value > constant)),
+    }
 }

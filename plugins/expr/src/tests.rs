@@ -8,6 +8,7 @@ fn value_of(text: &str) -> Result<String> {
     let mut table = Table::new(reads.len());
     let value = |field: &Field| match field.name.as_str() {
         "n" => 7.into(),
+        "f" => 7.0.into(),
         "user" => "Ann".into(),
         "a.b" | "two words" => "12".into(),
         "at" => Time(1_709_287_205_000).into(),
@@ -33,6 +34,17 @@ fn arithmetic_never_divides_wholes() {
         ("(n > 1) + 1", "2"),
         ("round(312345, -5)", "300000"),
     ]);
+}
+
+#[test]
+fn a_column_compares_with_a_constant_as_single_values_do() {
+    for operator in ["<", "<=", "=", "<>", ">=", ">"] {
+        for (field, constant) in ["n", "f"].into_iter().flat_map(|field| ["6", "7", "7.0", "7.5"].map(|at| (field, at)))
+        {
+            let [column, single] = [field, "7"].map(|left| value_of(&format!("{left} {operator} {constant}")).unwrap());
+            assert_eq!(column, single, "{field} {operator} {constant}");
+        }
+    }
 }
 
 #[test]
