@@ -81,7 +81,7 @@ test("the page is there while a job waits for its first line", async (t) => {
   const job = await new Folder(t).start("run --input - --plugin csv --ui 0");
   const { shows } = await open(t, browser, job.address);
   await shows("#headline", "The job is starting");
-  job.child.stdin.write("n\n1\n");
+  job.child.stdin.write("k,n\na,1\n");
   await shows(".vertex", "extract with csv");
 });
 
