@@ -1,7 +1,7 @@
 //! Standard error: messages, the progress bar and the status line.
 
 use std::collections::BTreeSet;
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::sync::{LazyLock, OnceLock};
 
 use clap::builder::styling::{AnsiColor, Style};
@@ -40,9 +40,9 @@ struct Settings {
 }
 
 pub fn configure(least: Level, format: Format) {
-    let is_refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-    let is_capable = std::io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|name| name != "dumb");
-    SETTINGS.get_or_init(|| Settings { least, format, has_colour: is_capable && !is_refused });
+    // Clap asks the same of its own errors.
+    let has_colour = anstream::AutoStream::choice(&std::io::stderr()) != anstream::ColorChoice::Never;
+    SETTINGS.get_or_init(|| Settings { least, format, has_colour });
     if least > Level::Info || format == Format::Json {
         BARS.set_draw_target(ProgressDrawTarget::hidden());
     }

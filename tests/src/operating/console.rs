@@ -11,7 +11,7 @@ const LIVE: &str = "run --plugin generator --set generator.every=50ms --window t
 fn on_terminal(folder: &Folder, variables: &str, arguments: &str) -> Running {
     let mut command = folder.program("script");
     let line = format!("stty cols 200 rows 50; exec env TERM=xterm {variables} \"$MILLRACE_HOST\" {arguments}");
-    command.env_remove("NO_COLOR").env("SHELL", "/bin/sh").env("MILLRACE_HOST", binary());
+    command.env("SHELL", "/bin/sh").env("MILLRACE_HOST", binary());
     command.args(["--quiet", "--return", "--flush", "--command", &line, "/dev/null"]);
     Running::start(command)
 }
@@ -42,7 +42,9 @@ fn there_is_no_status_line_off_a_terminal_or_when_asked_for_none() {
 fn errors_have_colour_only_on_a_terminal_that_allows_it() {
     let folder = Folder::new();
     for arguments in ["run --input missing.csv", "run --no-such-flag"] {
-        for (variables, has_colour) in [("", true), ("NO_COLOR=", true), ("NO_COLOR=1", false), ("TERM=dumb", false)] {
+        let coloured = ["", "NO_COLOR=", "TERM=dumb CI=true", "TERM=dumb CLICOLOR=1"].map(|set| (set, true));
+        let plain = ["NO_COLOR=1", "NO_COLOR=1 CI=true", "TERM=dumb", "CLICOLOR=0"].map(|set| (set, false));
+        for (variables, has_colour) in coloured.into_iter().chain(plain) {
             let shown = on_terminal(&folder, variables, arguments).finish().exits(2).stdout;
             assert_eq!(shown.contains('\x1b'), has_colour, "{variables}: {shown:?}");
         }

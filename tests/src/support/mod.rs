@@ -84,7 +84,11 @@ impl Folder {
     /// `program`, to be run here, with `host`'s cache and configuration kept out of the user's own.
     pub fn program(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.current_dir(self.0.path()).env_remove("RUST_BACKTRACE");
+        command.current_dir(self.0.path());
+        // These change what is printed.
+        for variable in ["RUST_BACKTRACE", "NO_COLOR", "CLICOLOR", "CLICOLOR_FORCE", "CI"] {
+            command.env_remove(variable);
+        }
         command.env("XDG_CACHE_HOME", target().join("tmp/cache")).env("XDG_CONFIG_HOME", self.path(".config"));
         command
     }
