@@ -195,21 +195,22 @@ pub struct Events {
     pub(crate) skipped: u32,
     /// For each field, how many events lacked it before one had it.
     pub(crate) absences: Vec<u32>,
-    record: u32,
+    /// Some record has given no event, or several.
+    is_uneven: bool,
 }
 
 impl Events {
     /// Adds an event, with a value for each field in order.
     #[inline(always)]
     pub fn push<'a>(&mut self, values: impl IntoIterator<Item = Value<'a>>) {
-        self.count_event();
+        self.rows += 1;
         push_row(&mut self.columns, values);
     }
 
     /// Adds an event whose values are then given one by one.
     #[inline]
     pub fn begin(&mut self) -> Event<'_> {
-        self.count_event();
+        self.rows += 1;
         Event { events: self, field: 0 }
     }
 
@@ -218,28 +219,23 @@ impl Events {
         self.skipped += 1;
     }
 
-    #[inline(always)]
-    fn count_event(&mut self) {
-        if self.rows != self.record || !self.origins.is_empty() {
-            self.spell_out_origins();
-            self.origins.push(self.record);
+    /// Accounts for a record that failed or did not give one event. `rows` came before it.
+    #[inline(never)]
+    fn settle(&mut self, record: u32, rows: u32, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            self.rows = rows;
+            self.absences.iter_mut().for_each(|absences| *absences = rows.min(*absences));
+            self.columns.iter_mut().for_each(|column| column.truncate(rows as usize));
+            self.problems.push(Problem { index: record, message: error.to_string() });
         }
-        self.rows += 1;
+        self.spell_out_origins(record, rows);
+        self.origins.resize(self.rows as usize, record);
+        self.is_uneven = true;
     }
 
-    fn spell_out_origins(&mut self) {
-        if self.origins.is_empty() {
-            self.origins.extend(0..self.rows);
-        }
-    }
-
-    #[cold]
-    fn take_back(&mut self, rows: u32, message: String) {
-        self.rows = rows;
-        self.origins.truncate(rows as usize);
-        self.absences.iter_mut().for_each(|absences| *absences = rows.min(*absences));
-        self.columns.iter_mut().for_each(|column| column.truncate(rows as usize));
-        self.problems.push(Problem { index: self.record, message });
+    /// Of the first `rows`, those that have no origin yet came one each from the records just before `record`.
+    fn spell_out_origins(&mut self, record: u32, rows: u32) {
+        self.origins.extend(record - (rows - self.origins.len() as u32)..record);
     }
 }
 
@@ -270,16 +266,21 @@ impl Event<'_> {
 pub(crate) fn extract<E: Extractor>(extractor: &mut E, fields: usize, records: &Packed) -> Events {
     let columns = (0..fields).map(|_| Column::with_capacity(records.len())).collect();
     let mut events = Events { columns, absences: vec![0; fields], ..Events::default() };
-    let known_to_be_text = E::READS_TEXT && records.is_text();
-    for bytes in records.iter() {
-        let rows = events.rows;
-        if let Err(error) = extractor.extract(Record { bytes, known_to_be_text }, &mut events) {
-            events.take_back(rows, error.to_string());
-        }
-        events.record += 1;
-    }
-    if events.rows != events.record {
-        events.spell_out_origins();
+    extract_each(extractor, records, E::READS_TEXT && records.is_text(), &mut events);
+    if events.is_uneven {
+        events.spell_out_origins(records.len() as u32, events.rows);
     }
     events
+}
+
+/// Apart from its caller, so that the loop has the registers to itself.
+#[inline(never)]
+fn extract_each<E: Extractor>(extractor: &mut E, records: &Packed, known_to_be_text: bool, events: &mut Events) {
+    for (record, bytes) in records.iter().enumerate() {
+        let rows = events.rows;
+        let outcome = extractor.extract(Record { bytes, known_to_be_text }, events);
+        if outcome.is_err() || events.rows != rows + 1 {
+            events.settle(record as u32, rows, outcome);
+        }
+    }
 }

@@ -144,28 +144,29 @@ impl Records {
     /// ```
     #[inline(always)]
     pub fn encode<T: Serialize>(&mut self, record: &T) -> Result<()> {
-        // For a record of numbers the size is a constant, and this spares each field its own check.
-        self.0.data.reserve(bincode::serialized_size(record)? as usize);
-        if let Err(error) = bincode::serialize_into(&mut self.0.data, record) {
-            self.0.truncate(self.0.len());
-            return Err(error.into());
-        }
-        self.0.end_string();
-        Ok(())
+        let size = bincode::serialized_size(record)? as usize;
+        Ok(self.0.push_with(size, |room| bincode::serialize_into(room, record))?)
     }
 }
 
 /// Calls a source until a batch is full or the source has nothing more.
 pub(crate) fn poll<S: Source>(source: &mut S, max_records: usize, max_bytes: usize) -> Result<(Packed, Next)> {
     let mut records = Records(Packed::with_capacity(max_records, max_bytes.min(16 * max_records)));
+    let next = fill(source, &mut records, max_records, max_bytes)?;
+    Ok((records.0, next))
+}
+
+/// Apart from its caller, so that the loop has the registers to itself.
+#[inline(never)]
+fn fill<S: Source>(source: &mut S, records: &mut Records, max_records: usize, max_bytes: usize) -> Result<Next> {
     let started = S::BLOCKING.then(Instant::now);
     for _ in 0..max_records {
-        let next = source.next(&mut records)?;
+        let next = source.next(records)?;
         // The next call of a blocking source may wait, and must not hold back what is here.
         let may_block = started.is_some_and(|at| !records.0.is_empty() || at.elapsed() > Duration::from_millis(1));
         if next != Next::More || may_block || records.0.len() >= max_records || records.0.data.len() >= max_bytes {
-            return Ok((records.0, next));
+            return Ok(next);
         }
     }
-    Ok((records.0, Next::More))
+    Ok(Next::More)
 }

@@ -169,13 +169,22 @@ impl Column {
 
     #[inline(always)]
     fn push_word(&mut self, kind: Kind, word: i64) {
+        if self.uniform == Some(kind) && self.words.len() < self.words.capacity() {
+            self.words.push(word);
+        } else {
+            self.push_any_word(kind, word);
+        }
+    }
+
+    #[inline(never)]
+    fn push_any_word(&mut self, kind: Kind, word: i64) {
         if self.uniform != Some(kind) {
             self.note_kind(kind);
         }
         self.words.push(word);
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_string(&mut self, kind: Kind, string: &[u8]) {
         if self.uniform != Some(kind) {
             self.note_string(kind, string.len());
@@ -197,7 +206,7 @@ impl Column {
     }
 
     /// Records the kind of the next row, which is not the column's uniform one.
-    #[inline(never)]
+    #[inline]
     fn note_kind(&mut self, kind: Kind) {
         let rows = self.len();
         if rows == 0 {

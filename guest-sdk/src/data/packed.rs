@@ -1,6 +1,6 @@
-use std::mem::MaybeUninit;
-
 use serde::{Deserialize, Serialize};
+
+use super::bytes::{Room, append_short};
 
 /// Byte strings laid end to end, so that a batch needs two allocations.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -73,8 +73,39 @@ impl Packed {
     /// Appends a string. Panics past 4 GiB in all.
     #[inline(always)]
     pub fn push(&mut self, string: &[u8]) {
-        append(&mut self.data, string);
+        if self.ends.len() < self.ends.capacity() && append_short(&mut self.data, string) {
+            self.end_string();
+        } else {
+            self.push_any(string);
+        }
+    }
+
+    #[inline(never)]
+    fn push_any(&mut self, string: &[u8]) {
+        self.data.extend_from_slice(string);
         self.end_string();
+    }
+
+    /// Appends the string of up to `size` bytes that `write` writes, unless it fails.
+    #[inline(always)]
+    pub(crate) fn push_with<E>(
+        &mut self,
+        size: usize,
+        write: impl FnOnce(&mut Room) -> Result<(), E>,
+    ) -> Result<(), E> {
+        if self.ends.len() == self.ends.capacity() || self.data.capacity() - self.data.len() < size {
+            self.grow(size);
+        }
+        Room::fill(&mut self.data, size, write)?;
+        self.end_string();
+        Ok(())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn grow(&mut self, size: usize) {
+        self.data.reserve(size);
+        self.ends.reserve(1);
     }
 
     pub(crate) fn extend(&mut self, other: &Self) {
@@ -90,8 +121,8 @@ impl Packed {
         taken
     }
 
-    #[inline]
-    pub(crate) fn end_string(&mut self) {
+    #[inline(always)]
+    fn end_string(&mut self) {
         self.ends.push(u32::try_from(self.data.len()).expect("a batch is under 4 GiB"));
     }
 
@@ -109,36 +140,14 @@ impl Packed {
 
     /// Whether every string is UTF-8.
     pub(crate) fn is_text(&self) -> bool {
-        self.data.iter().fold(0, |bits, byte| bits | byte).is_ascii()
+        // Long steps, since in WebAssembly each turn of a loop checks the time limit.
+        let (blocks, rest) = self.data.as_chunks::<256>();
+        let join = |bits: u64, word: &[u8; 8]| bits | u64::from_ne_bytes(*word);
+        let bits = blocks.iter().fold(0, |bits, block| block.as_chunks().0.iter().fold(bits, join));
+        bits.to_ne_bytes().is_ascii() && rest.is_ascii()
             || str::from_utf8(&self.data)
                 .is_ok_and(|text| self.ends.iter().all(|&end| text.is_char_boundary(end as usize)))
     }
-}
-
-/// Like `extend_from_slice`. In WebAssembly that calls out of the sandbox, which costs far more than a short copy.
-#[inline(always)]
-pub(crate) fn append(data: &mut Vec<u8>, bytes: &[u8]) {
-    #[inline(always)]
-    fn copy_ends<const N: usize>(from: &[u8], to: &mut [MaybeUninit<u8>]) {
-        for at in [0, from.len() - N] {
-            let (from, to) = (&from[at..][..N], &mut to[at..][..N]);
-            // SAFETY: both have `N` bytes, and cannot overlap since one is borrowed mutably.
-            unsafe { to.as_mut_ptr().cast::<[u8; N]>().write(from.as_ptr().cast::<[u8; N]>().read()) }
-        }
-    }
-    data.reserve(bytes.len());
-    let (length, room) = (data.len() + bytes.len(), &mut data.spare_capacity_mut()[..bytes.len()]);
-    match bytes.len() {
-        33.. => return data.extend_from_slice(bytes),
-        16.. => copy_ends::<16>(bytes, room),
-        8.. => copy_ends::<8>(bytes, room),
-        4.. => copy_ends::<4>(bytes, room),
-        2.. => copy_ends::<2>(bytes, room),
-        1 => copy_ends::<1>(bytes, room),
-        0 => {}
-    }
-    // SAFETY: each arm has filled `room`, since its two ends meet or overlap.
-    unsafe { data.set_len(length) }
 }
 
 impl<T: AsRef<[u8]>> FromIterator<T> for Packed {
