@@ -39,11 +39,19 @@ impl Cells {
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub fn split(&mut self, row: &str) -> Result<()> {
-        if self.split_plain(row.as_bytes()) {
+        if self.unquoted.is_none() && split_like_last(row.as_bytes(), self.delimiter, &mut self.ends) {
+            return Ok(());
+        }
+        self.split_any(row.as_bytes())
+    }
+
+    #[inline(never)]
+    fn split_any(&mut self, row: &[u8]) -> Result<()> {
+        if self.split_plain(row) {
             self.unquoted = None;
-        } else if self.split_quoted(row.as_bytes())? < row.len() {
+        } else if self.split_quoted(row)? < row.len() {
             return Err("the row has a line break outside quotes".into());
         }
         Ok(())
@@ -52,21 +60,11 @@ impl Cells {
     /// Answers false if the row has a quote.
     #[inline(always)]
     fn split_plain(&mut self, row: &[u8]) -> bool {
-        let (delimiter, mut at) = (self.delimiter, 0);
         self.ends.clear();
-        while at < row.len() {
-            if marked(row, at, |block| equal(block, b'"')) != 0 {
-                return false;
-            }
-            let mut delimiters = marked(row, at, |block| equal(block, delimiter));
-            while delimiters != 0 {
-                self.ends.push(at + delimiters.trailing_zeros() as usize);
-                delimiters &= delimiters - 1;
-            }
-            at += WIDTH;
-        }
-        self.ends.push(row.len());
-        true
+        find_ends(row, self.delimiter, |end| {
+            self.ends.push(end);
+            true
+        })
     }
 
     /// Splits the first row of `text`, and returns its length with the first byte of its line break.
@@ -120,6 +118,35 @@ impl Cells {
     }
 }
 
+/// Splits a row that has no quote and as many cells as `ends`. It makes no calls, and so keeps its state in registers.
+#[inline(never)]
+fn split_like_last(row: &[u8], delimiter: u8, ends: &mut [usize]) -> bool {
+    let mut places = ends.iter_mut();
+    row.len() >= WIDTH
+        && find_ends(row, delimiter, |end| places.next().map(|place| *place = end).is_some())
+        && places.len() == 0
+}
+
+/// Gives the end of each cell to `take`. Answers false at a quote, or once `take` does.
+#[inline(always)]
+fn find_ends(row: &[u8], delimiter: u8, mut take: impl FnMut(usize) -> bool) -> bool {
+    let mut at = 0;
+    while at < row.len() {
+        if marked(row, at, |block| equal(block, b'"')) != 0 {
+            return false;
+        }
+        let mut delimiters = marked(row, at, |block| equal(block, delimiter));
+        while delimiters != 0 {
+            if !take(at + delimiters.trailing_zeros() as usize) {
+                return false;
+            }
+            delimiters &= delimiters - 1;
+        }
+        at += WIDTH;
+    }
+    take(row.len())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -133,6 +160,22 @@ mod tests {
     #[test]
     fn quotes_keep_delimiters_spaces_and_line_breaks() {
         assert_eq!(split("a , \" b,\n\"\"c\"\"\" ,5\" nail,\"\",").unwrap(), ["a", " b,\n\"c\"", "5\" nail", "", ""]);
+    }
+
+    #[test]
+    fn a_row_is_split_alike_after_any_other() {
+        let rows = [
+            "a,b",
+            "a long first cell,b",
+            "a long first cell,b,c",
+            "a long first cell,\"b,c\"",
+            "a long and only cell",
+        ];
+        for (before, row) in rows.into_iter().flat_map(|before| rows.map(|row| (before, row))) {
+            let mut cells = Cells::new(b',', true);
+            cells.split(before).and_then(|()| cells.split(row)).unwrap();
+            assert_eq!(Vec::from_iter((0..cells.len()).map(|index| cells.get(row, index))), split(row).unwrap());
+        }
     }
 
     #[test]

@@ -39,6 +39,10 @@ impl Shape {
     /// Answers whether the record has this shape, and so has been read.
     #[inline(never)]
     pub fn read(&self, json: &[u8], found: &mut Found) -> bool {
+        // With this known, the loop below makes no calls, and keeps its state in registers.
+        if json.len() < WIDTH {
+            return false;
+        }
         found.clear();
         let mut at = 0;
         for step in &self.0 {

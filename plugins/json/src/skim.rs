@@ -122,7 +122,7 @@ pub fn scalar(json: &[u8], at: usize, has_escapes: &mut bool) -> Option<usize> {
     if first.is_ascii_digit() { number(json, at, first) } else { other_scalar(json, at) }
 }
 
-#[inline(never)]
+#[inline(always)]
 fn other_scalar(json: &[u8], at: usize) -> Option<usize> {
     match json[at..] {
         [b't', b'r', b'u', b'e', ..] | [b'n', b'u', b'l', b'l', ..] => Some(at + 4),
@@ -133,7 +133,7 @@ fn other_scalar(json: &[u8], at: usize) -> Option<usize> {
 }
 
 /// The rest of a string, from its first escape.
-#[inline(never)]
+#[inline(always)]
 fn escapes(json: &[u8], mut at: usize) -> Option<usize> {
     loop {
         let length = match &json[at..] {
