@@ -7,17 +7,20 @@ use std::{env, thread};
 
 use anyhow::{Result, ensure};
 use hashbrown::HashMap;
+use strength_reduce::StrengthReducedU32;
 
 use crate::process::{Cost, Process};
 use crate::rig::{RESULTS, Rig, THREADS};
-use crate::sequence::{Sequence, key};
+use crate::sequence::{Sequence, scatter};
 
 /// Prints what `host run --agg count` does for the same events.
 pub fn count_and_print(events: u64, keys: u32) -> Result<()> {
+    // The plugin avoids a division in the same way.
+    let divisor = StrengthReducedU32::new(keys);
     let count = move |first: u64| {
         let mut counts = HashMap::<u32, u64>::new();
         for index in (first..events).step_by(THREADS as usize) {
-            *counts.entry(key(index, keys)).or_default() += 1;
+            *counts.entry(scatter(index) % divisor).or_default() += 1;
         }
         counts
     };

@@ -1,11 +1,11 @@
 //! What every case works with: the binary, a scratch folder and the size of the run.
 
-use std::cell::RefCell;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Mutex;
 use std::time::Duration;
-use std::{env, fs};
+use std::{env, fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
@@ -33,7 +33,7 @@ pub struct Rig {
     host: PathBuf,
     scratch: TempDir,
     /// The arguments that `--alone` has shown.
-    shown: RefCell<HashSet<String>>,
+    shown: Mutex<HashSet<String>>,
 }
 
 /// One finished job.
@@ -57,7 +57,7 @@ impl Rig {
         };
         fs::create_dir_all(home())?;
         let scratch = TempDir::with_prefix_in("scratch-", home())?;
-        let rig = Self { runs: 1, settings, host, scratch, shown: RefCell::default() };
+        let rig = Self { runs: 1, settings, host, scratch, shown: Mutex::default() };
         rig.compile_plugins()?;
         Ok(rig)
     }
@@ -92,7 +92,7 @@ impl Rig {
 
     /// `host` with these arguments, which are split at spaces. It leaves the user's cache and secret alone.
     pub fn host(&self, arguments: &str) -> Command {
-        if self.settings.alone && self.shown.borrow_mut().insert(arguments.to_owned()) {
+        if self.settings.alone && self.shown.lock().is_ok_and(|mut shown| shown.insert(arguments.to_owned())) {
             eprintln!("host {arguments}");
         }
         self.unshown_host(arguments)
@@ -122,6 +122,17 @@ impl Rig {
 
     pub fn run(&self, flags: &str) -> Result<Run> {
         self.finish(self.start(flags)?)
+    }
+
+    /// One worker alone would not do: the threads that read and write would use the other core.
+    pub fn run_on_one_core(&self, flags: &str) -> Result<Run> {
+        let core = core_affinity::get_core_ids().into_iter().flatten().next().context("cannot list the cores")?;
+        // A process inherits the cores of the thread that starts it.
+        let pinned = || {
+            ensure!(core_affinity::set_for_current(core), "cannot keep to one core");
+            self.run(&format!("{flags} --workers 1"))
+        };
+        thread::scope(|scope| scope.spawn(pinned).join()).ok().context("the run panicked")?
     }
 
     /// Checks the last job's rows.

@@ -10,7 +10,12 @@ use jiff::Timestamp;
 /// The key of event `index`.
 #[inline]
 pub fn key(index: u64, keys: u32) -> u32 {
-    (index.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32 % keys
+    scatter(index) % keys
+}
+
+#[inline]
+pub fn scatter(index: u64) -> u32 {
+    (index.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32
 }
 
 #[derive(Clone, Copy)]

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use crate::event_file::{EventFile, Kind};
 use crate::figure::{Figure, MILLRACE, Unit};
 use crate::peers;
-use crate::rig::{RESULTS, Rig, THREADS};
+use crate::rig::{RESULTS, Rig, Run};
 use crate::turns::Turns;
 
 const QUERY: &str = "--time time --key user --lag 1s --window tumbling:1m --agg count --agg sum:amount";
@@ -25,9 +25,9 @@ fn measure(rig: &Rig, kind: Kind) -> Result<Vec<Figure>> {
     let (bytes, results) = (fs::metadata(&file.path)?.len() as f64, rig.path(RESULTS));
     // The scratch folder is beside the file's, and a relative path has no spaces.
     let input = format!("../data/{}", file.path.file_name().context("no file name")?.display());
-    let ours = |workers: u64| {
+    let ours = |run: fn(&Rig, &str) -> Result<Run>| {
         file.load()?;
-        let run = rig.run(&format!("--input {input} {QUERY} --workers {workers}"))?;
+        let run = run(rig, &format!("--input {input} {QUERY}"))?;
         file.check(&results).context(MILLRACE)?;
         Ok(Some(run.cost))
     };
@@ -38,12 +38,13 @@ fn measure(rig: &Rig, kind: Kind) -> Result<Vec<Figure>> {
         file.check(&results).context("DuckDB")?;
         Ok(cost)
     };
-    let turns = Turns::take(rig.runs, [&|| ours(THREADS), &|| ours(1), &|| rig.unless_alone(duckdb)])?;
+    let turns =
+        Turns::take(rig.runs, [&|| ours(Rig::run), &|| ours(Rig::run_on_one_core), &|| rig.unless_alone(duckdb)])?;
     let rate =
         |name, index: usize| turns.figure(name, Unit::MegabytesPerSecond, |all| Some(bytes / all[index]?.seconds));
     Ok(vec![
         rate("read, Millrace", 0).bar_of(MILLRACE),
-        rate("read, Millrace on one worker", 1),
+        rate("read, Millrace on one core", 1),
         rate("read, DuckDB", 2).bar_of("DuckDB"),
         turns.figure("peak memory, Millrace", Unit::Megabytes, |&[ours, ..]| Some(ours?.memory)),
         turns.figure("peak memory, DuckDB", Unit::Megabytes, |&[.., duckdb]| Some(duckdb?.memory)),
@@ -54,7 +55,7 @@ fn measure(rig: &Rig, kind: Kind) -> Result<Vec<Figure>> {
             .figure("peak memory ÷ DuckDB's", Unit::Times, |&[ours, _, duckdb]| Some(ours?.memory / duckdb?.memory))
             .at_most(0.25),
         turns
-            .figure("rate on two workers ÷ on one", Unit::Times, |&[two, one, _]| Some(one?.seconds / two?.seconds))
+            .figure("rate on two cores ÷ on one", Unit::Times, |&[two, one, _]| Some(one?.seconds / two?.seconds))
             .at_least(1.7),
     ])
 }

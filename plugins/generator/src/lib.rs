@@ -49,8 +49,8 @@ impl Source for Generator {
         if options.limit == 0 || options.every <= 0 || options.hold <= 0 || options.splits == Some(0) {
             return Err("options `limit`, `every`, `hold` and `splits` must be above zero".into());
         }
-        let began = Time::now();
-        let mut seeds = fastrand::Rng::with_seed(options.seed.unwrap_or(began.0 as u64));
+        let began = Pacer::beginning(options.start);
+        let mut seeds = fastrand::Rng::with_seed(options.seed.unwrap_or(Time::now().0 as u64));
         let starts = (0..options.splits.map_or(workers, u32::from)).map(|_| Position {
             seed: seeds.u64(..),
             start: options.start,

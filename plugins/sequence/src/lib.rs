@@ -3,6 +3,7 @@ use std::num::{NonZeroU16, NonZeroU32, NonZeroU64};
 use millrace_sdk::{Next, OptionSpec, OptionType, Records, Result, Source, Splits, Time};
 use plugin_shared::{Num, Pace, Pacer};
 use serde::{Deserialize, Serialize};
+use strength_reduce::StrengthReducedU32;
 
 /// 2⁶⁴ divided by the golden ratio. Its multiples spread evenly.
 const SPREAD: u64 = 0x9E37_79B9_7F4A_7C15;
@@ -29,6 +30,9 @@ struct Sequence {
     options: Options,
     at: Position,
     pacer: Pacer,
+    keys: StrengthReducedU32,
+    /// `start` plus `elapsed`.
+    time: Time,
     /// The quotient and remainder of `index × 1000 / rate`, kept so that most events need no division.
     elapsed: i64,
     remainder: u64,
@@ -49,7 +53,7 @@ impl Source for Sequence {
 
     fn splits(options: Options, workers: u32) -> Result<Splits<Position>> {
         let stride = options.splits.map_or(workers.into(), |splits| splits.get().into());
-        let began = Time::now();
+        let began = Pacer::beginning(options.start);
         let starts = (0..stride).map(|index| Position { index, stride, start: options.start, began });
         Ok(Splits::new(starts).live(options.pace == Pace::Live))
     }
@@ -57,7 +61,8 @@ impl Source for Sequence {
     fn open(options: Options, at: Position) -> Result<Self> {
         let (scaled, rate) = (u128::from(at.index) * 1000, u128::from(options.rate.get()));
         let (elapsed, remainder) = ((scaled / rate).try_into()?, (scaled % rate).try_into()?);
-        Ok(Self { pacer: Pacer::new(options.pace, at.began, elapsed), options, at, elapsed, remainder })
+        let (pacer, keys) = (Pacer::new(options.pace, at.began, elapsed), StrengthReducedU32::new(options.keys.get()));
+        Ok(Self { pacer, keys, time: at.start.plus(elapsed), options, at, elapsed, remainder })
     }
 
     #[inline]
@@ -68,13 +73,15 @@ impl Source for Sequence {
         if let Some(wait) = self.pacer.wait(self.elapsed) {
             return Ok(wait);
         }
-        let n = (self.at.index.wrapping_mul(SPREAD) >> 32) as u32 % self.options.keys;
-        records.encode(&Num { n: n.into(), time: self.at.start.plus(self.elapsed) })?;
+        // Its `%` needs a product of 128 bits, which WebAssembly lacks.
+        let (_, n) = StrengthReducedU32::div_rem((self.at.index.wrapping_mul(SPREAD) >> 32) as u32, self.keys);
+        records.encode(&Num { n: n.into(), time: self.time })?;
         self.at.index += self.at.stride;
         self.remainder += self.at.stride * 1000;
         if self.remainder >= self.options.rate.get() {
             self.elapsed += (self.remainder / self.options.rate) as i64;
             self.remainder %= self.options.rate;
+            self.time = self.at.start.plus(self.elapsed);
         }
         Ok(Next::More)
     }

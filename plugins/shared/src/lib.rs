@@ -36,6 +36,12 @@ pub struct Pacer {
 }
 
 impl Pacer {
+    /// When a source with this `start` begins. `now` was read a moment ago, and must not leave it behind the clock.
+    pub fn beginning(start: Time) -> Time {
+        let now = Time::now();
+        if (now.plus(-1000)..now).contains(&start) { start } else { now }
+    }
+
     /// A pacer for a source that `began` at that time on the clock and goes on `elapsed` milliseconds in.
     /// It never waits for that first record.
     pub fn new(pace: Pace, began: Time, elapsed: i64) -> Self {
@@ -46,9 +52,11 @@ impl Pacer {
     /// How long to wait for the record that is due `elapsed` milliseconds after the start, if at all.
     #[inline]
     pub fn wait(&mut self, elapsed: i64) -> Option<Next> {
-        if elapsed <= self.reached {
-            return None;
-        }
+        if elapsed <= self.reached { None } else { self.wait_by_clock(elapsed) }
+    }
+
+    #[inline(never)]
+    fn wait_by_clock(&mut self, elapsed: i64) -> Option<Next> {
         self.reached = Time::now().0 - self.origin.0;
         (elapsed > self.reached).then(|| Next::Wait(Duration::from_millis(elapsed.abs_diff(self.reached))))
     }
@@ -92,8 +100,25 @@ pub fn unmarked(record: &str) -> &str {
 /// The commonest kind of number, without the cost of a call.
 #[inline(always)]
 pub fn digits(text: &str) -> Option<i64> {
-    let add = |whole, byte: u8| byte.is_ascii_digit().then(|| 10 * whole + i64::from(byte - b'0'));
-    if (1..=18).contains(&text.len()) { text.bytes().try_fold(0, add) } else { None }
+    let bytes = text.as_bytes();
+    if let (Some(&start), Some(&end), ..=8) = (bytes.first_chunk(), bytes.last_chunk(), bytes.len()) {
+        return eight_digits([start, end].map(|part| u64::from(u32::from_le_bytes(part) ^ 0x3030_3030)), bytes.len());
+    }
+    let add = |whole, &byte: &u8| byte.is_ascii_digit().then(|| 10 * whole + i64::from(byte - b'0'));
+    if (1..=18).contains(&bytes.len()) { bytes.iter().try_fold(0, add) } else { None }
+}
+
+/// Four to eight digits at once, from the values of the first four and the last four.
+#[inline(always)]
+fn eight_digits([start, end]: [u64; 2], length: usize) -> Option<i64> {
+    let digits = start << (8 * (8 - length)) | end << 32;
+    // Adding 118 to a value above 9 sets its high bit.
+    if (digits | digits.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080 != 0 {
+        return None;
+    }
+    let pairs = (10 * digits + (digits >> 8)) & 0x00FF_00FF_00FF_00FF;
+    let fours = (100 * pairs + (pairs >> 16)) & 0x0000_FFFF_0000_FFFF;
+    Some((10_000 * (fours & 0xFFFF) + (fours >> 32)) as i64)
 }
 
 /// A sum counts true as 1.
@@ -129,4 +154,32 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn digits_are_read_as_the_standard_library_reads_them() {
+        for length in 0..=18 {
+            for number in ["123456789012345678", "999999999999999999", "000000000000000000"].map(|all| &all[..length]) {
+                assert_eq!(digits(number), number.parse().ok(), "{number}");
+                for (at, other) in (0..length).flat_map(|at| ('\0'..='ÿ').map(move |other| (at, other))) {
+                    let text = format!("{}{other}{}", &number[..at], &number[at + 1..]);
+                    assert_eq!(digits(&text), text.parse().ok().filter(|_| other.is_ascii_digit()), "{text}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_source_that_starts_now_keeps_to_the_clock_and_any_other_begins_now() {
+        let now = Time::now();
+        let just_before = now.plus(-5);
+        assert!(Pacer::beginning(just_before) == just_before || Time::now() > just_before.plus(1000));
+        for start in [Time(0), now.plus(3_600_000)] {
+            assert!((now..=Time::now().plus(60_000)).contains(&Pacer::beginning(start)));
+        }
+    }
 }
