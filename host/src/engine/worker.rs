@@ -27,8 +27,10 @@ use crate::table::Time;
 /// In a cluster, it must cover a round trip.
 const LEAD: u64 = 16;
 const CLUSTER_LEAD: u64 = 64;
-/// How often the clock rules are applied, and the longest sleep.
+/// How often the clock rules are applied.
 const TICK: Duration = Duration::from_millis(25);
+/// A worker that does not apply them is woken when there is work.
+const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 const GLANCE_EVERY: Duration = Duration::from_millis(500);
 
 /// What the loop shares with the dataflow's operators.
@@ -69,6 +71,8 @@ impl Shared {
 
 struct Worker {
     board: Arc<Board>,
+    /// It is its node's first, which applies the clock rules and reports on the splits.
+    speaks_for_node: bool,
     feeder: Feeder,
     dataflow: Dataflow,
     lead: u64,
@@ -105,6 +109,7 @@ pub fn run(
     let levels = plan.vertices.iter().map(|vertex| vertex.level).fold(1, usize::max);
     let mut worker = std::mem::ManuallyDrop::new(Worker {
         board: board.clone(),
+        speaks_for_node: me.is_multiple_of(board.seat.workers),
         feeder: Feeder::new(board, me % board.seat.workers)?,
         dataflow: Dataflow::new(timely, &shared, levels),
         lead: if board.seat.members == 1 { LEAD } else { CLUSTER_LEAD },
@@ -161,7 +166,7 @@ impl Worker {
         let may_feed = barrier.is_none() && !has_backlog;
         let has_more = may_feed && self.feeder.feed(&mut shared.graph)?;
         let now = Instant::now();
-        if may_feed && now >= self.next_tick && shared.me.is_multiple_of(self.board.seat.workers) {
+        if may_feed && now >= self.next_tick && self.speaks_for_node {
             self.board.tick(Time::now());
             self.next_tick = now + TICK;
         }
@@ -169,7 +174,7 @@ impl Worker {
         if now >= self.next_glance {
             shared.graph.report.glance = self.board.plan.options.ui.as_ref().map(|_| self.glance(shared));
             // The leader speaks for the submitter's splits.
-            if shared.me > 0 && shared.me.is_multiple_of(self.board.seat.workers) {
+            if shared.me > 0 && self.speaks_for_node {
                 shared.graph.report.warnings.extend(waiting::cause(&self.board));
             }
             self.next_glance = now + GLANCE_EVERY;
@@ -189,7 +194,8 @@ impl Worker {
         }
         let pulse = self.early.as_ref().filter(|_| shared.me == 0).map(|early| early.next_round);
         let wakes = [self.feeder.next_due().filter(|_| may_feed), pulse];
-        Ok(wakes.into_iter().flatten().fold(TICK, |sleep, due| sleep.min(due.saturating_duration_since(now))))
+        let longest = if self.speaks_for_node { TICK } else { LONGEST_SLEEP };
+        Ok(wakes.into_iter().flatten().fold(longest, |sleep, due| sleep.min(due.saturating_duration_since(now))))
     }
 
     /// This worker's status, and the watermark of each reading step.
@@ -216,8 +222,7 @@ impl Worker {
     }
 
     fn glance(&self, shared: &Shared) -> Glance {
-        let speaks_for_node = shared.me.is_multiple_of(self.board.seat.workers);
-        let (splits, open_splits) = if speaks_for_node { self.board.slowest_splits() } else { Default::default() };
+        let (splits, open_splits) = if self.speaks_for_node { self.board.slowest_splits() } else { Default::default() };
         Glance {
             worker: shared.me,
             uptime: self.started.elapsed(),
@@ -225,7 +230,7 @@ impl Worker {
             vertices: shared.graph.uses.clone(),
             splits,
             open_splits,
-            plugins: if speaks_for_node { crate::meter::plugins() } else { Vec::new() },
+            plugins: if self.speaks_for_node { crate::meter::plugins() } else { Vec::new() },
         }
     }
 
@@ -252,8 +257,7 @@ impl Worker {
         if shared.graph.has_backlog() {
             return Ok(None);
         }
-        let splits =
-            if shared.me.is_multiple_of(self.board.seat.workers) { self.board.save(false) } else { Vec::new() };
+        let splits = if self.speaks_for_node { self.board.save(false) } else { Vec::new() };
         Ok(Some(Share { worker: shared.me, pieces: shared.graph.save()?, splits, watermarks: self.told.1.clone() }))
     }
 

@@ -11,7 +11,7 @@ use wasmtime::{Config, Engine, ProfilingStrategy};
 use super::sandbox::State;
 
 /// How often running plugins are checked against their time limits.
-pub const TICK: Duration = Duration::from_millis(25);
+pub const TICK: Duration = Duration::from_millis(100);
 
 pub struct Runtime {
     pub engine: Engine,
