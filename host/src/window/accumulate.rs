@@ -1,4 +1,7 @@
 //! Stage one of tumbling and sliding windows.
+//!
+//! It groups a frame's events by key, so that stage two gets few partial results. Where keys hardly repeat,
+//! that only costs time and memory. It then lists events one by one for a while, and tries grouping again.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -10,12 +13,28 @@ use super::{Accumulate, Grid, Input, Partials, Window};
 use crate::table::{Time, all_within, is_ascending};
 
 const MOST_SPARES: usize = 8;
+/// A frame is judged when it closes with this many keys, or reaches the larger number while open.
+const FEWEST_JUDGED: usize = 1000;
+const MANY_KEYS: usize = 250_000;
+/// For each event that was grouped in vain, this many are listed.
+const LISTED_PER_GROUPED: usize = 32;
+/// A list is shipped when it is this long, to be merged by the keys' owners.
+const LONGEST_LIST: usize = 16_384;
+
+enum Held {
+    Grouped { groups: Groups, events: usize },
+    Listed(Partials),
+}
 
 pub struct Frames {
     window: Arc<Window>,
     grid: Grid,
     /// Each frame with its end.
-    open: BTreeMap<i64, (Time, Groups)>,
+    open: BTreeMap<i64, (Time, Held)>,
+    /// What is to be shipped whatever the watermark.
+    ready: Vec<Partials>,
+    /// How many more events are to be listed; `None` if all must be grouped.
+    to_list: Option<usize>,
     /// The frame last looked up.
     recent: (i64, Range<Time>),
     /// The tables of the frames last shipped. New ones would cost page faults.
@@ -24,13 +43,19 @@ pub struct Frames {
     in_order: Vec<u32>,
 }
 
+fn hardly_repeat(keys: usize, events: usize) -> bool {
+    3 * keys >= 2 * events
+}
+
 impl Frames {
-    pub fn new(window: Arc<Window>, grid: Grid) -> Self {
+    pub fn new(window: Arc<Window>, grid: Grid, always_groups: bool) -> Self {
         Self {
             window,
             recent: grid.frame_at(Time(0)),
             grid,
             open: BTreeMap::new(),
+            ready: Vec::new(),
+            to_list: (!always_groups).then_some(0),
             spares: Vec::new(),
             in_order: Vec::new(),
         }
@@ -43,15 +68,58 @@ impl Frames {
         (self.recent.0, self.recent.1.end)
     }
 
-    fn add_to(&mut self, (frame, end): (i64, Time), input: &Input, rows: &[u32]) {
-        if let Some((_, groups)) = self.open.get_mut(&frame) {
-            return groups.add(input, rows);
+    fn is_listing(&self) -> bool {
+        self.to_list.is_some_and(|left| left > 0)
+    }
+
+    fn begin(&mut self, frame: i64) -> Held {
+        if self.is_listing() {
+            return Held::Listed(Partials::empty(&self.window, frame));
         }
         // A frame probably has as many keys as the one before it.
-        let before = self.open.get(&(frame - 1)).map_or(0, |(_, groups)| groups.len());
-        let mut groups = Groups::new(&self.window, self.spares.pop().unwrap_or_else(|| Keys::with_capacity(before)));
-        groups.add(input, rows);
-        self.open.insert(frame, (end, groups));
+        let before =
+            if let Some((_, Held::Grouped { groups, .. })) = self.open.get(&(frame - 1)) { groups.len() } else { 0 };
+        let keys = self.spares.pop().unwrap_or_else(|| Keys::with_capacity(before));
+        Held::Grouped { groups: Groups::new(&self.window, keys), events: 0 }
+    }
+
+    fn add_to(&mut self, (frame, end): (i64, Time), input: &Input, rows: &[u32]) {
+        let Some((_, held)) = self.open.get_mut(&frame) else {
+            let held = self.begin(frame);
+            self.open.insert(frame, (end, held));
+            return self.add_to((frame, end), input, rows);
+        };
+        let is_done = match held {
+            Held::Grouped { groups, events } => {
+                groups.add(input, rows);
+                *events += rows.len();
+                self.to_list.is_some() && groups.len() >= MANY_KEYS && hardly_repeat(groups.len(), *events)
+            }
+            Held::Listed(list) => {
+                list.append(input, rows);
+                self.to_list = self.to_list.map(|left| left.saturating_sub(rows.len()));
+                list.len() >= LONGEST_LIST || self.to_list == Some(0)
+            }
+        };
+        if is_done {
+            self.close(frame);
+        }
+    }
+
+    fn close(&mut self, frame: i64) {
+        match self.open.remove(&frame) {
+            Some((_, Held::Grouped { mut groups, events })) => {
+                if groups.len() >= FEWEST_JUDGED && hardly_repeat(groups.len(), events) {
+                    self.to_list = self.to_list.map(|_| LISTED_PER_GROUPED * events);
+                }
+                if self.spares.len() < MOST_SPARES && !self.is_listing() {
+                    self.spares.push(groups.take_table());
+                }
+                self.ready.push(groups.into_partials(frame));
+            }
+            Some((_, Held::Listed(list))) => self.ready.push(list),
+            None => {}
+        }
     }
 }
 
@@ -67,7 +135,7 @@ impl Accumulate for Frames {
         let mut rows = &in_order[..times.len()];
         let sorted;
         self.look_up(times[0]);
-        if !is_ascending(times) && !all_within(times, &self.recent.1) {
+        if !all_within(times, &self.recent.1) && !is_ascending(times) {
             let mut by_time = rows.to_vec();
             by_time.sort_by_key(|&row| times[row as usize]);
             sorted = by_time;
@@ -83,17 +151,17 @@ impl Accumulate for Frames {
     }
 
     fn ship(&mut self, watermark: Time) -> Vec<Partials> {
-        let mut shipped = Vec::new();
-        while let Some(entry) = self.open.first_entry().filter(|entry| entry.get().0 <= watermark) {
-            let (frame, (_, groups)) = entry.remove_entry();
-            let (partials, keys) = groups.into_partials(frame);
-            self.spares.extend((self.spares.len() < MOST_SPARES).then_some(keys));
-            shipped.push(partials);
+        while let Some((&frame, _)) = self.open.first_key_value().filter(|(_, (end, _))| *end <= watermark) {
+            self.close(frame);
         }
-        shipped
+        std::mem::take(&mut self.ready)
     }
 
     fn size(&self) -> usize {
-        self.open.values().map(|(_, groups)| groups.size()).chain(self.spares.iter().map(Keys::size)).sum()
+        let open = self.open.values().map(|(_, held)| match held {
+            Held::Grouped { groups, .. } => groups.size(),
+            Held::Listed(list) => list.size(),
+        });
+        open.chain(self.ready.iter().map(Partials::size)).chain(self.spares.iter().map(Keys::size)).sum()
     }
 }

@@ -5,15 +5,13 @@ use std::iter::repeat_n;
 use std::sync::Arc;
 
 use super::keys::Keys;
-use super::partials::{Groups, size_of_states};
+use super::partials::size_of_states;
+use super::waiting::Waiting;
 use super::{Combine, Grid, Partials, Window};
 use crate::aggregate::{Sliding, States};
 use crate::table::{Column, Table, Time};
 
-/// A frame that gets more parts than this, as it may with early results, has them merged.
-const MOST_PARTS: usize = 16;
-
-/// Partial results inside the window, with their keys as numbers.
+/// Partial results inside the window, with their keys as numbers. A key may come more than once.
 struct Part {
     frame: i64,
     keys: Vec<u32>,
@@ -24,13 +22,13 @@ pub struct Windows {
     window: Arc<Window>,
     grid: Grid,
     /// Frames that no window has reached yet.
-    waiting: BTreeMap<i64, Vec<Partials>>,
+    waiting: BTreeMap<i64, Waiting>,
     /// Oldest first.
     inside: VecDeque<Part>,
     /// No window before this one is left to emit.
     next: i64,
     keys: Keys,
-    /// For each key, how many parts inside hold it. A key has a row while any does, whatever its value.
+    /// For each key, how often the parts inside hold it. A key has a row while any does, whatever its value.
     holders: Vec<u32>,
     /// The keys with a holder, and some without if `has_gone`.
     present: Vec<u32>,
@@ -120,24 +118,13 @@ impl Windows {
     }
 }
 
-/// Makes one part of those of a frame.
-fn merge(window: &Window, parts: &mut Vec<Partials>) {
-    let (frame, mut groups) = (parts[0].frame, Groups::new(window, Keys::with_capacity(parts[0].keys.len())));
-    parts.drain(..).for_each(|part| groups.merge(&part));
-    parts.push(groups.into_partials(frame).0);
-}
-
 impl Combine for Windows {
     fn add(&mut self, partials: Partials) {
-        let parts = self.waiting.entry(partials.frame).or_insert_with(|| Vec::with_capacity(2));
-        parts.push(partials);
-        if parts.len() > MOST_PARTS {
-            merge(&self.window, parts);
-        }
+        self.waiting.entry(partials.frame).or_default().add(&self.window, partials);
     }
 
     fn compact(&mut self) {
-        self.waiting.values_mut().filter(|parts| parts.len() > 1).for_each(|parts| merge(&self.window, parts));
+        self.waiting.iter_mut().for_each(|(&frame, waiting)| waiting.compact(&self.window, frame));
     }
 
     fn emit(&mut self, watermark: Time, budget: usize, results: &mut Table) -> Time {
@@ -151,8 +138,11 @@ impl Combine for Windows {
                 return end.plus(-1);
             }
             while let Some(entry) = self.waiting.first_entry().filter(|entry| *entry.key() < frames.end) {
+                let (frame, waiting) = entry.remove_entry();
                 // With a slide longer than the size, some frames are in no window.
-                entry.remove().into_iter().filter(|part| part.frame >= frames.start).for_each(|part| self.enter(part));
+                if frame >= frames.start {
+                    waiting.into_parts(frame).into_iter().for_each(|part| self.enter(part));
+                }
             }
             self.write(self.grid.start_of(frames.start), end, results);
             self.next = window + 1;
@@ -172,11 +162,11 @@ impl Combine for Windows {
             keys: self.keys.list.take(&part.keys),
             states: part.states.clone(),
         });
-        inside.chain(self.waiting.values().flatten().cloned()).collect()
+        inside.chain(self.waiting.iter().flat_map(|(&frame, waiting)| waiting.to_parts(frame))).collect()
     }
 
     fn size(&self) -> usize {
-        self.waiting.values().flatten().map(Partials::size).sum::<usize>()
+        self.waiting.values().map(Waiting::size).sum::<usize>()
             + self.inside.iter().map(|part| 4 * part.keys.len() + size_of_states(&part.states)).sum::<usize>()
             + self.aggregates.iter().map(|aggregate| aggregate.size()).sum::<usize>()
             + self.keys.size()

@@ -36,19 +36,23 @@ impl KeyList {
     /// The keys of some rows. Empty text is the null key, and 2.0 the key 2.
     pub fn of(columns: &[&Column], rows: &[u32]) -> Self {
         let mut keys = Self::default();
+        keys.extend(columns, rows);
+        keys
+    }
+
+    pub(super) fn extend(&mut self, columns: &[&Column], rows: &[u32]) {
         if let [column] = columns
             && let Some(wholes) = column.words(Kind::Whole)
         {
-            keys.codes
-                .extend(rows.iter().map(|&row| u128::from(wholes[row as usize] as u64) << 8 | Kind::Whole as u128));
-            return keys;
+            let code = move |&row: &u32| u128::from(wholes[row as usize] as u64) << 8 | Kind::Whole as u128;
+            return self.codes.extend(rows.iter().map(code));
         }
-        keys.codes.reserve(rows.len());
+        self.codes.reserve(rows.len());
         let mut bytes = Vec::new();
         let texts = if let [column] = columns { column.texts() } else { None };
         for &row in rows {
             if let Some(code) = texts.and_then(|texts| short_text(texts.get(row as usize))) {
-                keys.codes.push(code);
+                self.codes.push(code);
                 continue;
             }
             bytes.clear();
@@ -58,11 +62,10 @@ impl KeyList {
                     bytes.extend([0; 16]);
                     bytes.first_chunk().map_or(0, |&code| u128::from_le_bytes(code))
                 }
-                _ => keys.store(&bytes),
+                _ => self.store(&bytes),
             };
-            keys.codes.push(code);
+            self.codes.push(code);
         }
-        keys
     }
 
     /// The keys of all the rows of a table.
@@ -97,8 +100,10 @@ impl KeyList {
     }
 
     pub fn take(&self, indexes: &[u32]) -> Self {
-        let mut taken = Self::default();
-        taken.codes = indexes.iter().map(|&index| taken.adopt(self, self.codes[index as usize])).collect();
+        let (mut taken, codes) = (Self::default(), &self.codes[..]);
+        let codes = indexes.iter().map(move |&index| codes[index as usize]);
+        taken.codes =
+            if self.long.is_empty() { codes.collect() } else { codes.map(|code| taken.adopt(self, code)).collect() };
         taken
     }
 

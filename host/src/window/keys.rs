@@ -25,6 +25,13 @@ struct Print {
     high: u32,
 }
 
+impl Print {
+    #[inline(always)]
+    fn of_short(code: u128) -> Self {
+        Self { low: !(code as u64), high: (code >> 64) as u32 }
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 #[repr(align(16))]
 struct Entry {
@@ -75,7 +82,7 @@ impl Keys {
     #[inline(always)]
     fn print(&self, list: &KeyList, code: u128) -> Print {
         if code >> 96 == 0 && list.long_bytes(code).is_none() {
-            return Print { low: !(code as u64), high: (code >> 64) as u32 };
+            return Print::of_short(code);
         }
         let hash = list.long_bytes(code).map_or_else(|| self.hasher.hash_one(code), |long| self.hasher.hash_one(long));
         Print { low: hash << 8 | u64::from(HASHED), high: 0 }
@@ -89,9 +96,7 @@ impl Keys {
     /// The number of each key, adding those that are new.
     pub fn intern(&mut self, keys: &KeyList) -> Vec<u32> {
         let (mut numbers, mut missed) = (vec![0; keys.len()], [0; BLOCK]);
-        let mut hashes = Vec::with_capacity(keys.len() + AHEAD);
-        hashes.extend(keys.codes.iter().map(|&code| self.hash(self.print(keys, code)) as u32));
-        hashes.extend([0; AHEAD]);
+        let hashes = self.hashes(keys);
         for (block, (codes, numbers)) in keys.codes.chunks(BLOCK).zip(numbers.chunks_mut(BLOCK)).enumerate() {
             let hashes = &hashes[block * BLOCK..];
             let misses = self.find_near(codes, hashes, numbers, &mut missed);
@@ -100,6 +105,19 @@ impl Keys {
             }
         }
         numbers
+    }
+
+    /// Followed by `AHEAD` zeros.
+    fn hashes(&self, keys: &KeyList) -> Vec<u32> {
+        let mut hashes = vec![0; keys.len() + AHEAD];
+        let pairs = hashes.iter_mut().zip(&keys.codes);
+        // A loop for short keys alone needs no branch.
+        if keys.long.is_empty() && keys.codes.iter().fold(0, |bits, &code| bits | (code >> 64) as u64) >> 32 == 0 {
+            pairs.for_each(|(hash, &code)| *hash = self.hash(Print::of_short(code)) as u32);
+        } else {
+            pairs.for_each(|(hash, &code)| *hash = self.hash(self.print(keys, code)) as u32);
+        }
+        hashes
     }
 
     /// Finds the short keys that are in their first place or the next, as nearly all are, without

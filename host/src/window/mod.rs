@@ -8,6 +8,7 @@ mod key_list;
 mod keys;
 mod partials;
 mod session;
+mod waiting;
 
 use std::sync::Arc;
 
@@ -63,9 +64,10 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn accumulator(self: &Arc<Self>) -> Box<dyn Accumulate> {
+    /// With `always_groups`, it ships as little as it can, whatever that costs.
+    pub fn accumulator(self: &Arc<Self>, always_groups: bool) -> Box<dyn Accumulate> {
         match &self.shape {
-            Shape::Frames(grid) => Box::new(accumulate::Frames::new(self.clone(), grid.clone())),
+            Shape::Frames(grid) => Box::new(accumulate::Frames::new(self.clone(), grid.clone(), always_groups)),
             Shape::Sessions { gap } => Box::new(session::Runs::new(self.clone(), *gap)),
         }
     }

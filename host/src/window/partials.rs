@@ -16,11 +16,22 @@ pub struct Partials {
     /// For sessions, the times that each covers.
     pub(super) spans: Vec<Range<Time>>,
     pub(super) keys: KeyList,
-    /// For each aggregate, a state per key.
+    /// For each aggregate, a state per entry of `keys`, which may repeat.
     pub(super) states: Vec<States>,
 }
 
 impl Partials {
+    pub(super) fn empty(window: &Window, frame: i64) -> Self {
+        Self { frame, spans: Vec::new(), keys: KeyList::default(), states: window.states() }
+    }
+
+    /// Gives each row a result of its own.
+    pub(super) fn append(&mut self, input: &Input, rows: &[u32]) {
+        let slots = Vec::from_iter(self.len() as u32..(self.len() + rows.len()) as u32);
+        self.keys.extend(&input.keys, rows);
+        add_rows(&mut self.states, self.keys.len(), &slots, rows, input);
+    }
+
     pub fn len(&self) -> usize {
         self.keys.len()
     }
@@ -92,9 +103,19 @@ impl Groups {
         self.keys.list.len()
     }
 
-    /// Also returns its table of keys, emptied, for another frame.
-    pub fn into_partials(mut self, frame: i64) -> (Partials, Keys) {
-        (Partials { frame, spans: Vec::new(), keys: self.keys.take(), states: self.states }, self.keys)
+    /// Gives up its table, emptied, for another frame. No more can be added after this.
+    pub fn take_table(&mut self) -> Keys {
+        let mut table = std::mem::take(&mut self.keys);
+        self.keys.list = table.take();
+        table
+    }
+
+    pub fn into_partials(self, frame: i64) -> Partials {
+        Partials { frame, spans: Vec::new(), keys: self.keys.list, states: self.states }
+    }
+
+    pub fn to_partials(&self, frame: i64) -> Partials {
+        Partials { frame, spans: Vec::new(), keys: self.keys.list.clone(), states: self.states.clone() }
     }
 
     pub fn size(&self) -> usize {

@@ -28,7 +28,7 @@ fn add(stage: &mut dyn Accumulate, events: &[Event]) {
 
 /// Two workers accumulate batches in turn. With `restarts`, stage two is saved and restored after each.
 fn run(window: &Arc<Window>, events: &[Event], batch: usize, restarts: bool) -> Vec<Row> {
-    let (mut first, mut second) = ([window.accumulator(), window.accumulator()], window.combiner());
+    let (mut first, mut second) = ([window.accumulator(false), window.accumulator(false)], window.combiner());
     let mut results = window.results();
     for (index, events_now) in events.chunks(batch).enumerate() {
         add(&mut *first[index % 2], events_now);
@@ -84,6 +84,54 @@ fn events() -> impl Strategy<Value = Vec<Event>> {
         };
         draws.into_iter().scan(-100, next).collect()
     })
+}
+
+/// A hundred events a millisecond, a little out of order. Each phase is a number of events and of keys.
+fn phases(phases: &[(usize, i64)]) -> Vec<Event> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let keys = phases.iter().flat_map(|&(events, keys)| std::iter::repeat_n(keys, events));
+    (0..)
+        .zip(keys)
+        .map(|(index, keys)| (index / 100 + random.i64(0..5), random.i64(0..keys), random.i64(-99..99)))
+        .collect()
+}
+
+#[test]
+fn keys_that_start_and_stop_repeating_give_the_models_rows() {
+    let short_frames = (40, phases(&[(20_000, 5000), (150_000, 7), (20_000, 5000)]));
+    let many_keys = (4000, phases(&[(650_000, 2_000_000), (350_000, 7)]));
+    for (slide, events) in [short_frames, many_keys] {
+        let starts = |time: i64| [0, slide].map(|back| time / slide * slide - back);
+        let expected = model(&events, |event| starts(event.0).map(|start| (start, start + 2 * slide)).into());
+        let window = window(&format!("sliding:{}ms/{slide}ms", 2 * slide));
+        assert!(run(&window, &events, 3000, false) == expected, "slide {slide}");
+        assert!(slide > 40 || run(&window, &events, 3000, true) == expected);
+    }
+}
+
+#[test]
+fn grouping_pauses_while_keys_hardly_repeat_unless_it_must_not() {
+    let shipped = |always_groups, events: &[Event]| {
+        let mut stage = window("tumbling:1s").accumulator(always_groups);
+        let ship = |batch: &[Event]| {
+            add(&mut *stage, batch);
+            stage.ship(Time::END).iter().map(Partials::len).sum::<usize>()
+        };
+        Vec::from_iter(events.chunks(2000).map(ship))
+    };
+    let events = phases(&[(2000, 1 << 40), (80_000, 7)]);
+    assert_eq!(shipped(false, &events), [vec![2000; 33], vec![7; 8]].concat());
+    assert_eq!(shipped(true, &events), [vec![2000], vec![7; 40]].concat());
+}
+
+#[test]
+fn stage_one_stays_small_among_a_great_many_keys() {
+    let mut stage = window("tumbling:1h").accumulator(false);
+    for batch in phases(&[(600_000, 1 << 40)]).chunks(4000) {
+        add(&mut *stage, batch);
+        stage.ship(Time::START);
+    }
+    assert!(stage.size() < 4 << 20, "{}", stage.size());
 }
 
 proptest! {

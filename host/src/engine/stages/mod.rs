@@ -58,7 +58,7 @@ pub fn start(
     Ok(Some(match operation {
         Operation::Read(_) => return Ok(None),
         Operation::Process(process) => Box::new(process::Processing::new(process)?),
-        Operation::Accumulate(reduce) => Box::new(window::Accumulating::new(reduce)),
+        Operation::Accumulate(reduce) => Box::new(window::Accumulating::new(reduce, board.seat.members > 1)),
         Operation::Combine(reduce) => Box::new(window::Combining::new(reduce)),
         Operation::Order(order) => Box::new(order::Ordering::new(order)),
         Operation::Write(sink) => Box::new(sink::Writing::new(sink, &board.plan, worker, resume)?),

@@ -39,12 +39,13 @@ pub struct Accumulating {
 }
 
 impl Accumulating {
-    pub fn new(reduce: &Arc<Reduce>) -> Self {
+    pub fn new(reduce: &Arc<Reduce>, is_in_cluster: bool) -> Self {
         // More often than early results are due, so that they are fresh.
         let pulse = Pulse { every: reduce.early.map(|every| every.0 / 5), due: Time::START };
         Self {
             reduce: reduce.clone(),
-            stage: reduce.window.accumulator(),
+            // A network is slower than any table of keys.
+            stage: reduce.window.accumulator(is_in_cluster),
             is_numeric: vec![None; reduce.values.len()],
             pulse,
         }
