@@ -115,6 +115,7 @@ impl Policy {
     fn admit_target(&self, target: &Target) -> Result<()> {
         match target {
             Target::Stdout => bail!("a submitted job has no standard output; give each result an --output"),
+            Target::Nowhere => Ok(()),
             Target::Files(files) => self.admit_place(files.path()),
             Target::FileSet(set) => self.admit_place(&set.address),
             Target::Topic(topic) => self.require_servers(&topic.brokers),

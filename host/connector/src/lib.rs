@@ -14,6 +14,7 @@
 mod avro;
 mod column_type;
 mod delivery;
+mod discard;
 pub mod file;
 pub mod file_set;
 mod format;
@@ -33,6 +34,7 @@ mod target;
 pub mod typed;
 mod webhook;
 
+pub use discard::DiscardingSink;
 pub use format::{Format, RowEncoder, SCHEMA_FORMATS};
 pub use name_pattern::NamePattern;
 pub use plugin::{PluginSource, plugin_sink};
@@ -44,5 +46,5 @@ pub use source::{
 pub use split::{Polling, Position, Split, SplitKind, SplitProgress};
 pub use staging::Staging;
 pub use stdout::{Closed, Stdout, StdoutSink};
-pub use target::{PARQUET, Target, require_known_input, require_known_store};
+pub use target::{NOWHERE, PARQUET, Target, require_known_input, require_known_store};
 pub use webhook::Webhook;

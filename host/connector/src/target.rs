@@ -16,6 +16,7 @@ use super::webhook::Webhook;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Target {
     Stdout,
+    Nowhere,
     Files(FileSink),
     FileSet(FileSet),
     Topic(Topic),
@@ -29,6 +30,8 @@ pub enum Target {
 }
 
 pub const PARQUET: &str = "parquet";
+/// The address of an output that keeps nothing.
+pub const NOWHERE: &str = "blackhole://";
 const PLUGIN_SCHEME: &str = "plugin://";
 
 /// Only an address's scheme is shown in a refusal, since the rest may hold a password.
@@ -100,6 +103,7 @@ impl Target {
         require_no_misspelled_address(text)?;
         let target = match scheme_of(text) {
             _ if text == "-" => Self::Stdout,
+            _ if text == NOWHERE => Self::Nowhere,
             _ if kafka::is_address(text) => {
                 let topic = Topic::parse(text)?;
                 ensure!(!topic.is_pattern(), "an output is one topic, and no pattern");
@@ -155,7 +159,7 @@ impl Target {
 
     /// Whether every worker writes its own rows. Otherwise one writes them all, in order.
     pub fn is_parallel(&self) -> bool {
-        matches!(self, Self::Files(FileSink::Folder(_)))
+        matches!(self, Self::Files(FileSink::Folder(_)) | Self::Nowhere)
     }
 }
 
@@ -164,6 +168,7 @@ impl std::fmt::Display for Target {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Stdout => f.write_str("standard output"),
+            Self::Nowhere => f.write_str(NOWHERE),
             Self::Files(files) => files.path().display().fmt(f),
             Self::FileSet(set) => f.write_str(&set.address),
             Self::Topic(topic) => topic.fmt(f),

@@ -13,8 +13,6 @@ mod program;
 mod schedule;
 mod tree;
 
+pub use functions::time_patterns::from_either as reading_pattern;
 pub use program::{Evaluated, Program, Step, StepMistake};
-pub use tree::Expression;
-
-#[cfg(test)]
-mod tests;
+pub use tree::{Expression, function_usages, is_function, no_such_function};

@@ -1,7 +1,7 @@
 //! A chain of steps, typed and ready to run.
 
 use millrace_data::time::TimeZone;
-use millrace_data::{Column, Field, Problem, Table};
+use millrace_data::{Column, Field, Problem, Table, Time};
 use serde::{Deserialize, Serialize};
 use sql_syntax::place::{Mistake, shortened};
 
@@ -23,6 +23,13 @@ impl Step {
     pub fn expression(&self) -> &Expression {
         let (Self::Let { expression, .. } | Self::Filter(expression)) = self;
         expression
+    }
+
+    /// The same, with a fixed time for `now()`.
+    pub fn at(mut self, now: Option<Time>) -> Self {
+        let (Self::Let { expression, .. } | Self::Filter(expression)) = &mut self;
+        expression.now = now;
+        self
     }
 }
 

@@ -112,8 +112,7 @@ pub fn check_keys(named: &NamedStep, fed: Fed, has_source: bool, has_processor: 
         "a step has `input` or `from`, not both",
     )?;
     named.refuse_any(step.input.is_empty(), step.file_key(), "this applies only to an input of files")?;
-    let has_own_types = !step.types.is_empty() && step.sql.is_none();
-    let of_events = step.year.and(Some("year")).or(step.clock_key()).or(has_own_types.then_some("type"));
+    let of_events = step.year.and(Some("year")).or(step.clock_key()).or((!step.types.is_empty()).then_some("type"));
     let of_time = step.event_key().filter(|_| step.time.is_none());
     named.refuse_any(fed == Fed::Rows, of_events.or(of_time), "this belongs in the step that extracts the events")?;
     named.refuse_if(

@@ -9,7 +9,7 @@ use millrace_data::{FieldType, Value};
 use millrace_operator::Stamp;
 use millrace_plan::logical::{EventTime, Input, InputKind, Lag, Read, Unnest, WatermarkSpec};
 
-use super::step::{NamedStep, Role};
+use super::step::{NamedStep, Role, Step};
 
 /// The inputs that the step with this index names. `source` is its source plugin.
 pub fn inputs(steps: &[Rc<NamedStep>], index: usize, source: Option<String>, zone: &TimeZone) -> Result<Vec<Input>> {
@@ -83,7 +83,12 @@ pub fn read(
         field: step.time.clone(),
         keeps_type: false,
         stamp: if step.arrival_time { Some(Stamp::Arrival) } else { (stamped > 0).then_some(Stamp::Message) },
-        is_required: step.event_key().is_some(),
+        // A table's formats may be for the times among its other columns.
+        is_required: if let Role::Table(_) = named.role {
+            step.lag.is_some() || step.idle.is_some()
+        } else {
+            step.event_key().is_some()
+        },
         formats: step.time_format.clone(),
         year: step.year,
     };
@@ -99,21 +104,21 @@ pub fn read(
         max_ahead: step.max_ahead.unwrap_or(Duration::HOUR),
         clock_key: step.clock_key().map(Into::into),
     };
-    let mut declared = declared_types(named)?;
+    let mut declared = declared_types(named, step)?;
     if let Role::Table(columns) = &named.role {
         declared.extend_from_slice(columns);
     }
     Ok(Read { inputs, extractor, declared, unnest: unnest(named), time, watermarks, ..Read::default() })
 }
 
-/// What the step's `type` says.
-pub fn declared_types(named: &NamedStep) -> Result<Vec<(String, FieldType)>> {
+/// What the `type` among some of a step's keys says.
+pub fn declared_types(named: &NamedStep, keys: &Step) -> Result<Vec<(String, FieldType)>> {
     let declaration = |text: &String| {
         let (name, ty) =
             text.rsplit_once('=').with_context(|| format!("`{text}` is not FIELD=TYPE, as in zip=TEXT"))?;
         Ok((name.trim().into(), sql_syntax::types::parse(ty.trim()).map_err(anyhow::Error::msg)?))
     };
-    named.step.types.iter().map(declaration).collect::<Result<_>>().with_context(|| named.at("type"))
+    keys.types.iter().map(declaration).collect::<Result<_>>().with_context(|| named.at("type"))
 }
 
 /// A table at rest that the step with this index names.
@@ -123,7 +128,12 @@ pub fn table(step: usize, file: &str, encoding: Option<String>) -> Read {
 }
 
 pub fn unnest(named: &NamedStep) -> Option<Unnest> {
-    named.step.unnest.as_ref().map(|array| Unnest { array: array.clone(), element: array.clone() })
+    named.step.unnest.as_ref().map(|array| Unnest {
+        array: array.clone(),
+        element: array.clone(),
+        ordinality: None,
+        keeps_empty: false,
+    })
 }
 
 pub fn lag(named: &NamedStep) -> Result<Lag> {

@@ -59,7 +59,13 @@ pub fn read(path: &Path) -> Result<Vec<NamedStep>> {
     for ((name, mut step), (heading, keys)) in steps.into_iter().zip(spans.steps) {
         step.start_paths_from(folder);
         let lines_of_keys = keys.into_keys().map(|key| (key.get_ref().clone(), line(key.span().start))).collect();
-        let location = Location { file: file.clone(), line: line(heading.span().start), lines_of_keys, is_sql: false };
+        let location = Location {
+            file: file.clone(),
+            line: line(heading.span().start),
+            lines_of_keys,
+            is_sql: false,
+            takes_flags: false,
+        };
         named.push(NamedStep::new(name, step, Some(location)));
     }
     named.sort_by_key(|step| step.logical.location.as_ref().map(|location| location.line));

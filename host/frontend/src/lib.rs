@@ -21,6 +21,7 @@ use millrace_connector::require_known_store;
 use millrace_plan::logical::{self, Location};
 use millrace_plan::{LogicalPlan, Options, SavedInputs};
 use millrace_plugin::PluginRegistry;
+pub use sql::function_list;
 use step::NamedStep;
 pub use step::Step;
 
@@ -37,16 +38,24 @@ pub fn logical_plan(
     let mut plugins = if file.is_some() { std::mem::take(&mut flags.plugin) } else { Vec::new() };
     let mut steps = match file {
         None => vec![NamedStep::new(logical::Step::MAIN.into(), flags.clone(), None)],
-        Some(file) if flags != printing_flags(&flags) => bail!(
+        Some(file) if flags != flags_beside(file, &flags) => bail!(
             "{} is taken for a job file, whose steps cannot also be given as flags. If it is data, put --input before \
              it; if the shell expanded a pattern, put that in quotes",
             file.display()
         ),
         Some(file) if is_sql(file) => {
-            let location =
-                Location { file: file.display().to_string(), line: 1, lines_of_keys: Default::default(), is_sql: true };
-            let step =
-                Step { sql: Some(job_file::text(file)?), plugin: std::mem::take(&mut plugins), ..Step::default() };
+            let location = Location {
+                file: file.display().to_string(),
+                line: 1,
+                lines_of_keys: Default::default(),
+                is_sql: true,
+                takes_flags: false,
+            };
+            let step = Step {
+                sql: Some(job_file::text(file)?),
+                plugin: std::mem::take(&mut plugins),
+                ..flags.take_table_defaults()
+            };
             vec![NamedStep::new(logical::Step::MAIN.into(), step, Some(location))]
         }
         Some(file) => job_file::read(file)?,
@@ -56,9 +65,19 @@ pub fn logical_plan(
         apply_to_printing_step(flags, &mut steps, &tables)?;
     }
     options.tz = options.tz.or(zone_of(&steps)?);
+    for named in &steps {
+        sql_source(named, file)?.map_or(Ok(()), |source| sql::apply_settings(&source, &mut options))?;
+    }
     options.plugins.job_folder = file.and_then(Path::parent).filter(|folder| *folder != Path::new("")).map(Into::into);
     let mut registry = options.registry()?;
-    let job = LogicalPlan { steps: Vec::new(), nodes: Vec::new(), callables: Vec::new(), sources: Vec::new(), options };
+    let job = LogicalPlan {
+        steps: Vec::new(),
+        nodes: Vec::new(),
+        callables: Vec::new(),
+        sources: Vec::new(),
+        options,
+        planned_at: millrace_data::Time::now(),
+    };
     let mut builder = builder::Builder { job, registry: &mut registry, may_wait, saved };
     for origin in &plugins {
         builder.load(origin, None)?;
@@ -98,13 +117,13 @@ fn steps_used_as_tables(steps: &[NamedStep], file: Option<&Path>) -> Result<BTre
 }
 
 /// Those that may stand beside a job's file.
-fn printing_flags(flags: &Step) -> Step {
+fn flags_beside(file: &Path, flags: &Step) -> Step {
     Step {
         format: flags.format.clone(),
         output: flags.output.clone(),
         header: flags.header.clone(),
         early: flags.early,
-        ..Step::default()
+        ..if is_sql(file) { flags.clone().take_table_defaults() } else { Step::default() }
     }
 }
 

@@ -156,7 +156,7 @@ impl Lowering<'_> {
             Some(source) => {
                 let folder = self.file.and_then(Path::parent).unwrap_or(Path::new(""));
                 let early = if named.step.reduces() { None } else { named.step.early };
-                match sql::lower(self, &source, folder, index, early, input::declared_types(&named)?)? {
+                match sql::lower(self, &source, folder, index, early, &named)? {
                     Some(nodes) => Some(Flow::Rows { nodes, keys: None }),
                     None => {
                         let (sql, plugin) = (named.step.sql.clone(), named.step.plugin.clone());

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use anyhow::{Result, bail, ensure};
-use millrace_arithmetic::aggregate::{Events, Takes};
-use millrace_data::{Batch, Caster, Column, Field, FieldType, Kind, Problem, Value};
+use millrace_arithmetic::aggregate::{AggregateSpec, Events, MOST_COLLECTED, TOO_LONG, Takes};
+use millrace_data::{Batch, Caster, Column, Field, FieldType, Kind, LONGEST_RECORD, Problem, Value};
 use millrace_sdk::Decimal;
 
 use super::{Compared, Context, coerce};
@@ -68,8 +68,15 @@ impl Arguments {
     }
 }
 
-/// Fails if a sum of decimals has overflowed.
-pub fn require_exact(results: &Column, name: &str) -> Result<()> {
+/// Fails if a sum of decimals has overflowed, or an array or a text has.
+pub fn require_exact(results: &Column, aggregate: &AggregateSpec) -> Result<()> {
+    let name = &aggregate.text;
+    ensure!(
+        !aggregate.function.collects() || results.iter().all(|result| result != TOO_LONG),
+        "a result of `{name}` would be over {} MiB, or all of a window's over {} GiB; use smaller groups",
+        LONGEST_RECORD >> 20,
+        MOST_COLLECTED >> 30
+    );
     let has_overflowed = |value| matches!(value, Value::Decimal(sum) if !sum.fits(Decimal::MOST_DIGITS));
     ensure!(
         !results.has(|kind| kind == Kind::Decimal) || !results.iter().any(has_overflowed),

@@ -27,7 +27,7 @@ fn convert<'a>(
 
 fn not_a_number(text: &str) -> &'static str {
     if text.contains(|letter: char| letter.is_ascii_digit()) {
-        "is not a number; to drop a unit or a sign, use replace, as in --let \"n=replace(price, '$', '')\""
+        "is not a number; to drop a unit or a sign, use an expression such as replace(price, '$', '')"
     } else {
         "is not a number; if it stands for a missing value, name it with --set csv.null=TEXT"
     }
@@ -117,7 +117,7 @@ pub fn comparables<'a>(
 pub fn mixed_kinds(field: &str) -> String {
     format!(
         "field `{field}` holds both numbers and text, which min and max cannot compare. Make a marker for missing \
-         values null, as with --set csv.null=TEXT, or make all text bad with --let '{field}=CAST({field} AS DOUBLE)'"
+         values null, as with --set csv.null=TEXT, or make all text bad with CAST({field} AS DOUBLE)"
     )
 }
 

@@ -38,7 +38,10 @@ use millrace_checkpoint::{StateReader, StateWriter};
 use millrace_connector::Chunk;
 use millrace_data::time::{Duration, TimeZone};
 use millrace_data::{Batch, Field, Problem, SplitId, Time, Value, time_range};
-pub use ordered::{AsOfSpec, Frame, Ordered, OrderedSpec, OverCall, OverFunction, OverSpec, Task};
+pub use ordered::{
+    AsOfSpec, Edge, Frame, FramedCall, FramedFunction, FramedSpec, Ordered, OrderedSpec, OverCall, OverFunction,
+    OverSpec, Reading, Task,
+};
 pub use process::{Process, ProcessSpec};
 pub use retime::{Retime, RetimeSpec};
 pub use rows::Layout;

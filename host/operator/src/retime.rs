@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use millrace_data::time::{TimeFormat, TimeParser, TimeZone};
+use millrace_data::time::{FormatAdvice, TimeFormat, TimeParser, TimeZone};
 use millrace_data::{Batch, Caster, Field, FieldType, Problem, Time};
 
 use super::{Context, Data, Operator, Port, coerce};
@@ -15,6 +15,7 @@ pub struct RetimeSpec {
     /// The column stays as it is. Otherwise it becomes the new times.
     pub keeps_type: bool,
     pub formats: Vec<TimeFormat>,
+    pub advice: FormatAdvice,
     pub zone: TimeZone,
     /// A row with no time there is left out. Otherwise it is bad.
     pub drops_nulls: bool,
@@ -29,7 +30,12 @@ pub struct Retime {
 
 impl Retime {
     pub fn new(spec: &Arc<RetimeSpec>) -> Self {
-        Self { spec: spec.clone(), caster: Caster { parser: TimeParser::new(spec.formats.clone(), spec.zone.clone()) } }
+        Self {
+            spec: spec.clone(),
+            caster: Caster {
+                parser: TimeParser::new(spec.formats.clone(), spec.zone.clone()).advising(spec.advice.clone()),
+            },
+        }
     }
 
     pub fn apply(&mut self, mut batch: Batch, context: &mut Context) -> Result<Batch> {

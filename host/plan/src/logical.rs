@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use millrace_arithmetic::aggregate::AggregateSpec;
 use millrace_arithmetic::aggregate::opaque::Declaration;
-use millrace_arithmetic::join::JoinRules;
+use millrace_arithmetic::join::{JoinRules, Overlap};
 use millrace_arithmetic::ordered::SortKey;
 use millrace_arithmetic::window::ShapeSpec;
 use millrace_connector::Target;
 use millrace_connector::kafka::{Publication, Subscription};
 use millrace_data::time::{Duration, Year};
-use millrace_data::{FieldType, Signature};
+use millrace_data::{FieldType, Signature, Time};
 use millrace_expression as expression;
-use millrace_operator::{ElementSpec, OverFunction, Stamp};
+use millrace_operator::{ElementSpec, FramedFunction, OverFunction, Stamp};
 use millrace_plugin::{Needs, Role, StepOptions};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,8 @@ pub struct LogicalPlan {
     /// The texts that its expressions were written in.
     pub sources: Vec<Source>,
     pub options: Options,
+    /// What `now()` gives for rows at rest.
+    pub planned_at: Time,
 }
 
 impl LogicalPlan {
@@ -125,6 +127,8 @@ pub struct Location {
     pub line: usize,
     pub lines_of_keys: BTreeMap<String, usize>,
     pub is_sql: bool,
+    /// It is a quoted path in a script, which has no keys of its own and takes those of the command.
+    pub takes_flags: bool,
 }
 
 impl Step {
@@ -140,11 +144,20 @@ impl Step {
     /// A key with a value, as the user would give them to this step.
     pub fn spell(&self, key: &str, value: impl std::fmt::Display) -> String {
         match &self.location {
-            None => format!("--{key} {value}"),
+            None | Some(Location { takes_flags: true, .. }) => format!("--{key} {value}"),
             Some(Location { is_sql: true, .. }) => {
                 format!("{} = '{value}' for table `{}`", key.replace('-', "_"), self.name)
             }
             Some(_) => format!("{key} = \"{value}\" in step `{}`", self.name),
+        }
+    }
+
+    /// The same for a value that a shell would need in quotes.
+    pub fn spell_text(&self, key: &str, value: &str) -> String {
+        if self.location.as_ref().is_none_or(|location| location.takes_flags) {
+            self.spell(key, format!("'{value}'"))
+        } else {
+            self.spell(key, value)
         }
     }
 
@@ -365,6 +378,10 @@ pub struct Unnest {
     pub array: String,
     /// The name of an element, which the names of its fields start with.
     pub element: String,
+    /// The field that is to count the elements of each array, from 1.
+    pub ordinality: Option<String>,
+    /// A row with no elements is given once, with nulls.
+    pub keeps_empty: bool,
 }
 
 impl Unnest {
@@ -411,6 +428,8 @@ pub struct Join {
     pub condition: Option<Computation>,
     /// In a lookup: a key must have only one row.
     pub is_unique: bool,
+    /// In a lookup: what the condition implies, by which the rows of a key can be searched.
+    pub overlap: Overlap<String>,
 }
 
 /// Tells which of a joined row's fields come from the right side. All others are the left's.
@@ -485,6 +504,14 @@ pub enum OrderedTask {
         calls: Vec<(String, OverFunction)>,
         /// A key's state is of no more use this many milliseconds after its last row.
         horizon: Option<i64>,
+    },
+    Framed {
+        calls: Vec<(String, FramedFunction)>,
+        horizon: Option<i64>,
+        /// All the rows of a key have one time.
+        is_for_one_time: bool,
+        /// Its first sort key is the rows' time, or a fixed length from that.
+        is_by_exact_time: bool,
     },
 }
 

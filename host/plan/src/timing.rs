@@ -133,7 +133,7 @@ fn needs_whole_input(vertex: &Vertex, is_live: bool, has_windows: bool) -> bool 
         Operation::Process(spec) => spec.needs.keyed,
         Operation::Ordered(spec) => match spec.task {
             _ if !spec.order.time_leads => !is_live,
-            Task::AsOf(_) => true,
+            Task::AsOf(_) | Task::Framed(_) => true,
             Task::Over(_) | Task::Slice { limit: Some(_), .. } => has_windows,
             Task::Slice { .. } | Task::Dedup { .. } | Task::Retime { .. } => false,
         },

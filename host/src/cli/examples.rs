@@ -24,6 +24,9 @@ Examples:
   host explain --plugin generator --window sliding:30s/10s --agg sum:n
   host explain job.toml --as mermaid";
 
+pub const FUNCTIONS: &str = "Example:
+  host functions | grep array";
+
 pub const PLUGINS: &str = "\
 Examples:
   host plugins";

@@ -74,6 +74,9 @@ enum Command {
     /// List the bundled plugins
     #[command(before_help = examples::PLUGINS)]
     Plugins,
+    /// List the functions that expressions and queries can call
+    #[command(before_help = examples::FUNCTIONS)]
+    Functions,
     /// Describe a plugin or a checkpoint
     #[command(before_help = examples::INSPECT)]
     Inspect {
@@ -142,8 +145,8 @@ enum Command {
 
 /// In SQL, how an input is read is said of its table.
 fn hidden_if_of_table(flag: clap::Arg) -> clap::Arg {
-    let of_files = ["input", "follow", "encoding", "arrival_time", "year"];
-    let of_clocks = ["idle", "max_lull", "wall_clock_lag", "max_ahead"];
+    let of_files = ["input", "follow", "arrival_time"];
+    let of_clocks = ["idle", "max_lull", "wall_clock_lag"];
     let of_topics = ["kafka_start", "kafka_stop_at_end", "kafka_time", "kafka_fields", "kafka_group"];
     let is_of_table = [&of_files[..], &of_clocks, &of_topics].concat().contains(&flag.get_id().as_str());
     if is_of_table { flag.hide(true) } else { flag }
@@ -200,6 +203,7 @@ pub fn main() -> i32 {
         Command::Sql(arguments) => run::run(arguments.with_query_for_file()),
         Command::Explain { notation, run } => run::explain(run, notation),
         Command::Plugins => inspect::list(),
+        Command::Functions => print(&frontend::function_list()),
         Command::Inspect { subject } => inspect::describe(&subject),
         Command::New(arguments) => new::write(&arguments),
         Command::Test(arguments) => test::run(arguments),

@@ -23,13 +23,18 @@ impl Interval {
             other => other.to_string(),
         };
         let unit = interval.leading_field.as_ref().map(ToString::to_string).unwrap_or_default();
-        let parsed = Self::parse(&format!("{written} {unit}").to_lowercase());
-        parsed.filter(|_| interval.last_field.is_none()).ok_or_else(|| {
+        let with_units = match (&interval.leading_field, &interval.last_field) {
+            (Some(first), Some(last)) => spelled_out(&written, &first.to_string(), &last.to_string()),
+            (None, _) if written.contains(':') => with_clock_spelled_out(&written),
+            _ => Some(format!("{written} {unit}")),
+        };
+        with_units.and_then(|text| Self::parse(&text.to_lowercase())).ok_or_else(|| {
             format!("`{interval}` is not an interval in whole milliseconds, such as INTERVAL '90' SECOND or '1 hour'")
         })
     }
 
-    fn parse(text: &str) -> Option<Self> {
+    /// Reads counts with their units in lower case, as in `1 hour 30 min`.
+    pub fn parse(text: &str) -> Option<Self> {
         let (mut interval, mut rest) = (Self::default(), text.trim());
         loop {
             let (count, after) = rest.split_at(rest.find(char::is_alphabetic)?);
@@ -75,6 +80,24 @@ impl Interval {
     }
 }
 
+/// Makes `1 DAY 02 HOUR` of `'1 02' DAY TO HOUR`.
+fn spelled_out(written: &str, first: &str, last: &str) -> Option<String> {
+    const UNITS: [&str; 6] = ["YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND"];
+    let place = |unit| UNITS.iter().position(|&known| known == unit);
+    let units = UNITS.get(place(first)?..=place(last)?)?;
+    let (sign, figures) = written.trim().strip_prefix('-').map_or(("", written.trim()), |rest| ("-", rest));
+    let counts = Vec::from_iter(figures.split([' ', ':', '-']));
+    (counts.len() == units.len())
+        .then(|| counts.iter().zip(units).map(|(count, unit)| format!("{sign}{count} {unit} ")).collect())
+}
+
+/// Takes text that ends in a clock's reading, as `1 day 02:30:00` does.
+fn with_clock_spelled_out(written: &str) -> Option<String> {
+    let (before, clock) = written.trim().rsplit_once(' ').unwrap_or(("", written));
+    let last = if clock.matches(':').count() == 1 { "MINUTE" } else { "SECOND" };
+    Some(format!("{before} {}", spelled_out(clock, "HOUR", last)?))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -87,7 +110,16 @@ mod tests {
 
     #[test]
     fn both_spellings_give_the_same_length() {
-        for text in ["'90' MINUTE", "90 MINUTES", "'90 minutes'", "'1 hour 30 min'", "'1.5' HOUR", "'1h30m'"] {
+        for text in [
+            "'90' MINUTE",
+            "90 MINUTES",
+            "'90 minutes'",
+            "'1 hour 30 min'",
+            "'1.5' HOUR",
+            "'1h30m'",
+            "'1:30' HOUR TO MINUTE",
+            "'01:30:00'",
+        ] {
             assert_eq!(interval(text).unwrap().fixed(), Some(5_400_000), "{text}");
         }
         assert_eq!(interval("'-250 ms'").unwrap().fixed(), Some(-250));
@@ -96,7 +128,7 @@ mod tests {
 
     #[test]
     fn what_is_no_whole_length_is_refused() {
-        for text in ["'5'", "'1.5' MONTH", "'0.0001' SECOND", "'1 fortnight'", "'1:30' HOUR TO MINUTE", "'1e9' DAY"] {
+        for text in ["'5'", "'1.5' MONTH", "'0.0001' SECOND", "'1 fortnight'", "'1:30' HOUR TO SECOND", "'1e9' DAY"] {
             assert!(interval(text).is_err(), "{text}");
         }
     }

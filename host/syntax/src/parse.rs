@@ -3,24 +3,18 @@
 //! Left to itself, the parser makes `a OR b OR c …` one level deeper for each operator. Here such a chain becomes a
 //! balanced tree instead. It prints as it was written, and [`chain`] gives its operands back in that order.
 
-use std::any::TypeId;
-use std::cell::Cell;
-use std::ops::ControlFlow;
-
-use sqlparser::ast::{
-    ArrayElemTypeDef, BinaryOperator, DataType, Expr, StructBracketKind, StructField, Visit, Visitor,
-};
-use sqlparser::dialect::{Dialect, GenericDialect, Precedence};
+use sqlparser::ast::{BinaryOperator, Expr, Visit};
+use sqlparser::dialect::GenericDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
+use crate::dialect::ChainDialect;
 use crate::place::Mistake;
 
 /// How deeply brackets, calls and other operands may be nested.
 pub const MOST_LEVELS: usize = 50;
-/// The depth of the syntax tree, in which a long chain takes a few levels more.
-const DEEPEST_TREE: usize = 2 * MOST_LEVELS + 20;
+
 const MOST_TOKENS: usize = 200_000;
 const TABLE_OPERATORS: [Keyword; 7] = [
     Keyword::JOIN,
@@ -53,11 +47,14 @@ pub fn expression(text: &str) -> Result<Expr, Mistake> {
 /// All but spaces and comments. Refuses what is too long, and the forms that can be deep without being nested.
 pub fn tokens(text: &str) -> Result<Vec<TokenWithSpan>, Mistake> {
     let mut tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(ParserError::from)?;
+    refuse_hints(&tokens)?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     if tokens.len() > MOST_TOKENS {
         return Err(Mistake::anywhere(format!("the SQL has over {MOST_TOKENS} words and signs")));
     }
+    let mut tokens = with_single_angles(tokens);
     take_paths_for_names(&mut tokens);
+    take_aliases_for_names(&mut tokens);
     check_dimensions(&tokens)?;
     let joins_tables =
         |token: &&TokenWithSpan| matches!(&token.token, Token::Word(word) if TABLE_OPERATORS.contains(&word.keyword));
@@ -66,6 +63,45 @@ pub fn tokens(text: &str) -> Result<Vec<TokenWithSpan>, Mistake> {
             Err(Mistake::at(token.span.start, format!("the SQL has over {MOST_TABLE_OPERATORS} joins and unions")))
         }
         None => Ok(tokens),
+    }
+}
+
+/// Other hints only choose among plans that give the same rows.
+fn refuse_hints(tokens: &[TokenWithSpan]) -> Result<(), Mistake> {
+    for token in tokens {
+        if let Token::Whitespace(Whitespace::MultiLineComment(comment)) = &token.token
+            && let Some(hints) = comment.strip_prefix('+').map(str::to_uppercase)
+            && let Some(name) = ["OPTIONS", "STATE_TTL"].iter().find(|name| hints.contains(**name))
+        {
+            return Err(Mistake::at(token.span.start, format!("the hint {name} is not supported")));
+        }
+    }
+    Ok(())
+}
+
+/// `>>` is no operator here, but the end of two types, as in `ARRAY<ARRAY<INT>>`.
+fn with_single_angles(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let apart = |token: TokenWithSpan| match token.token {
+        Token::ShiftRight => std::iter::repeat_n(TokenWithSpan { token: Token::Gt, ..token }, 2),
+        _ => std::iter::repeat_n(token, 1),
+    };
+    tokens.into_iter().flat_map(apart).collect()
+}
+
+/// The parser would take these after a table for the start of its version.
+fn take_aliases_for_names(tokens: &mut [TokenWithSpan]) {
+    let mut next = Keyword::NoKeyword;
+    for token in tokens.iter_mut().rev() {
+        let Token::Word(word) = &mut token.token else {
+            next = Keyword::NoKeyword;
+            continue;
+        };
+        if matches!(word.keyword, Keyword::BEFORE | Keyword::CHANGES)
+            || word.keyword == Keyword::AT && next != Keyword::TIME
+        {
+            word.keyword = Keyword::NoKeyword;
+        }
+        next = word.keyword;
     }
 }
 
@@ -178,133 +214,8 @@ pub fn chain(expression: &Expr, level: Level) -> (Vec<&Expr>, Vec<&BinaryOperato
     }
 }
 
-/// The generic dialect, with balanced chains and PostgreSQL's precedence for `||`.
-#[derive(Debug, Default)]
-struct ChainDialect {
-    /// The parser may answer an error by trying another reading, and report that one's.
-    is_too_deep: Cell<bool>,
-    /// The index of the last token at which the parser has begun an operand.
-    furthest_operand: Cell<usize>,
-}
-
-impl ChainDialect {
-    fn check_depth(&self, tree: &impl Visit) -> Result<(), ParserError> {
-        if tree.visit(&mut Depth(0)).is_break() {
-            self.is_too_deep.set(true);
-            return Err(ParserError::RecursionLimitExceeded);
-        }
-        Ok(())
-    }
-
-    fn parse_chain(
-        &self,
-        parser: &mut Parser,
-        first: &Expr,
-        level: Level,
-        precedence: u8,
-    ) -> Result<Expr, ParserError> {
-        let (mut operands, mut operators) = (vec![first.clone()], Vec::new());
-        while let Some(operator) = next_operator(parser).filter(|operator| Level::of(operator) == Some(level)) {
-            parser.advance_token();
-            operators.push(operator);
-            operands.push(parser.parse_subexpr(precedence)?);
-        }
-        let chain = balance(operands, operators);
-        self.check_depth(&chain)?;
-        Ok(chain)
-    }
-}
-
-macro_rules! as_in_generic_dialect {
-    ($($feature:ident),+) => {$(
-        fn $feature(&self) -> bool {
-            GenericDialect.$feature()
-        }
-    )+};
-}
-
-impl Dialect for ChainDialect {
-    as_in_generic_dialect!(
-        allow_extract_custom,
-        allow_extract_single_quotes,
-        supports_array_typedef_with_brackets,
-        supports_comma_separated_trim,
-        supports_comparison_in_between_low_bound,
-        supports_extract_comma_syntax,
-        supports_filter_during_aggregation,
-        supports_group_by_expr,
-        supports_map_typedef_with_parentheses,
-        supports_parens_around_table_factor,
-        supports_select_wildcard_except,
-        supports_select_wildcard_exclude,
-        supports_window_function_null_treatment_arg
-    );
-
-    fn dialect(&self) -> TypeId {
-        GenericDialect.dialect()
-    }
-
-    fn is_identifier_start(&self, letter: char) -> bool {
-        GenericDialect.is_identifier_start(letter)
-    }
-
-    fn is_identifier_part(&self, letter: char) -> bool {
-        GenericDialect.is_identifier_part(letter)
-    }
-
-    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
-        (parser.peek_token_ref().token == Token::StringConcat).then(|| Ok(self.prec_value(Precedence::PgOther)))
-    }
-
-    fn parse_data_type(&self, parser: &mut Parser) -> Option<Parsed<DataType>> {
-        parser.parse_keyword_with_tokens(Keyword::STRUCT, &[Token::LParen]).then(|| parse_members(parser))
-    }
-
-    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
-        self.furthest_operand.set(self.furthest_operand.get().max(parser.get_current_index()));
-        None
-    }
-
-    fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
-        if let Err(error) = self.check_depth(left) {
-            return Some(Err(error));
-        }
-        let level = Level::of(&next_operator(parser)?)?;
-        Some(self.parse_chain(parser, left, level, precedence))
-    }
-}
-
-/// What follows `STRUCT(`.
-fn parse_members(parser: &mut Parser) -> Parsed<DataType> {
-    let members = parser.parse_comma_separated(|parser| {
-        let field_name = Some(parser.parse_identifier()?);
-        Ok(StructField { field_name, field_type: parser.parse_data_type()?, options: None })
-    })?;
-    parser.expect_token(&Token::RParen)?;
-    let mut data_type = DataType::Struct(members, StructBracketKind::Parentheses);
-    while parser.consume_tokens(&[Token::LBracket, Token::RBracket]) {
-        data_type = DataType::Array(ArrayElemTypeDef::SquareBracket(data_type.into(), None));
-    }
-    Ok(data_type)
-}
-
-/// The next token, if it is an operator that makes chains.
-fn next_operator(parser: &Parser) -> Option<BinaryOperator> {
-    Some(match &parser.peek_token_ref().token {
-        Token::Word(word) if word.keyword == Keyword::OR => BinaryOperator::Or,
-        Token::Word(word) if word.keyword == Keyword::AND => BinaryOperator::And,
-        Token::StringConcat => BinaryOperator::StringConcat,
-        Token::Plus => BinaryOperator::Plus,
-        Token::Minus => BinaryOperator::Minus,
-        Token::Mul => BinaryOperator::Multiply,
-        Token::Div => BinaryOperator::Divide,
-        Token::Mod => BinaryOperator::Modulo,
-        _ => return None,
-    })
-}
-
 /// There must be one operand more than there are operators.
-fn balance(mut operands: Vec<Expr>, mut operators: Vec<BinaryOperator>) -> Expr {
+pub(crate) fn balance(mut operands: Vec<Expr>, mut operators: Vec<BinaryOperator>) -> Expr {
     if operators.is_empty() {
         return operands.remove(0);
     }
@@ -312,21 +223,4 @@ fn balance(mut operands: Vec<Expr>, mut operators: Vec<BinaryOperator>) -> Expr 
     let right = balance(operands.split_off(middle + 1), operators.split_off(middle + 1));
     let op = operators.remove(middle);
     Expr::BinaryOp { left: balance(operands, operators).into(), op, right: right.into() }
-}
-
-/// Stops a visit that goes deeper than [`DEEPEST_TREE`].
-struct Depth(usize);
-
-impl Visitor for Depth {
-    type Break = ();
-
-    fn pre_visit_expr(&mut self, _: &Expr) -> ControlFlow<()> {
-        self.0 += 1;
-        if self.0 > DEEPEST_TREE { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    }
-
-    fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<()> {
-        self.0 -= 1;
-        ControlFlow::Continue(())
-    }
 }

@@ -60,14 +60,17 @@ fn structure(members: &[StructField], levels: usize) -> Result<FieldType, String
 fn scalar(data_type: &DataType) -> Result<FieldType, String> {
     let written = data_type.to_string();
     Ok(match written.to_lowercase().split('(').next().unwrap_or_default() {
-        "tinyint" | "smallint" | "int" | "integer" | "bigint" | "hugeint" => FieldType::Whole,
-        "float" | "double" | "double precision" | "real" => FieldType::Float,
-        "text" | "varchar" | "string" => FieldType::Text,
-        "bytes" | "bytea" | "blob" | "varbinary" => FieldType::Bytes,
+        "tinyint" | "smallint" | "int" | "integer" | "bigint" | "hugeint" | "int2" | "int4" | "int8" => {
+            FieldType::Whole
+        }
+        "float" | "double" | "double precision" | "real" | "float4" | "float8" => FieldType::Float,
+        "text" | "varchar" | "string" | "char" | "character" | "character varying" => FieldType::Text,
+        "bytes" | "bytea" | "blob" | "varbinary" | "binary" => FieldType::Bytes,
         "bool" | "boolean" => FieldType::Boolean,
-        "timestamp" | "timestamptz" | "timestamp_ltz" | "timestamp with time zone" | "datetime" => FieldType::Time,
+        "timestamp" | "timestamptz" | "timestamp_ltz" | "datetime" => FieldType::Time,
+        "timestamp with time zone" | "timestamp without time zone" => FieldType::Time,
         "date" => FieldType::Date,
-        "time" => FieldType::TimeOfDay,
+        "time" | "time without time zone" => FieldType::TimeOfDay,
         "interval" => FieldType::Interval,
         "json" | "jsonb" => FieldType::Any,
         _ => return Err(format!("the type `{}` is not supported; use {KNOWN}", shortened(&written))),
@@ -104,7 +107,12 @@ mod tests {
 
     #[test]
     fn other_dialects_names_are_known() {
-        for (text, printed) in [("numeric", "DOUBLE"), ("bytea", "BYTES"), ("ARRAY<varchar(3)>", "TEXT[]")] {
+        for (text, printed) in [
+            ("numeric", "DOUBLE"),
+            ("bytea", "BYTES"),
+            ("ARRAY<varchar(3)>", "TEXT[]"),
+            ("MAP<STRING, ARRAY<ROW<at TIMESTAMP(3) WITH LOCAL TIME ZONE>>>", "MAP(TEXT, STRUCT(at TIMESTAMP)[])"),
+        ] {
             assert_eq!(parse(text).unwrap().to_string(), printed);
         }
     }

@@ -7,11 +7,13 @@ use serde::Deserialize;
 #[derive(Deserialize)]
 struct Options {
     raw: bool,
+    header: bool,
 }
 
 struct Csv {
     names: Vec<String>,
     raw: bool,
+    has_header: bool,
 }
 
 /// A column, with what is known of all its values.
@@ -91,16 +93,24 @@ fn is_formula(text: &str) -> bool {
 impl Formatter for Csv {
     type Options = Options;
     const IS_STATELESS: bool = true;
-    const OPTIONS: &[OptionSpec] =
-        &[OptionSpec::new("raw", OptionType::Boolean, "Put no ' before text that a spreadsheet would run")
-            .default("false")];
+    const OPTIONS: &[OptionSpec] = &[
+        OptionSpec::new("raw", OptionType::Boolean, "Put no ' before text that a spreadsheet would run")
+            .default("false"),
+        OptionSpec::new("header", OptionType::Boolean, "Start with the names of the columns").default("true"),
+    ];
 
     fn open(options: Options, fields: &[Field]) -> Result<Self> {
-        Ok(Self { names: fields.iter().map(|field| field.name.clone()).collect(), raw: options.raw })
+        Ok(Self {
+            names: fields.iter().map(|field| field.name.clone()).collect(),
+            raw: options.raw,
+            has_header: options.header,
+        })
     }
 
     fn header(&mut self, output: &mut Output) -> Result<()> {
-        self.write_line(self.names.iter().map(Value::from), output);
+        if self.has_header {
+            self.write_line(self.names.iter().map(Value::from), output);
+        }
         Ok(())
     }
 

@@ -109,7 +109,7 @@ pub fn advice(text: &str) -> &'static str {
     match (Mark::Point.read(text), Mark::Comma.read(text)) {
         _ if plugin_shared::looks_like_time(text) => "",
         (None, None) if text.contains(|letter: char| letter.is_ascii_digit()) => {
-            "; to drop a unit or a sign, use replace, as in --let \"n=replace(price, '$', '')\""
+            "; to drop a unit or a sign, use an expression such as replace(price, '$', '')"
         }
         (Some(_), Some(_)) => {
             " that reads one way only; name the decimal mark with --set csv.decimal=point or =comma, or declare it as TEXT"

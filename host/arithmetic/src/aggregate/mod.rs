@@ -1,10 +1,17 @@
 //! Aggregate functions. To add one, write a file that implements [`Aggregate`] and list it in [`FUNCTIONS`].
 
+#![expect(refining_impl_trait_internal, reason = "most results are plain values")]
+
 mod chosen;
+mod collected;
 mod count;
+mod covariance;
 mod distinct;
 mod edge;
+mod estimate;
 mod extreme;
+mod mode;
+mod of_distinct;
 pub mod opaque;
 mod percentile;
 mod quantile;
@@ -18,14 +25,16 @@ mod sum;
 mod tally;
 mod trend;
 
-use millrace_data::{EventOrder, FieldType, Value};
+pub use collected::{MOST_COLLECTED, TOO_LONG};
+use millrace_data::{Column, EventOrder, FieldType, OwnedValue, Value};
+use of_distinct::OfDistinct;
 use opaque::OpaqueStore;
 pub use rolling::Rolling;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use sliding::Sliding;
 pub use spec::AggregateSpec;
-pub use states::{Events, States};
+pub use states::{Event, Events, States};
 
 /// The state of one function over the events of one key, in a frame or a window.
 trait Aggregate: Clone + Default + Send + Sync + 'static {
@@ -33,6 +42,9 @@ trait Aggregate: Clone + Default + Send + Sync + 'static {
 
     /// Whether [`deduct`](Self::deduct) undoes [`include`](Self::include) exactly.
     const DEDUCTS: bool = false;
+
+    /// Whether a result may be as long as a record.
+    const COLLECTS: bool = false;
 
     /// Takes a value that is not null.
     fn add(&mut self, value: Value, event: EventOrder);
@@ -53,7 +65,7 @@ trait Aggregate: Clone + Default + Send + Sync + 'static {
     fn deduct(&mut self, _part: &Self) {}
 
     /// `parameter` is the number in the function's name, as in `p99`.
-    fn result(&self, parameter: f64) -> Value<'_>;
+    fn result(&self, parameter: f64) -> impl Outcome;
 
     /// How much work it is to merge this state into another, if that varies.
     fn merge_cost(&self) -> usize {
@@ -67,6 +79,30 @@ trait Aggregate: Clone + Default + Send + Sync + 'static {
     fn store(&self) -> Self::Stored;
 
     fn load(stored: Self::Stored) -> Self;
+}
+
+/// Appends a result, unless its column would outgrow what one can hold.
+#[inline(always)]
+fn push_result<A: Aggregate>(result: Value, results: &mut Column) {
+    results.push(if A::COLLECTS && results.size() >= MOST_COLLECTED { TOO_LONG } else { result });
+}
+
+/// A result, which may have been put together just now.
+trait Outcome {
+    fn get(&self) -> Value<'_>;
+}
+
+impl Outcome for Value<'_> {
+    #[inline(always)]
+    fn get(&self) -> Value<'_> {
+        *self
+    }
+}
+
+impl Outcome for OwnedValue {
+    fn get(&self) -> Value<'_> {
+        OwnedValue::get(self)
+    }
 }
 
 /// The values that a function takes.
@@ -90,47 +126,113 @@ enum Gives {
     Always(FieldType),
     /// That of its values.
     Argument,
+    /// An array of its values.
+    Array,
     /// That of a sum of its values.
     Total,
+}
+
+/// Whether a function has a second field, and what it takes of that.
+#[derive(Debug)]
+enum Second {
+    None,
+    Optional(Takes),
+    Required(Takes),
 }
 
 #[derive(Debug)]
 pub struct Function {
     name: &'static str,
     takes: Takes,
+    second: Second,
     gives: Gives,
     new: fn() -> Box<dyn states::Store>,
 }
 
 const fn function<A: Aggregate>(name: &'static str, takes: Takes, gives: Gives) -> Function {
-    Function { name, takes, gives, new: || Box::new(Vec::<A>::new()) }
+    of_two::<A>(name, takes, Second::None, gives)
 }
+
+const fn of_two<A: Aggregate>(name: &'static str, takes: Takes, second: Second, gives: Gives) -> Function {
+    Function { name, takes, second, gives, new: || Box::new(Vec::<A>::new()) }
+}
+
+const fn of_numbers<A: Aggregate>(name: &'static str) -> Function {
+    function::<A>(name, Takes::Numbers, Gives::Always(FieldType::Float))
+}
+
+const fn of_pairs<A: Aggregate>(name: &'static str) -> Function {
+    of_two::<A>(name, Takes::Numbers, Second::Required(Takes::Numbers), Gives::Always(FieldType::Float))
+}
+
+const CHOSEN_BY: Second = Second::Required(Takes::Comparables);
+const ORDERED_BY: Second = Second::Optional(Takes::Comparables);
+const SEPARATED_BY: Second = Second::Optional(TEXT);
+const TEXT: Takes = Takes::Typed(FieldType::Text);
+
+/// After the name of a function, it has that take each different value once.
+pub const OF_DISTINCT: &str = "_distinct";
 
 /// Checkpoints refer to these by name.
 static FUNCTIONS: &[Function] = &[
     function::<count::Count>("count", Takes::Anything, Gives::Always(FieldType::Whole)),
     function::<sum::Sum>("sum", Takes::Numbers, Gives::Total),
-    function::<sum::Average>("avg", Takes::Numbers, Gives::Always(FieldType::Float)),
+    of_numbers::<sum::Average>("avg"),
     function::<extreme::Extreme<false>>("min", Takes::Comparables, Gives::Argument),
     function::<extreme::Extreme<true>>("max", Takes::Comparables, Gives::Argument),
-    function::<spread::Spread<true>>("stddev", Takes::Numbers, Gives::Always(FieldType::Float)),
-    function::<spread::Spread<false>>("var", Takes::Numbers, Gives::Always(FieldType::Float)),
+    of_numbers::<spread::Spread<true, true>>("stddev"),
+    of_numbers::<spread::Spread<false, true>>("var"),
+    of_numbers::<spread::Spread<true, false>>("stddev_pop"),
+    of_numbers::<spread::Spread<false, false>>("var_pop"),
+    of_pairs::<covariance::Correlation>("corr"),
+    of_pairs::<covariance::Covariance<true>>("covar_samp"),
+    of_pairs::<covariance::Covariance<false>>("covar_pop"),
     function::<edge::Edge<false>>("first", Takes::Values, Gives::Argument),
     function::<edge::Edge<true>>("last", Takes::Values, Gives::Argument),
     function::<distinct::Distinct>("distinct", Takes::Keys, Gives::Always(FieldType::Whole)),
-    function::<trend::Trend>("trend", Takes::Numbers, Gives::Always(FieldType::Float)),
-    function::<chosen::Chosen<false>>("arg_min", Takes::Values, Gives::Argument),
-    function::<chosen::Chosen<true>>("arg_max", Takes::Values, Gives::Argument),
-    function::<extreme::Extreme<false>>("min_text", Takes::Typed(FieldType::Text), Gives::Always(FieldType::Text)),
-    function::<extreme::Extreme<true>>("max_text", Takes::Typed(FieldType::Text), Gives::Always(FieldType::Text)),
-    function::<quantile::Quantile>("median", Takes::Numbers, Gives::Always(FieldType::Float)),
-    function::<quantile::Quantile>("q", Takes::Numbers, Gives::Always(FieldType::Float)),
-    function::<percentile::Percentile>("p", Takes::Numbers, Gives::Always(FieldType::Float)),
+    function::<estimate::Estimate>("approx_count_distinct", Takes::Keys, Gives::Always(FieldType::Whole)),
+    function::<mode::Mode>("mode", Takes::Comparables, Gives::Argument),
+    of_numbers::<trend::Trend>("trend"),
+    of_two::<chosen::Chosen<false>>("arg_min", Takes::Values, CHOSEN_BY, Gives::Argument),
+    of_two::<chosen::Chosen<true>>("arg_max", Takes::Values, CHOSEN_BY, Gives::Argument),
+    function::<extreme::Extreme<false>>("min_text", TEXT, Gives::Always(FieldType::Text)),
+    function::<extreme::Extreme<true>>("max_text", TEXT, Gives::Always(FieldType::Text)),
+    of_two::<collected::Array>("array_agg", Takes::Values, ORDERED_BY, Gives::Array),
+    of_two::<collected::Concatenation>("array_concat_agg", Takes::Values, ORDERED_BY, Gives::Argument),
+    of_two::<collected::Text>("string_agg", TEXT, SEPARATED_BY, Gives::Always(FieldType::Text)),
+    of_numbers::<quantile::Quantile>("median"),
+    of_numbers::<quantile::Quantile>("q"),
+    of_numbers::<percentile::Percentile>("p"),
+    function::<OfDistinct<sum::Sum>>("sum_distinct", Takes::Numbers, Gives::Total),
+    of_numbers::<OfDistinct<sum::Average>>("avg_distinct"),
+    of_numbers::<OfDistinct<spread::Spread<true, true>>>("stddev_distinct"),
+    of_numbers::<OfDistinct<spread::Spread<false, true>>>("var_distinct"),
+    of_numbers::<OfDistinct<spread::Spread<true, false>>>("stddev_pop_distinct"),
+    of_numbers::<OfDistinct<spread::Spread<false, false>>>("var_pop_distinct"),
+    of_pairs::<OfDistinct<covariance::Correlation>>("corr_distinct"),
+    of_pairs::<OfDistinct<covariance::Covariance<true>>>("covar_samp_distinct"),
+    of_pairs::<OfDistinct<covariance::Covariance<false>>>("covar_pop_distinct"),
+    of_two::<OfDistinct<collected::Array>>("array_agg_distinct", Takes::Comparables, ORDERED_BY, Gives::Array),
+    of_two::<OfDistinct<collected::Concatenation>>(
+        "array_concat_agg_distinct",
+        Takes::Keys,
+        ORDERED_BY,
+        Gives::Argument,
+    ),
+    of_two::<OfDistinct<collected::Text>>("string_agg_distinct", TEXT, SEPARATED_BY, Gives::Always(FieldType::Text)),
+    of_numbers::<OfDistinct<quantile::Quantile>>("median_distinct"),
+    of_numbers::<OfDistinct<quantile::Quantile>>("q_distinct"),
+    of_numbers::<OfDistinct<percentile::Percentile>>("p_distinct"),
 ];
 
 /// It stands for every plugin's aggregate, of which [`AggregateSpec::opaque`] says the rest.
-static OPAQUE: Function =
-    Function { name: "", takes: Takes::Anything, gives: Gives::Argument, new: || Box::<OpaqueStore>::default() };
+static OPAQUE: Function = Function {
+    name: "",
+    takes: Takes::Anything,
+    second: Second::None,
+    gives: Gives::Argument,
+    new: || Box::<OpaqueStore>::default(),
+};
 
 impl Function {
     fn sent_as(name: &str) -> Option<&'static Self> {
@@ -143,11 +245,16 @@ impl Function {
 
     /// Whether its name is followed by a percentage.
     fn has_percentage(&self) -> bool {
-        ["p", "q"].contains(&self.name)
+        ["p", "q"].contains(&self.name.trim_end_matches(OF_DISTINCT))
     }
 
     /// Whether the order of events within a millisecond matters to it.
     pub fn needs_nanos(&self) -> bool {
-        self.takes == Takes::Values
+        self.takes == Takes::Values || self.collects()
+    }
+
+    /// Whether its result holds all its values, and so may be [`TOO_LONG`].
+    pub fn collects(&self) -> bool {
+        matches!(self.second, Second::Optional(_))
     }
 }

@@ -43,10 +43,10 @@ impl Aggregate for Quantile {
     }
 
     fn store(&self) -> Self::Stored {
-        stored::Tally(self.0.0.iter().map(|(value, &count)| (value.get().into(), count)).collect())
+        self.0.store()
     }
 
     fn load(stored: Self::Stored) -> Self {
-        Self(Tally(stored.0.into_iter().map(|(value, count)| (value.into(), count)).collect()))
+        Self(Tally::load(stored))
     }
 }

@@ -4,13 +4,13 @@ use std::collections::VecDeque;
 
 use millrace_data::Column;
 
-use super::{Aggregate, Events};
+use super::{Aggregate, Event, Outcome, push_result};
 
 /// Each row has a position, and those of a key never fall.
 pub trait Rolling {
     fn resize(&mut self, keys: usize);
     /// Without a position, the row never leaves.
-    fn push(&mut self, key: u32, position: Option<f64>, events: &Events, row: usize);
+    fn push(&mut self, key: u32, position: Option<f64>, event: Event);
     fn drop_before(&mut self, key: u32, position: f64);
     fn result(&self, key: u32, results: &mut Column);
     fn clear(&mut self, key: u32);
@@ -70,11 +70,11 @@ impl<A: Aggregate> Rolling for Frames<A> {
         self.frames.resize_with(keys, Frame::default);
     }
 
-    fn push(&mut self, key: u32, position: Option<f64>, events: &Events, row: usize) {
+    fn push(&mut self, key: u32, position: Option<f64>, event: Event) {
         let frame = &mut self.frames[key as usize];
-        let Some(position) = position else { return events.add_to(&mut frame.back, row) };
+        let Some(position) = position else { return event.add_to(&mut frame.back) };
         let mut alone = A::default();
-        events.add_to(&mut alone, row);
+        event.add_to(&mut alone);
         frame.push(position, alone);
     }
 
@@ -87,10 +87,12 @@ impl<A: Aggregate> Rolling for Frames<A> {
 
     fn result(&self, key: u32, results: &mut Column) {
         let frame = &self.frames[key as usize];
-        let Some(older) = frame.front.last() else { return results.push(frame.back.result(self.parameter)) };
+        let Some(older) = frame.front.last() else {
+            return push_result::<A>(frame.back.result(self.parameter).get(), results);
+        };
         let mut whole = older.clone();
         whole.merge(&frame.back);
-        results.push(whole.result(self.parameter));
+        push_result::<A>(whole.result(self.parameter).get(), results);
     }
 
     fn clear(&mut self, key: u32) {

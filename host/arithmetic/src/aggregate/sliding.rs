@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 
 use millrace_data::{Column, OwnedValue, Value};
 
-use super::Aggregate;
 use super::states::{Store, typed};
+use super::{Aggregate, Outcome, push_result};
 
 /// Parts of frames enter and leave in the same order. Each is a state per slot, with the slot's key.
 pub trait Sliding: Send {
@@ -44,11 +44,11 @@ impl<A: Aggregate> Stacks<A> {
     fn with_result<R>(&self, key: u32, take: impl FnOnce(Value) -> R) -> R {
         let back = &self.back[key as usize];
         match self.front.get(key as usize).filter(|_| !A::DEDUCTS) {
-            None => take(back.result(self.parameter)),
+            None => take(back.result(self.parameter).get()),
             Some(front) => {
                 let mut whole = front.clone();
                 whole.merge(back);
-                take(whole.result(self.parameter))
+                take(whole.result(self.parameter).get())
             }
         }
     }
@@ -98,7 +98,7 @@ impl<A: Aggregate> Sliding for Stacks<A> {
     }
 
     fn results(&mut self, keys: &[u32], results: &mut Column) {
-        keys.iter().for_each(|&key| self.with_result(key, |value| results.push(value)));
+        keys.iter().for_each(|&key| self.with_result(key, |value| push_result::<A>(value, results)));
     }
 
     fn top(&mut self, keys: &[u32], limit: usize, by_key: &dyn Fn(u32, u32) -> Ordering) -> Vec<u32> {

@@ -7,7 +7,7 @@ use millrace_data::{Decimal, FieldType};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::opaque::{Declaration, Opaque};
-use super::{FUNCTIONS, Function, Gives, OPAQUE, Takes};
+use super::{FUNCTIONS, Function, Gives, OF_DISTINCT, OPAQUE, Second, Takes};
 
 fn name_of<S: Serializer>(function: &&'static Function, serializer: S) -> Result<S::Ok, S::Error> {
     function.name.serialize(serializer)
@@ -51,7 +51,10 @@ impl AggregateSpec {
             _ => bail!("`{name}` needs a field, as in {name}:price"),
         };
         let has_rank = rank.is_some_and(|rank| !rank.is_empty());
-        ensure!(has_rank == has_second_field(function, plugin), "`{name}` needs two fields, as in {name}:symbol,price");
+        ensure!(
+            has_rank == has_second_field(function, plugin) || function.collects(),
+            "`{name}` needs two fields, as in {name}:symbol,price"
+        );
         let (field, rank, opaque) = (field.map(Into::into), rank.map(Into::into), plugin.cloned().map(Opaque::new));
         let spec = Self { text: String::new(), column, function, parameter, field, rank, opaque };
         Ok(Self { text: spec.call(), ..spec })
@@ -83,7 +86,13 @@ impl AggregateSpec {
 
     /// What it takes of its field, and of its second.
     pub fn takes(&self) -> [Takes; 2] {
-        let Some(declared) = self.declared() else { return [self.function.takes.clone(), Takes::Comparables] };
+        let Some(declared) = self.declared() else {
+            let second = match &self.function.second {
+                Second::None => Takes::Anything,
+                Second::Optional(takes) | Second::Required(takes) => takes.clone(),
+            };
+            return [self.function.takes.clone(), second];
+        };
         [0, 1].map(|index| match declared.signature.parameters.get(index) {
             Some(FieldType::Whole | FieldType::Float | FieldType::Number) => Takes::Numbers,
             Some(FieldType::Any) | None => Takes::Anything,
@@ -99,6 +108,7 @@ impl AggregateSpec {
         match (&self.function.gives, input) {
             (Gives::Always(ty), _) => ty.clone(),
             (Gives::Argument, _) => input.clone(),
+            (Gives::Array, _) => FieldType::Array(input.clone().into()),
             (Gives::Total, FieldType::Null | FieldType::Whole | FieldType::Float | FieldType::Interval) => {
                 input.clone()
             }
@@ -118,7 +128,7 @@ impl AggregateSpec {
     pub fn call(&self) -> String {
         let mut call = self.declared().map_or(self.function.name, |declared| &declared.name).to_owned();
         if self.function.has_percentage() {
-            call += &self.parameter.to_string();
+            call.insert_str(1, &self.parameter.to_string());
         }
         call.extend(self.field.iter().map(|field| format!(":{field}")));
         call.extend(self.rank.iter().map(|rank| format!(",{rank}")));
@@ -127,24 +137,32 @@ impl AggregateSpec {
 }
 
 fn has_second_field(function: &Function, plugin: Option<&Declaration>) -> bool {
-    plugin.map_or(function.name.starts_with("arg_"), |plugin| plugin.signature.parameters.len() == 2)
+    plugin.map_or(!matches!(function.second, Second::None), |plugin| plugin.signature.parameters.len() == 2)
+}
+
+/// Whether it is another function, of distinct values.
+fn is_variant(function: &Function) -> bool {
+    function.name.strip_suffix(OF_DISTINCT).is_some_and(|base| Function::named(base).is_some())
 }
 
 /// Also returns its parameter.
 fn function_named(name: &str) -> Result<(&'static Function, f64)> {
-    let percent = name.strip_prefix(['p', 'q']).and_then(|digits| digits.parse::<f64>().ok());
-    let known = Function::named(if percent.is_some() { &name[..1] } else { name });
+    let (base, suffix) = name.strip_suffix(OF_DISTINCT).map_or((name, ""), |base| (base, OF_DISTINCT));
+    let percent = base.strip_prefix(['p', 'q']).and_then(|digits| digits.parse::<f64>().ok());
+    let known =
+        if percent.is_some() { Function::named(&format!("{}{suffix}", &name[..1])) } else { Function::named(name) };
     let function = known.filter(|function| function.has_percentage() == percent.is_some()).with_context(|| {
-        let names = FUNCTIONS.iter().filter(|function| !function.has_percentage()).map(|function| function.name);
+        let is_plain = |function: &&Function| !function.has_percentage() && !is_variant(function);
+        let names = FUNCTIONS.iter().filter(is_plain).map(|function| function.name);
         let names = Vec::from_iter(names).join(", ");
         format!("there is no aggregate `{name}`; write FUNCTION:FIELD with one of {names}, q90, p50, p99, …")
     })?;
-    let letter = function.name;
+    let letter = &name[..1];
     ensure!(
         percent.is_none_or(|percent| (0.0..=100.0).contains(&percent)),
         "`{name}` is not between {letter}0 and {letter}100"
     );
-    Ok((function, percent.unwrap_or(if name == "median" { 50.0 } else { 0.0 })))
+    Ok((function, percent.unwrap_or(if base == "median" { 50.0 } else { 0.0 })))
 }
 
 /// Cuts at the first comma outside brackets and quotes.

@@ -30,16 +30,16 @@ impl Mean {
     }
 }
 
-/// The sample's standard deviation if `ROOT`, else its variance.
+/// The standard deviation if `ROOT`, else the variance: of a `SAMPLE`, or else of the whole population.
 #[derive(Clone, Default)]
-pub struct Spread<const ROOT: bool> {
+pub struct Spread<const ROOT: bool, const SAMPLE: bool> {
     count: f64,
     mean: Mean,
     /// The sum of the squared distances from the mean.
     squares: f64,
 }
 
-impl<const ROOT: bool> Aggregate for Spread<ROOT> {
+impl<const ROOT: bool, const SAMPLE: bool> Aggregate for Spread<ROOT, SAMPLE> {
     type Stored = stored::Spread;
 
     fn add(&mut self, value: Value, _: EventOrder) {
@@ -58,7 +58,8 @@ impl<const ROOT: bool> Aggregate for Spread<ROOT> {
     }
 
     fn result(&self, _: f64) -> Value<'_> {
-        let variance = (self.count > 1.0).then(|| self.squares / (self.count - 1.0));
+        let freedom = self.count - f64::from(SAMPLE);
+        let variance = (freedom > 0.0).then(|| self.squares / freedom);
         variance.map(|variance| if ROOT { variance.sqrt() } else { variance }).into()
     }
 

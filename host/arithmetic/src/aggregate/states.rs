@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::rolling::{Frames, Rolling};
 use super::sliding::{Sliding, Stacks};
-use super::{Aggregate, AggregateSpec, Function};
+use super::{Aggregate, AggregateSpec, Function, Outcome, push_result};
 
 /// What a function reads of a batch.
 pub struct Events<'a> {
@@ -23,7 +23,28 @@ pub struct Events<'a> {
     pub origins: &'a Origins,
 }
 
-impl Events<'_> {
+/// What it reads of one row.
+#[derive(Clone, Copy)]
+pub struct Event<'a> {
+    /// True for a count of events.
+    pub value: Value<'a>,
+    pub rank: Option<Value<'a>>,
+    pub order: EventOrder,
+}
+
+impl Event<'_> {
+    /// Does nothing if it has a null.
+    #[inline(always)]
+    pub(super) fn add_to<A: Aggregate>(self, state: &mut A) {
+        match (self.value, self.rank) {
+            (Value::Null, _) | (_, Some(Value::Null)) => {}
+            (value, None) => state.add(value, self.order),
+            (value, Some(rank)) => state.add_ranked(value, rank, self.order),
+        }
+    }
+}
+
+impl<'a> Events<'a> {
     /// Only the functions that use it pay for it.
     #[inline(always)]
     fn order_of(&self, row: usize) -> EventOrder {
@@ -32,15 +53,10 @@ impl Events<'_> {
         EventOrder { time, nanos, origin: self.origins.get(row).unwrap_or_default() }
     }
 
-    /// Adds a row, unless it has a null.
     #[inline(always)]
-    pub(super) fn add_to<A: Aggregate>(&self, state: &mut A, row: usize) {
-        match (self.values.map_or(Value::Boolean(true), |values| values.get(row)), self.ranks) {
-            (Value::Null, _) => {}
-            (value, None) => state.add(value, self.order_of(row)),
-            (_, Some(ranks)) if ranks.get(row).is_null() => {}
-            (value, Some(ranks)) => state.add_ranked(value, ranks.get(row), self.order_of(row)),
-        }
+    pub fn get(&self, row: usize) -> Event<'a> {
+        let value = self.values.map_or(Value::Boolean(true), |values| values.get(row));
+        Event { value, rank: self.ranks.map(|ranks| ranks.get(row)), order: self.order_of(row) }
     }
 }
 
@@ -93,7 +109,7 @@ impl<A: Aggregate> Store for Vec<A> {
             None if let Some(floats) = column.words(Kind::Float) => pairs.for_each(|(slot, row)| {
                 states[slot].add(Value::Float(f64::from_bits(floats[row] as u64)), events.order_of(row))
             }),
-            _ => pairs.for_each(|(slot, row)| events.add_to(&mut states[slot], row)),
+            _ => pairs.for_each(|(slot, row)| events.get(row).add_to(&mut states[slot])),
         }
     }
 
@@ -113,7 +129,7 @@ impl<A: Aggregate> Store for Vec<A> {
     }
 
     fn results(&self, slots: &[u32], parameter: f64, results: &mut Column) {
-        slots.iter().for_each(|&slot| results.push(self[slot as usize].result(parameter)));
+        slots.iter().for_each(|&slot| push_result::<A>(self[slot as usize].result(parameter).get(), results));
     }
 
     fn copy(&self, slots: &[u32]) -> Box<dyn Store> {

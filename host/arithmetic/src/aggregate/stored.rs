@@ -79,6 +79,28 @@ pub struct Edge {
 #[derive(Serialize, Deserialize)]
 pub struct Tally(pub Vec<(Value, u64)>);
 
+/// Each value with that of its second field, and the number of times that they occur.
+#[derive(Serialize, Deserialize)]
+pub struct PairTally(pub Vec<(Value, Value, u64)>);
+
+#[derive(Serialize, Deserialize)]
+pub struct Collected(pub Vec<Chosen>);
+
+#[derive(Serialize, Deserialize)]
+pub struct Covariance {
+    pub count: f64,
+    pub means: [Mean; 2],
+    pub squares: [f64; 2],
+    pub products: f64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Estimate {
+    pub hashes: Vec<u64>,
+    #[serde(with = "serde_bytes")]
+    pub registers: Vec<u8>,
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Percentile {
     pub buckets: Vec<(i32, u64)>,

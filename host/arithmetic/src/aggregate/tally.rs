@@ -2,6 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use millrace_data::OwnedValue;
+
+use super::stored;
+
 #[derive(Clone)]
 pub struct Tally<T>(pub BTreeMap<T, u64>);
 
@@ -52,5 +56,15 @@ impl<T: Ord + Clone> Tally<T> {
     pub fn heap_size(&self) -> usize {
         let entry = size_of::<T>() + size_of::<u64>();
         if self.0.is_empty() { 0 } else { entry * (11 + 2 * self.0.len()) }
+    }
+}
+
+impl Tally<OwnedValue> {
+    pub fn store(&self) -> stored::Tally {
+        stored::Tally(self.0.iter().map(|(value, &count)| (value.get().into(), count)).collect())
+    }
+
+    pub fn load(stored: stored::Tally) -> Self {
+        Self(stored.0.into_iter().map(|(value, count)| (value.into(), count)).collect())
     }
 }

@@ -66,7 +66,7 @@ impl HeldRows {
             rows.sort_by_key(|&row| batch.table.times[row as usize]);
             batch = batch.take(&rows);
         }
-        let (rows, keyed_rows) = (batch.table.len(), complete_rows(&batch.table, key_columns));
+        let (rows, keyed_rows) = (batch.table.len(), complete_rows(&batch.table, self.rules.required(key_columns)));
         let mut keys = KeyList::matching(&batch.table, key_columns);
         if keyed_rows.len() < rows {
             keys = keys.take(&keyed_rows);

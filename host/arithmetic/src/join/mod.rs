@@ -1,12 +1,14 @@
 //! Which rows of two inputs meet, and how long each must be held.
 
 mod held;
+mod overlap;
 mod side;
 mod table;
 
 pub use held::{HeldRows, Probe};
 use millrace_data::time::Duration;
 use millrace_data::{PreciseTime, Time};
+pub use overlap::Overlap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use side::{RowId, Side};
@@ -135,6 +137,8 @@ pub struct JoinRules {
     /// In nanoseconds. They decide for the pairs that lie in the first or the last millisecond of the bounds.
     pub exact_bounds: Bounds,
     pub time: PairTime,
+    /// A null key is equal to another, as with `IS NOT DISTINCT FROM`.
+    pub nulls_meet: bool,
 }
 
 impl JoinRules {
@@ -146,7 +150,12 @@ impl JoinRules {
             [false, true] => PairTime::Right,
             [true, true] => PairTime::Later,
         };
-        Self { kind, bounds, exact_bounds: bounds.in_nanos(), time }
+        Self { kind, bounds, exact_bounds: bounds.in_nanos(), time, nulls_meet: false }
+    }
+
+    /// Those of some key columns in which a null keeps its row from meeting any.
+    pub fn required<'k>(&self, keys: &'k [usize]) -> &'k [usize] {
+        if self.nulls_meet { &[] } else { keys }
     }
 
     /// The first time among the other side's rows that a row of this side can meet.

@@ -4,19 +4,23 @@ use std::sync::Arc;
 
 use millrace_data::{KeyList, KeyTable, Table, complete_rows, widest_row, with_matching};
 
+use super::overlap::{Overlap, OverlapIndex};
+
 pub struct LookupTable {
     pub rows: Arc<Table>,
     keys: KeyTable,
     /// The rows of each key in turn, and where those of each start.
     by_key: Vec<u32>,
     starts: Vec<u32>,
+    overlaps: Option<OverlapIndex>,
     /// No row has more bytes.
     pub widest: usize,
 }
 
 impl LookupTable {
-    pub fn new(rows: Arc<Table>, key_columns: &[usize]) -> Self {
-        let (keyed_rows, mut keys) = (complete_rows(&rows, key_columns), KeyTable::default());
+    /// A row that has a null in one of the `required` columns is never found.
+    pub fn new(rows: Arc<Table>, key_columns: &[usize], required: &[usize]) -> Self {
+        let (keyed_rows, mut keys) = (complete_rows(&rows, required), KeyTable::default());
         let numbers = keys.intern(&KeyList::matching(&rows, key_columns).take(&keyed_rows));
         keys.settle();
         let mut entries = Vec::from_iter(numbers.into_iter().zip(keyed_rows));
@@ -29,6 +33,7 @@ impl LookupTable {
             keys,
             by_key: entries.into_iter().map(|(_, row)| row).collect(),
             starts,
+            overlaps: None,
             widest: widest_row(&rows),
             rows,
         }
@@ -44,6 +49,18 @@ impl LookupTable {
         match self.starts.get(key as usize..) {
             Some(&[start, end, ..]) => &self.by_key[start as usize..end as usize],
             _ => &[],
+        }
+    }
+
+    pub fn index_ranges(&mut self, overlap: Overlap<usize>) {
+        self.overlaps = Some(OverlapIndex::new(&self.rows, overlap, &mut self.by_key, &self.starts));
+    }
+
+    /// Replaces `found` with the rows of a key that overlap a row of `left`. Its ranges must have been indexed.
+    pub fn find_overlapping(&self, key: u32, left: &Table, row: usize, found: &mut Vec<u32>) {
+        found.clear();
+        if let (Some(index), Some(&[start, end, ..])) = (&self.overlaps, self.starts.get(key as usize..)) {
+            index.search([left, &self.rows], row, &self.by_key, start as usize..end as usize, found);
         }
     }
 
@@ -69,6 +86,9 @@ impl LookupTable {
     }
 
     pub fn size(&self) -> usize {
-        self.rows.size() + self.keys.size() + 4 * (self.by_key.len() + self.starts.len())
+        self.rows.size()
+            + self.keys.size()
+            + 4 * (self.by_key.len() + self.starts.len())
+            + self.overlaps.as_ref().map_or(0, OverlapIndex::size)
     }
 }

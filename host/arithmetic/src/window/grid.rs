@@ -1,4 +1,6 @@
 //! Window arithmetic. Time is cut into numbered frames, and window `n` covers `size` frames from frame `n × slide`.
+//!
+//! A cumulative window `n` ends with frame `n`, and starts at the last multiple of `size`.
 
 use std::ops::Range;
 
@@ -45,10 +47,12 @@ pub struct Grid {
     offset: i64,
     size: i64,
     slide: i64,
+    is_cumulative: bool,
 }
 
 impl Grid {
-    pub const TOTALS: Self = Self { unit: Unit::Forever, length: 1, offset: 0, size: 1, slide: 1 };
+    pub const TOTALS: Self =
+        Self { unit: Unit::Forever, length: 1, offset: 0, size: 1, slide: 1, is_cumulative: false };
 
     pub fn new(size: Period, slide: Period, offset: i64, zone: &TimeZone) -> Result<Self> {
         let (unit, size, slide) = match (size, slide) {
@@ -65,7 +69,18 @@ impl Grid {
             frames <= MOST_FRAMES,
             "the window has {frames} frames, over the limit of 1,000,000; use a longer slide, or one that divides the size"
         );
-        Ok(Self { unit, length, offset, size: frames, slide: slide / length })
+        Ok(Self { unit, length, offset, size: frames, slide: slide / length, is_cumulative: false })
+    }
+
+    pub fn cumulative(size: Period, step: Period, offset: i64, zone: &TimeZone) -> Result<Self> {
+        let grid = Self::new(size, step, offset, zone)?;
+        ensure!(grid.slide == 1, "the step of a cumulative window must divide its size");
+        Ok(Self { is_cumulative: true, ..grid })
+    }
+
+    /// Whether no two windows have the same start.
+    pub fn has_distinct_starts(&self) -> bool {
+        !self.is_cumulative
     }
 
     pub fn is_totals(&self) -> bool {
@@ -140,17 +155,21 @@ impl Grid {
     }
 
     pub fn frames_of(&self, window: i64) -> Range<i64> {
+        if self.is_cumulative {
+            return window - window.rem_euclid(self.size)..window + 1;
+        }
         window * self.slide..window * self.slide + self.size
     }
 
     /// The end of the last window that starts at or before a time.
     pub fn end_of_last_window(&self, time: Time) -> Time {
-        self.start_of(self.frames_of(self.frame_at(time).0.div_euclid(self.slide)).end)
+        let start = self.frames_of(self.frame_at(time).0.div_euclid(self.slide)).start;
+        self.start_of(start + self.size)
     }
 
     /// The first window that ends after the start of a frame.
     pub fn first_window_from(&self, frame: i64) -> i64 {
-        (frame - self.size).div_euclid(self.slide) + 1
+        if self.is_cumulative { frame } else { (frame - self.size).div_euclid(self.slide) + 1 }
     }
 }
 

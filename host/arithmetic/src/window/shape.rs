@@ -20,6 +20,12 @@ pub enum ShapeSpec {
     Sessions {
         gap: Duration,
     },
+    /// Windows that start together, and each end a step after the one before, up to the size.
+    Cumulative {
+        size: Period,
+        step: Period,
+        offset: i64,
+    },
 }
 
 impl ShapeSpec {
@@ -29,28 +35,27 @@ impl ShapeSpec {
         match text.split_once(':').map(|(kind, lengths)| (kind, lengths, lengths.split_once('/'))) {
             Some(("tumbling", size, None)) => Self::sliding(length(size)?, length(size)?, shift),
             Some(("sliding", _, Some((size, slide)))) => Self::sliding(length(size)?, length(slide)?, shift),
+            Some(("cumulative", _, Some((size, step)))) => Self::cumulative(length(size)?, length(step)?, shift),
             Some(("session", _, None)) if offset.is_some() => bail!("sessions have no grid for --offset to shift"),
             Some(("session", gap, None)) => Ok(Self::Sessions { gap: Duration(length(gap)?.fixed()?) }),
-            _ => bail!("`{text}` is not a window such as tumbling:1m, sliding:30s/10s or session:5m"),
+            _ => bail!("`{text}` is not a window such as tumbling:1m, sliding:30s/10s, cumulative:1d/1h or session:5m"),
         }
     }
 
     /// Gives both lengths the unit of the slide, so that windows that are the same are equal.
     pub fn sliding(size: Period, slide: Period, offset: i64) -> Result<Self> {
-        let (size, slide) = match (size, slide) {
-            (Period::Weeks(weeks), Period::Days(_)) => (Period::Days(7 * weeks), slide),
-            (Period::Days(days), Period::Weeks(_)) if days % 7 == 0 => (Period::Weeks(days / 7), slide),
-            (Period::Millis(_), _) | (_, Period::Millis(_)) => {
-                (Period::Millis(size.fixed()?), Period::Millis(slide.fixed()?))
-            }
-            _ => (size, slide),
-        };
+        let (size, slide) = in_one_unit(size, slide)?;
         Ok(Self::Sliding { size, slide, offset })
+    }
+
+    pub fn cumulative(size: Period, step: Period, offset: i64) -> Result<Self> {
+        let (size, step) = in_one_unit(size, step)?;
+        Ok(Self::Cumulative { size, step, offset })
     }
 
     /// Whether its bounds depend on the zone.
     pub fn follows_calendar(self) -> bool {
-        matches!(self, Self::Sliding { slide, .. } if !matches!(slide, Period::Millis(_)))
+        matches!(self, Self::Sliding { slide, .. } | Self::Cumulative { step: slide, .. } if !matches!(slide, Period::Millis(_)))
     }
 
     /// In milliseconds, if all its windows are equally long.
@@ -68,6 +73,7 @@ impl ShapeSpec {
         match self {
             Self::Totals => i64::MAX,
             Self::Sessions { gap } => gap.0,
+            Self::Cumulative { size, step, offset } => Self::Sliding { size, slide: step, offset }.longest_length(),
             Self::Sliding { size: Period::Millis(millis), .. } => millis,
             Self::Sliding { size: Period::Months(months), .. } => (31 * months + 1).saturating_mul(Duration::DAY.0),
             // The clocks may go back.
@@ -81,9 +87,21 @@ impl ShapeSpec {
         Ok(match self {
             Self::Totals => Shape::Frames(Grid::TOTALS),
             Self::Sliding { size, slide, offset } => Shape::Frames(Grid::new(size, slide, offset, zone)?),
+            Self::Cumulative { size, step, offset } => Shape::Frames(Grid::cumulative(size, step, offset, zone)?),
             Self::Sessions { gap } => Shape::Sessions { gap },
         })
     }
+}
+
+fn in_one_unit(size: Period, slide: Period) -> Result<(Period, Period)> {
+    Ok(match (size, slide) {
+        (Period::Weeks(weeks), Period::Days(_)) => (Period::Days(7 * weeks), slide),
+        (Period::Days(days), Period::Weeks(_)) if days % 7 == 0 => (Period::Weeks(days / 7), slide),
+        (Period::Millis(_), _) | (_, Period::Millis(_)) => {
+            (Period::Millis(size.fixed()?), Period::Millis(slide.fixed()?))
+        }
+        _ => (size, slide),
+    })
 }
 
 fn length(text: &str) -> Result<Period> {
@@ -95,17 +113,17 @@ fn length(text: &str) -> Result<Period> {
 /// As `--window` spells it.
 impl fmt::Display for ShapeSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Totals => f.write_str("totals"),
-            Self::Sessions { gap } => write!(f, "session:{gap}"),
-            Self::Sliding { size, slide, offset } => {
-                if size == slide { write!(f, "tumbling:{size}") } else { write!(f, "sliding:{size}/{slide}") }?;
-                match offset {
-                    0 => Ok(()),
-                    ..0 => write!(f, " offset -{}", Duration(-offset)),
-                    _ => write!(f, " offset {}", Duration(offset)),
-                }
-            }
+        let (shape, offset) = match *self {
+            Self::Totals => ("totals".into(), 0),
+            Self::Sessions { gap } => (format!("session:{gap}"), 0),
+            Self::Sliding { size, slide, offset } if size == slide => (format!("tumbling:{size}"), offset),
+            Self::Sliding { size, slide, offset } => (format!("sliding:{size}/{slide}"), offset),
+            Self::Cumulative { size, step, offset } => (format!("cumulative:{size}/{step}"), offset),
+        };
+        match offset {
+            0 => f.write_str(&shape),
+            ..0 => write!(f, "{shape} offset -{}", Duration(-offset)),
+            _ => write!(f, "{shape} offset {}", Duration(offset)),
         }
     }
 }

@@ -27,6 +27,12 @@ pub enum Kind {
     Sessions {
         gap: i64,
     },
+    Cumulative {
+        size: Period,
+        step: Period,
+        offset: i64,
+        zone: Option<String>,
+    },
     Join(Join),
     Ordered {
         task: Task,
@@ -68,6 +74,8 @@ pub struct Join {
     /// The least and the most that the right's time minus the left's may be.
     pub lowest: Option<i64>,
     pub highest: Option<i64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub nulls_meet: bool,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -76,6 +84,33 @@ pub enum Task {
     Slice { offset: u64 },
     Dedup { span: Option<i64> },
     Over(Vec<OverFunction>),
+    Framed(Vec<FramedFunction>),
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct FramedFunction {
+    pub reading: Reading,
+    pub start: Edge,
+    pub end: Edge,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reading {
+    Nth { field: String, place: u64 },
+    Last { field: String },
+    FirstWith { field: String, marker: String },
+    Aggregate { call: String },
+}
+
+/// From the row itself. A range is in digits.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Edge {
+    Unbounded,
+    Rows(i64),
+    Groups(i64),
+    Range(String),
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

@@ -207,3 +207,44 @@ pub enum CallState {
     /// Each row that will leave the frame, with its position, and then what never will, as types of `aggregate::stored`.
     Frame(#[serde(with = "serde_bytes")] Vec<u8>),
 }
+
+/// The fields of the rows in each [`FramedRows`].
+#[derive(Serialize, Deserialize)]
+pub struct FramedFields(pub Vec<String>);
+
+impl State for FramedFields {
+    const KIND: &str = "framed-fields";
+}
+
+/// The rows of a key that wait for later ones, after those that their frames reach back to.
+#[derive(Serialize, Deserialize)]
+pub struct FramedRows {
+    /// The numbers of the first of these rows, and of the first that waits.
+    pub first: u64,
+    pub waiting: u64,
+    pub rows: Vec<FramedRow>,
+    pub frames: Vec<FrameState>,
+}
+
+impl KeyState for FramedRows {
+    const KIND: &str = "framed-rows";
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct FramedRow {
+    pub time: i64,
+    pub nanos: u32,
+    pub origin: u64,
+    pub group: u64,
+    pub position: f64,
+    /// Those of its fields, and then the arguments of each aggregate.
+    pub values: Vec<Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct FrameState {
+    pub start: u64,
+    pub end: u64,
+    /// The value that a frame with no start has found, or the states of an aggregate.
+    pub kept: CallState,
+}

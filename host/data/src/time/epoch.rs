@@ -62,6 +62,19 @@ impl Decimal {
             && self.as_time(0) > Time::now().plus(366 * Duration::DAY.0)
     }
 
+    /// Whether as a spreadsheet's count of days it lies in the years 1954 to 2118.
+    pub fn is_likely_excel(self) -> bool {
+        (20_000..80_000).contains(&self.whole)
+    }
+
+    /// As such a count, to the nearest millisecond. Those before March 1900 are off by a day in Excel, and so refused.
+    pub fn as_excel_clock(self) -> Option<DateTime> {
+        let millis = self.whole * i128::from(Duration::DAY.0)
+            + (i128::from(self.billionths) * i128::from(Duration::DAY.0) + BILLION / 2) / BILLION;
+        let since = jiff::SignedDuration::from_millis(millis.try_into().ok()?);
+        jiff::civil::datetime(1899, 12, 30, 0, 0, 0, 0).checked_add(since).ok().filter(|_| self.whole > 60)
+    }
+
     pub fn as_time(self, digits: u32) -> Time {
         let millis = match digits {
             0 => self.whole * 1000 + i128::from(self.billionths / 1_000_000),

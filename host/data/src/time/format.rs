@@ -12,9 +12,15 @@ use super::written::{Written, WrittenYear};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum TimeFormat {
-    Epoch { digits: u32 },
+    Epoch {
+        digits: u32,
+    },
+    /// A spreadsheet's count of days, on the job's clock.
+    Excel,
     Pattern(Pattern),
 }
+
+pub const EXCEL: &str = "excel";
 
 /// A strftime pattern.
 #[derive(Clone, Debug, PartialEq)]
@@ -59,9 +65,12 @@ impl FromStr for TimeFormat {
         if let Some(&(_, digits)) = UNITS.iter().find(|(name, _)| *name == text) {
             return Ok(Self::Epoch { digits });
         }
+        if text == EXCEL {
+            return Ok(Self::Excel);
+        }
         ensure!(
             text.contains('%'),
-            "`{text}` is not unix, unix-ms, unix-us, unix-ns or a pattern such as '%d/%m/%Y %H:%M:%S'"
+            "`{text}` is not unix, unix-ms, unix-us, unix-ns, excel or a pattern such as '%d/%m/%Y %H:%M:%S'"
         );
         // A pattern that cannot read what it writes would make every record bad.
         let pattern = Pattern::new(text);

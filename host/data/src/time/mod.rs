@@ -1,5 +1,6 @@
 //! Durations, zones and the spellings of times.
 
+mod advice;
 mod civil;
 mod duration;
 mod epoch;
@@ -10,6 +11,7 @@ mod written;
 mod year;
 mod zone;
 
+pub use advice::FormatAdvice;
 pub use civil::{date_at, date_of, from_clock, read_date, read_time_of_day, start_of, time_of_day_at};
 pub use duration::{Duration, Period};
 pub use format::TimeFormat;

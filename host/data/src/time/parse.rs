@@ -3,8 +3,9 @@
 use jiff::civil::{self, DateTime};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
-use super::epoch::{Decimal, UNITS, billionths_of, likely_millis, likely_time};
-use super::format::{TimeFormat, fitting_patterns};
+use super::FormatAdvice;
+use super::epoch::{Decimal, billionths_of, likely_millis, likely_time};
+use super::format::TimeFormat;
 use super::written::{Written, WrittenYear, WrittenZone};
 use super::year::{Year, latest_year};
 use super::zone::offsets_named;
@@ -14,6 +15,7 @@ use crate::{PreciseTime, Time, Value};
 pub struct TimeParser {
     formats: Vec<TimeFormat>,
     zone: TimeZone,
+    advice: FormatAdvice,
     /// The year in which a split starts, if one is stated and some format has none.
     first_year: Option<Year>,
     /// The last RFC 3339 time, up to its seconds and after them, and the start of its minute.
@@ -33,13 +35,25 @@ enum Reading {
 
 impl TimeParser {
     pub fn new(formats: Vec<TimeFormat>, zone: TimeZone) -> Self {
-        Self { formats, zone, first_year: None, recent: None, previous: None, repeated: None }
+        Self {
+            formats,
+            zone,
+            advice: FormatAdvice::Call,
+            first_year: None,
+            recent: None,
+            previous: None,
+            repeated: None,
+        }
     }
 
     /// States the year of the first time that has none. Without it, each lies in the twelve months up to now.
     pub fn starting_in(mut self, year: Option<Year>) -> Self {
         self.first_year = year.filter(|_| self.formats.iter().any(TimeFormat::lacks_year));
         self
+    }
+
+    pub fn advising(self, advice: FormatAdvice) -> Self {
+        Self { advice, ..self }
     }
 
     pub fn zone(&self) -> &TimeZone {
@@ -177,7 +191,15 @@ impl TimeParser {
                         return Some(Reading::Epoch { number, digits });
                     }
                 }
-                (TimeFormat::Epoch { .. }, None) => {}
+                (TimeFormat::Excel, Some(number)) if let Some(clock) = number.as_excel_clock() => {
+                    return Some(Reading::Clock(Written {
+                        clock,
+                        year: WrittenYear::Given,
+                        zone: WrittenZone::Missing,
+                        ends_day: false,
+                    }));
+                }
+                (TimeFormat::Epoch { .. } | TimeFormat::Excel, _) => {}
                 (TimeFormat::Pattern(pattern), _) => {
                     if let Some(written) = pattern.read(text) {
                         return Some(Reading::Clock(written));
@@ -271,18 +293,12 @@ impl TimeParser {
     }
 
     fn unreadable(&self, text: &str) -> String {
-        let units = UNITS.iter().filter(|_| Decimal::parse(text).is_some()).map(|(name, _)| name.to_string());
-        let formats = fitting_patterns(text).into_iter().map(|pattern| format!("'{pattern}'")).chain(units);
-        let fitting: Vec<String> = formats.map(|format| format!("--time-format {format}")).take(4).collect();
         let cause = if self.formats.is_empty() {
             "is not a time that reads one way only"
         } else {
             "does not fit the time format"
         };
-        match &fitting[..] {
-            [] => format!("`{text:.80}` {cause}; give its pattern, as in --time-format '%d/%m/%Y %H:%M:%S'"),
-            _ => format!("`{text:.80}` {cause}; it would fit {}", fitting.join(" or ")),
-        }
+        format!("`{text:.80}` {cause}; {}", self.advice.on(text))
     }
 }
 

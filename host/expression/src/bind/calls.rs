@@ -1,10 +1,9 @@
-//! The types of calls, searches and subscripts.
+//! The types of calls and searches.
 
-use millrace_data::json::type_at;
 use millrace_data::{FieldType, Value, decimal_type};
 use sql_syntax::place::{Mistake, Place};
 
-use super::{Binder, Bound, Operand};
+use super::{Binder, Bound, Operand, Origin};
 use crate::functions::{self, Action, Function, Search, Takes};
 use crate::instruction::MOST_OPERANDS;
 use crate::tree::Node;
@@ -13,31 +12,68 @@ impl Binder<'_> {
     pub(super) fn call(&mut self, name: &str, nodes: &[Node], place: Place) -> Bound {
         let function = functions::named(name).filter(|function| function.takes_count(nodes.len()));
         let function = function.ok_or_else(|| Mistake::at(place, format!("there is no function `{name}`")))?;
-        let mut arguments = Vec::new();
-        for (index, node) in nodes.iter().enumerate() {
-            let argument = self.bind(node)?;
-            arguments.push(self.argument(argument, function.takes(index))?);
+        let mut arguments = nodes.iter().map(|node| self.bind(node)).collect::<Bound<Vec<_>>>()?;
+        if let ("json_extract", [nested, path]) = (function.name, &arguments[..])
+            && let Some(member) = self.typed_at_path(nested, path)
+        {
+            return Ok(member);
+        }
+        let function = for_arrays(function, &arguments);
+        // Flink has the array first.
+        if function.name == "array_prepend" && !is_array(&arguments[1]) && is_array(&arguments[0]) {
+            arguments.reverse();
+        }
+        for (index, argument) in arguments.iter_mut().enumerate() {
+            *argument = self.argument(argument.clone(), function.takes(index))?;
+        }
+        if let Some(nested) = self.call_on_nested(function, &mut arguments, place)? {
+            return Ok(nested);
         }
         match (function.name, &mut arguments[..]) {
+            ("now", _) => return Ok(self.now(place)),
             ("least" | "greatest", _) => return self.extreme(function, arguments),
-            ("round", [number, digits]) => return Ok(self.round_to_digits(function, number, digits)),
+            ("round" | "trunc", [number, digits]) => return Ok(self.round_to_digits(function, number, digits)),
             ("as_read", [value]) if !value.is_text_or_json() => return Ok(value.clone()),
-            ("json_extract" | "json_extract_string", [_, path]) => {
+            ("time_bucket", [length, ..]) if !length.is_duration() => {
+                return Err(length.mistake("expected a length such as INTERVAL '5' MINUTE"));
+            }
+            ("json_extract" | "json_extract_string" | "json_exists", [_, path]) => {
                 path.slot = self.builder.call(&functions::DOTTED_PATH, &[path.slot]);
+            }
+            ("json_get" | "json_get_string", [json, _]) if json.ty == FieldType::Text => {
+                json.slot = self.builder.call(&functions::PARSE_JSON, &[json.slot]);
             }
             _ => {}
         }
-        Ok(self.emit_call(function, &arguments, function.gives.field_type(&arguments[0].ty)))
+        let first_type = arguments.first().map_or(&FieldType::Null, |first| &first.ty);
+        Ok(self.emit_call(function, &arguments, function.gives.field_type(first_type)))
     }
 
-    fn argument(&mut self, operand: Operand, takes: Takes) -> Bound {
+    fn now(&mut self, place: Place) -> Operand {
+        match self.now {
+            Some(fixed) => self.constant(fixed.into(), FieldType::Time, place),
+            None => self.emit_call(&functions::CLOCK, &[], FieldType::Time),
+        }
+    }
+
+    pub(super) fn read_as_timestamp(&mut self, node: &Node) -> Bound {
+        let value = self.bind(node)?;
+        match functions::named("from_epoch") {
+            Some(from_epoch) if value.ty.is_number() => Ok(self.emit_call(from_epoch, &[value], FieldType::Time)),
+            _ => self.as_time(&value),
+        }
+    }
+
+    pub(super) fn argument(&mut self, operand: Operand, takes: Takes) -> Bound {
         match (takes, &operand.ty) {
-            (Takes::Any, _) | (Takes::TimeOrDate, FieldType::Date) | (Takes::TimeOrTimeOfDay, FieldType::TimeOfDay) => {
-                Ok(operand)
-            }
+            (Takes::Any | Takes::Element, _)
+            | (Takes::TimeOrDate | Takes::Calendar, FieldType::Date)
+            | (Takes::Clock, FieldType::TimeOfDay)
+            | (Takes::Clock | Takes::Calendar, FieldType::Interval) => Ok(operand),
+            (Takes::Boolean, _) => Ok(self.cast(&operand, &FieldType::Boolean)),
             (Takes::Number, _) => self.as_number(&operand),
             (Takes::Text, _) => Ok(self.cast(&operand, &FieldType::Text)),
-            (Takes::Time | Takes::TimeOrDate | Takes::TimeOrTimeOfDay, _) => self.as_time(&operand),
+            (Takes::Time | Takes::TimeOrDate | Takes::Clock | Takes::Calendar, _) => self.as_time(&operand),
             (Takes::Nested, FieldType::Any | FieldType::Null) => Ok(operand),
             (Takes::Nested, ty) if ty.is_nested() => Ok(operand),
             (Takes::Nested, ty) => {
@@ -47,16 +83,17 @@ impl Binder<'_> {
         }
     }
 
-    /// There must be an argument. Of a long list, each part's result is the first argument of the next.
-    fn emit_call(&mut self, function: &'static Function, arguments: &[Operand], ty: FieldType) -> Operand {
+    /// Of a long list, each part's result is the first argument of the next.
+    pub(super) fn emit_call(&mut self, function: &'static Function, arguments: &[Operand], ty: FieldType) -> Operand {
         let mut slots = Vec::new();
         for argument in arguments {
-            if slots.len() == MOST_OPERANDS {
+            if slots.len() == MOST_OPERANDS && function.is_associative() {
                 slots = vec![self.builder.call(function, &slots)];
             }
             slots.push(argument.slot);
         }
-        arguments[0].derive(self.builder.call(function, &slots), ty)
+        let place = arguments.first().map_or(Place::Anywhere, |first| first.place);
+        Operand { slot: self.builder.call(function, &slots), ty, origin: Origin::Computed, place }
     }
 
     fn extreme(&mut self, function: &'static Function, mut arguments: Vec<Operand>) -> Bound {
@@ -95,39 +132,19 @@ impl Binder<'_> {
         let slot = self.builder.search(search, text.slot).map_err(|message| text.mistake(message))?;
         Ok(text.derive(slot, if search.action == Action::Test { FieldType::Boolean } else { FieldType::Text }))
     }
+}
 
-    pub(super) fn subscript(&mut self, root: &Node, keys: &[Node]) -> Bound {
-        let mut nested = self.bind(root)?;
-        for key in keys {
-            let checked = self.argument(nested, Takes::Nested)?;
-            let key = self.bind(key)?;
-            nested = self.member(&checked, &key)?;
-        }
-        Ok(nested)
-    }
+fn is_array(operand: &Operand) -> bool {
+    matches!(operand.ty, FieldType::Array(_))
+}
 
-    fn member(&mut self, nested: &Operand, key: &Operand) -> Bound {
-        let (key, ty) = match &nested.ty {
-            FieldType::Null => return Ok(nested.clone()),
-            FieldType::Array(_) => (self.as_number(key)?, type_at(&nested.ty, "0")),
-            FieldType::Map(_) => (self.cast(key, &FieldType::Text), type_at(&nested.ty, "key")),
-            FieldType::Struct(members) => {
-                let name =
-                    self.written_text(key).ok_or_else(|| key.mistake("expected a member's name in single quotes"))?;
-                let exact = members.iter().find(|member| member.name == name);
-                match exact.or_else(|| members.iter().find(|member| member.name.eq_ignore_ascii_case(&name))) {
-                    Some(member) => {
-                        (self.constant((&member.name).into(), FieldType::Text, key.place), member.ty.clone())
-                    }
-                    None => return Err(key.mistake(format!("there is no member `{name}` in {}", nested.ty))),
-                }
-            }
-            _ => (key.clone(), FieldType::Any),
-        };
-        if ty == FieldType::Any || ty.is_nested() {
-            return Ok(nested.derive(self.builder.call(&functions::MEMBER, &[nested.slot, key.slot]), ty));
-        }
-        let text = self.builder.call(&functions::MEMBER_AS_TEXT, &[nested.slot, key.slot]);
-        Ok(self.cast(&nested.derive(text, FieldType::Text), &ty))
-    }
+/// Some functions of text have the name of one of arrays.
+fn for_arrays(function: &'static Function, arguments: &[Operand]) -> &'static Function {
+    let name = match function.name {
+        "length" => "cardinality",
+        "contains" => "array_contains",
+        "||" if arguments.iter().all(is_array) => "array_concat",
+        _ => return function,
+    };
+    functions::named(name).filter(|_| is_array(&arguments[0])).unwrap_or(function)
 }

@@ -22,6 +22,9 @@ impl Binder<'_> {
         if is_among || operand.ty == FieldType::Null {
             return operand.derive(operand.slot, ty.clone());
         }
+        if let Some(row) = self.cast_by_place(operand, ty) {
+            return row;
+        }
         // To SQL, `2.5` written out is no float: it has all its digits, and rounds away from zero.
         let is_exact = matches!(ty, FieldType::Decimal { .. } | FieldType::Whole);
         let source = if is_exact { self.exactly(operand).slot } else { operand.slot };

@@ -9,13 +9,14 @@ mod casts;
 mod choices;
 mod comparisons;
 mod literals;
+mod nested;
 mod sums_of_times;
 
 use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
 use millrace_data::time::TimeZone;
-use millrace_data::{Decimal, Field, FieldType, Value, field_index};
+use millrace_data::{Decimal, Field, FieldType, Time, Value, field_index};
 use sql_syntax::place::{Mistake, Place};
 
 use crate::evaluate::Truth;
@@ -105,6 +106,8 @@ pub struct Binder<'a> {
     assigned: BTreeMap<usize, Slot>,
     roots: Vec<Root>,
     text_orderings: usize,
+    /// That of the step that is being bound.
+    now: Option<Time>,
 }
 
 impl<'a> Binder<'a> {
@@ -116,10 +119,12 @@ impl<'a> Binder<'a> {
             assigned: BTreeMap::new(),
             roots: Vec::new(),
             text_orderings: 0,
+            now: None,
         }
     }
 
     pub fn add_step(&mut self, index: usize, step: &'a Step) -> Result<(), Mistake> {
+        self.now = step.expression().now;
         match step {
             Step::Filter(condition) => self.add_filter(index, &condition.root),
             Step::Let { name, expression } => {
@@ -188,6 +193,7 @@ impl<'a> Binder<'a> {
             Form::Cast(operand, ty, kind) => self.written_cast(operand, ty, *kind),
             Form::Search(text, search) => self.search(text, search),
             Form::Subscript(root, keys) => self.subscript(root, keys),
+            Form::ToTimestamp(value) => self.read_as_timestamp(value),
             Form::Call(name, arguments) => self.call(name, arguments, place),
             Form::And(terms) => self.logic(terms, Truth::False, |binder, term| binder.condition(term)).map(boolean),
             Form::Or(terms) => self.logic(terms, Truth::True, |binder, term| binder.condition(term)).map(boolean),

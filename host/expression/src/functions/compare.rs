@@ -42,6 +42,7 @@ pub static ALL: &[Function] = &[
     Function::new("greatest", &[Takes::Any], Gives::Same, |call| extreme(call, Ordering::Greater))
         .of_many()
         .seeing_null(),
+    Function::new("error", &[Takes::Text], Gives::Null, |call| Err(format!("{:.400}", call.text(0)))),
 ];
 
 /// -1, 0 or 1, as the first argument is below, at or above the second.

@@ -15,6 +15,12 @@ use super::{Call, Function, Gives, Outcome};
 pub static ALL: &[Function] = &[
     Function::new("json_extract", &[Text, Text], Gives::Json, |call| extract(call, &FieldType::Any)),
     Function::new("json_extract_string", &[Text, Text], Gives::Text, |call| extract(call, &FieldType::Text)),
+    Function::new("json_exists", &[Text, Text], Gives::Boolean, |call| {
+        call.give(json::at_path(parse(call.text(0))?, call.text(1)).is_some())
+    }),
+    Function::new("json_get", &[Any, Any], Gives::Json, |call| step(call, &FieldType::Any)),
+    Function::new("json_get_string", &[Any, Any], Gives::Text, |call| step(call, &FieldType::Text)),
+    Function::new("json_valid", &[Text], Gives::Boolean, |call| call.give(parse::<IgnoredAny>(call.text(0)).is_ok())),
     Function::new("cardinality", &[Nested], Gives::Whole, cardinality),
 ];
 
@@ -37,6 +43,7 @@ pub static MEMBER_AS_TEXT: Function =
 
 /// Makes `a.b.0` of `$.a.b[0]`.
 fn dotted_path(written: &str) -> Outcome<String> {
+    let written = written.strip_prefix("lax ").unwrap_or(written);
     let is_index = |rest: &str| {
         rest.split_once(']').is_some_and(|(index, _)| index.starts_with('"') || index.parse::<u32>().is_ok())
     };
@@ -76,6 +83,22 @@ fn member(call: &mut Call, ty: &FieldType) -> Outcome {
             members.get(&key.as_text().map_or_else(|| Cow::Owned(key.to_string()), Cow::Borrowed)).copied()
         }
         _ => None,
+    };
+    json::push(found, ty, call.results)
+}
+
+/// `->` and `->>`. An index counts from 0, or from -1 at the end, and text that starts with `$` is a path.
+fn step(call: &mut Call, ty: &FieldType) -> Outcome {
+    let Value::Json(nested) = call.values[0] else { return call.give(Value::Null) };
+    let found = match call.values[1].canonical() {
+        Value::Whole(index) => json::elements(parse(nested)?).and_then(|elements| {
+            let index = if index < 0 { index + elements.len() as i128 } else { index };
+            elements.get(usize::try_from(index).ok()?).copied()
+        }),
+        Value::Text(path) if path.starts_with("$.") || path.starts_with("$[") => {
+            json::at_path(parse(nested)?, &dotted_path(path)?)
+        }
+        _ => return member(call, ty),
     };
     json::push(found, ty, call.results)
 }

@@ -1,25 +1,39 @@
 //! What functions, operators and casts make of single values.
 
 mod arithmetic;
+mod arrays;
+mod calendar;
 mod cast;
 mod compare;
+mod encodings;
 mod json;
+mod listing;
 mod numbers;
+mod objects;
 mod patterns;
+mod sort_key;
 mod text;
+mod time_parts;
+pub mod time_patterns;
 mod times;
 
 use std::hash::{Hash, Hasher};
 
 use millrace_data::time::TimeZone;
-use millrace_data::{Caster, Column, FieldType, LONGEST_RECORD, Value};
+use millrace_data::{Caster, Column, FieldType, LONGEST_RECORD, Time, Value};
 
 pub use arithmetic::Arithmetic;
+pub use arrays::{ARRAY, CONCAT_ARRAYS, SORT, ZIP};
+pub use calendar::{CLOCK, check_zone};
 pub use cast::{NOT_A_NUMBER_BUT_A_TIME, TIME_IF_ANY, cast, number};
 pub use compare::{Comparison, ORDER};
+pub use encodings::FROM_HEX;
 pub use json::{DOTTED_PATH, MEMBER, MEMBER_AS_TEXT, PARSE_JSON, check_path};
+pub use listing::{names, usages};
+pub use objects::OBJECT;
 pub use patterns::{Action, Pattern, Search, Searcher};
 pub use text::JOIN;
+pub use time_parts::part_named;
 pub use times::{ADD_MONTHS, ON_DATE, check_format, check_unit, is_meant_as_time, read_literal};
 
 /// A failure is the message for a bad record.
@@ -33,8 +47,14 @@ pub enum Takes {
     Text,
     Time,
     TimeOrDate,
-    TimeOrTimeOfDay,
+    /// A time, a time of day or an interval.
+    Clock,
+    /// A time, a date or an interval.
+    Calendar,
+    Boolean,
     Nested,
+    /// The type of the elements of the first argument that is an array.
+    Element,
 }
 
 #[derive(Clone, Copy)]
@@ -44,7 +64,15 @@ pub enum Gives {
     Float,
     Text,
     Time,
+    Date,
+    TimeOfDay,
+    Bytes,
     Json,
+    Null,
+    Texts,
+    Wholes,
+    /// A type that the binder works out from those of the arguments, in words.
+    Bound(&'static str),
     /// The type of its first argument.
     Same,
 }
@@ -57,7 +85,13 @@ impl Gives {
             Self::Float => FieldType::Float,
             Self::Text => FieldType::Text,
             Self::Time => FieldType::Time,
-            Self::Json => FieldType::Any,
+            Self::Date => FieldType::Date,
+            Self::TimeOfDay => FieldType::TimeOfDay,
+            Self::Bytes => FieldType::Bytes,
+            Self::Json | Self::Bound(_) => FieldType::Any,
+            Self::Null => FieldType::Null,
+            Self::Texts => FieldType::Array(FieldType::Text.into()),
+            Self::Wholes => FieldType::Array(FieldType::Whole.into()),
             Self::Same => first_argument.clone(),
         }
     }
@@ -92,6 +126,15 @@ impl Function {
         Self { most: usize::MAX, ..self }
     }
 
+    /// Its arguments are all in memory at once.
+    const fn of_list(self) -> Self {
+        Self { most: 1000, ..self }
+    }
+
+    pub fn is_associative(&self) -> bool {
+        self.most == usize::MAX
+    }
+
     const fn seeing_null(self) -> Self {
         Self { sees_null: true, ..self }
     }
@@ -109,7 +152,9 @@ impl Function {
         match (self.fewest, self.most) {
             (1, 1) => "1 argument".into(),
             (fewest, usize::MAX) => format!("{fewest} or more arguments"),
-            (fewest, most) if fewest < most => format!("{fewest} or {most} arguments"),
+            (fewest, most) if fewest < most => {
+                format!("{fewest} {} {most} arguments", if most == fewest + 1 { "or" } else { "to" })
+            }
             (count, _) => format!("{count} arguments"),
         }
     }
@@ -129,23 +174,67 @@ impl Hash for Function {
     }
 }
 
-fn all() -> impl Iterator<Item = &'static Function> {
-    [numbers::ALL, compare::ALL, text::ALL, times::ALL, json::ALL].into_iter().flatten()
-}
+/// Under the headings that they are listed by.
+static GROUPS: [(&str, &[&[Function]]); 7] = [
+    ("Numbers", &[numbers::ALL]),
+    ("Text", &[text::ALL]),
+    ("Digests and encodings", &[encodings::ALL]),
+    ("Times", &[times::ALL, time_parts::ALL, calendar::ALL]),
+    ("Arrays", &[arrays::ALL]),
+    ("Structs, maps and JSON", &[objects::ALL, json::ALL]),
+    ("Others", &[compare::ALL, sort_key::ALL]),
+];
 
-pub fn names() -> impl Iterator<Item = &'static str> {
-    all().map(|function| function.name)
+/// The names that other dialects give a function, after its own.
+const ALIASES: &[(&str, &[&str])] = &[
+    ("ceil", &["ceiling"]),
+    ("power", &["pow"]),
+    ("trunc", &["truncate"]),
+    ("length", &["char_length", "character_length", "len"]),
+    ("lower", &["lcase"]),
+    ("upper", &["ucase"]),
+    ("trim", &["btrim"]),
+    ("strpos", &["instr"]),
+    ("starts_with", &["startswith"]),
+    ("ends_with", &["endswith"]),
+    ("string_split", &["split", "str_split", "string_to_array"]),
+    ("to_base64", &["base64"]),
+    ("from_hex", &["unhex"]),
+    ("day", &["dayofmonth"]),
+    ("week", &["weekofyear"]),
+    ("date_trunc", &["datetrunc"]),
+    ("date_diff", &["datediff"]),
+    ("timestampdiff", &["date_sub"]),
+    ("time_bucket", &["date_bin"]),
+    ("cardinality", &["array_length", "json_array_length", "jsonb_array_length"]),
+    ("array_append", &["list_append"]),
+    ("array_prepend", &["list_prepend"]),
+    ("array_concat", &["array_cat", "list_concat"]),
+    ("array_contains", &["array_has", "list_contains"]),
+    ("array_distinct", &["list_distinct"]),
+    ("array_position", &["list_position"]),
+    ("array_reverse", &["list_reverse"]),
+    ("array_slice", &["list_slice"]),
+    ("array_sort", &["list_sort"]),
+    ("array_min", &["list_min"]),
+    ("array_max", &["list_max"]),
+    ("array_to_string", &["array_join"]),
+    ("map_from_arrays", &["map"]),
+    ("map_keys", &["json_keys"]),
+    ("json_extract", &["json_query"]),
+    ("json_extract_string", &["json_value"]),
+    ("json_object", &["json_build_object", "jsonb_build_object"]),
+    ("json_build_array", &["jsonb_build_array"]),
+    ("to_json", &["to_jsonb"]),
+];
+
+fn all() -> impl Iterator<Item = &'static Function> {
+    GROUPS.iter().flat_map(|(_, lists)| lists.iter().copied().flatten())
 }
 
 /// Takes a name in lower case, which may be the one that another dialect gives the function.
 pub fn named(name: &str) -> Option<&'static Function> {
-    let name = match name {
-        "ceiling" => "ceil",
-        "json_value" => "json_extract_string",
-        "pow" => "power",
-        "char_length" => "length",
-        other => other,
-    };
+    let name = ALIASES.iter().find(|(_, others)| others.contains(&name)).map_or(name, |(own, _)| own);
     all().chain([&JOIN]).find(|function| function.name == name)
 }
 
@@ -154,11 +243,20 @@ pub struct Scratch {
     caster: Caster,
     buffer: String,
     last_printed: times::LastPrinted,
+    last_zone: Option<(String, TimeZone)>,
+    /// The clock is read once for a batch.
+    now: Option<Time>,
 }
 
 impl Scratch {
     pub fn new(zone: &TimeZone) -> Self {
-        Self { caster: Caster::new(zone.clone()), buffer: String::new(), last_printed: Default::default() }
+        Self {
+            caster: Caster::new(zone.clone()),
+            buffer: String::new(),
+            last_printed: Default::default(),
+            last_zone: None,
+            now: None,
+        }
     }
 }
 
@@ -183,6 +281,24 @@ impl<'a> Call<'a> {
         write(&mut self.scratch.buffer)?;
         self.results.push(Value::Text(&self.scratch.buffer));
         Ok(())
+    }
+
+    /// Gives the array or the object that `write` puts together.
+    fn give_json(&mut self, write: impl FnOnce(&mut String) -> Outcome) -> Outcome {
+        self.scratch.buffer.clear();
+        write(&mut self.scratch.buffer)?;
+        require_room(self.scratch.buffer.len())?;
+        self.results.push(Value::Json(&self.scratch.buffer));
+        Ok(())
+    }
+
+    /// An argument that is taken as text, or `default` if it has been left out.
+    fn text_or(&self, index: usize, default: &'a str) -> &'a str {
+        if index < self.values.len() { self.text(index) } else { default }
+    }
+
+    fn whole_or(&self, index: usize, default: i64) -> i64 {
+        if index < self.values.len() { self.whole(index) } else { default }
     }
 
     /// An argument that is taken as text. Empty if it is null.
@@ -214,9 +330,12 @@ impl<'a> Call<'a> {
 /// Appends to text, unless that would be longer than a record may be.
 #[inline]
 fn append(text: &mut String, more: &str) -> Outcome {
-    if text.len() + more.len() > LONGEST_RECORD {
-        return Err(format!("the text would be over {} MiB", LONGEST_RECORD >> 20));
-    }
+    require_room(text.len() + more.len())?;
     text.push_str(more);
     Ok(())
+}
+
+#[inline]
+fn require_room(bytes: usize) -> Outcome {
+    if bytes > LONGEST_RECORD { Err(format!("the text would be over {} MiB", LONGEST_RECORD >> 20)) } else { Ok(()) }
 }

@@ -18,19 +18,77 @@ pub static ALL: &[Function] = &[
     }),
     Function::new("ceil", &[Number], Whole, |call| call.give(Rounding::Up.to_whole(call.values[0])?)),
     Function::new("floor", &[Number], Whole, |call| call.give(Rounding::Down.to_whole(call.values[0])?)),
-    Function::new("trunc", &[Number], Whole, |call| call.give(Rounding::TowardZero.to_whole(call.values[0])?)),
     // With digits, the binder works out the type.
+    Function::new("trunc", &[Number, Number], Whole, truncate).last_optional(),
     Function::new("round", &[Number, Number], Whole, round).last_optional(),
-    Function::new("sqrt", &[Number], Float, |call| call.give(finite(call.float(0).sqrt()))),
-    Function::new("exp", &[Number], Float, |call| call.give(finite(call.float(0).exp()))),
-    Function::new("ln", &[Number], Float, |call| call.give(finite(call.float(0).ln()))),
-    Function::new("log10", &[Number], Float, |call| call.give(finite(call.float(0).log10()))),
-    Function::new("log2", &[Number], Float, |call| call.give(finite(call.float(0).log2()))),
+    Function::new("sqrt", &[Number], Float, |call| of_float(call, f64::sqrt)),
+    Function::new("cbrt", &[Number], Float, |call| of_float(call, f64::cbrt)),
+    Function::new("exp", &[Number], Float, |call| of_float(call, f64::exp)),
+    Function::new("ln", &[Number], Float, |call| of_float(call, f64::ln)),
+    Function::new("log10", &[Number], Float, |call| of_float(call, f64::log10)),
+    Function::new("log2", &[Number], Float, |call| of_float(call, f64::log2)),
+    Function::new("sin", &[Number], Float, |call| of_float(call, f64::sin)),
+    Function::new("cos", &[Number], Float, |call| of_float(call, f64::cos)),
+    Function::new("tan", &[Number], Float, |call| of_float(call, f64::tan)),
+    Function::new("asin", &[Number], Float, |call| of_float(call, f64::asin)),
+    Function::new("acos", &[Number], Float, |call| of_float(call, f64::acos)),
+    Function::new("atan", &[Number], Float, |call| of_float(call, f64::atan)),
+    Function::new("sinh", &[Number], Float, |call| of_float(call, f64::sinh)),
+    Function::new("cosh", &[Number], Float, |call| of_float(call, f64::cosh)),
+    Function::new("tanh", &[Number], Float, |call| of_float(call, f64::tanh)),
+    Function::new("cot", &[Number], Float, |call| of_float(call, |angle| 1.0 / angle.tan())),
+    Function::new("degrees", &[Number], Float, |call| of_float(call, f64::to_degrees)),
+    Function::new("radians", &[Number], Float, |call| of_float(call, f64::to_radians)),
+    Function::new("atan2", &[Number, Number], Float, |call| call.give(finite(call.float(0).atan2(call.float(1))))),
+    Function::new("log", &[Number, Number], Float, logarithm).last_optional(),
+    Function::new("pi", &[], Float, |call| call.give(std::f64::consts::PI)),
+    Function::new("e", &[], Float, |call| call.give(std::f64::consts::E)),
     Function::new("power", &[Number, Number], Float, |call| call.give(finite(call.float(0).powf(call.float(1))))),
     Function::new("as_read", &[Any], Json, |call| {
         call.give(call.values[0].as_text().map_or(call.values[0], plugin_shared::infer))
     }),
 ];
+
+#[inline(always)]
+fn of_float(call: &mut Call, function: impl Fn(f64) -> f64) -> Outcome {
+    call.give(finite(function(call.float(0))))
+}
+
+/// The base comes first, and is 10 if it is left out.
+fn logarithm(call: &mut Call) -> Outcome {
+    match call.values.len() {
+        1 => of_float(call, f64::log10),
+        _ if call.float(0) == 0.0 => call.give(Value::Null),
+        _ => call.give(finite(call.float(1).log10() / call.float(0).log10())),
+    }
+}
+
+/// A float is cut as it is written, so that 0.29 keeps both its digits.
+fn truncate(call: &mut Call) -> Outcome {
+    if call.values.len() == 1 {
+        return call.give(Rounding::TowardZero.to_whole(call.values[0])?);
+    }
+    let digits = call.whole(1).clamp(-100, 100);
+    let cut = |units: i128, scale: u8| {
+        let unit = 10i128.checked_pow((i64::from(scale) - digits).max(0) as u32);
+        unit.map_or(0, |unit| units - units % unit)
+    };
+    let cut_decimal = |decimal: Decimal| Decimal::new(cut(decimal.units(), decimal.scale()), decimal.scale());
+    match call.values[0] {
+        Value::Whole(whole) => call.give(cut(whole, 0)),
+        Value::Decimal(decimal) => call.give(cut_decimal(decimal)),
+        _ => match Decimal::from_f64(call.float(0)).and_then(cut_decimal) {
+            Some(decimal) => call.give(decimal.to_f64()),
+            None => of_float(call, |float| {
+                if float.abs() < 1.0 {
+                    (float * 10f64.powi(digits as i32)).trunc() / 10f64.powi(digits as i32)
+                } else {
+                    float
+                }
+            }),
+        },
+    }
+}
 
 #[derive(Clone, Copy)]
 pub enum Rounding {

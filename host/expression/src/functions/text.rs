@@ -2,11 +2,10 @@
 
 use millrace_data::Value;
 use plugin_shared::scan::{equal, first_marked};
-use xxhash_rust::xxh64::xxh64;
 
-use super::Takes::{Any, Number, Text};
-use super::cast::write_text;
-use super::{Call, Function, Gives, Outcome, append};
+use super::Takes::{Number, Text};
+use super::arrays::give_array;
+use super::{Call, Function, Gives, Outcome, append, require_room};
 
 /// A chain of the `||` operator.
 pub static JOIN: Function = Function::new("||", &[Text], Gives::Text, concat).of_many();
@@ -47,16 +46,118 @@ pub static ALL: &[Function] = &[
     }),
     Function::new("ends_with", &[Text, Text], Gives::Boolean, |call| call.give(call.text(0).ends_with(call.text(1)))),
     Function::new("contains", &[Text, Text], Gives::Boolean, |call| call.give(call.text(0).contains(call.text(1)))),
-    Function::new("hash", &[Any], Gives::Whole, hash),
+    Function::new("concat_ws", &[Text, Text], Gives::Text, concat_with_separator).of_list().seeing_null(),
+    Function::new("octet_length", &[Text], Gives::Whole, |call| call.give(call.text(0).len() as u64)),
+    Function::new("bit_length", &[Text], Gives::Whole, |call| call.give(8 * call.text(0).len() as u64)),
+    Function::new("lpad", &[Text, Number, Text], Gives::Text, |call| pad(call, true)).last_optional(),
+    Function::new("rpad", &[Text, Number, Text], Gives::Text, |call| pad(call, false)).last_optional(),
+    Function::new("repeat", &[Text, Number], Gives::Text, repeat),
+    Function::new("reverse", &[Text], Gives::Text, |call| call.give(&String::from_iter(call.text(0).chars().rev()))),
+    Function::new("initcap", &[Text], Gives::Text, capitalise),
+    Function::new("translate", &[Text, Text, Text], Gives::Text, translate),
+    Function::new("overlay", &[Text, Text, Number, Number], Gives::Text, overlay).last_optional(),
+    Function::new("locate", &[Text, Text, Number], Gives::Whole, locate).last_optional(),
+    Function::new("ascii", &[Text], Gives::Whole, |call| call.give(call.text(0).chars().next().map_or(0, u32::from))),
+    Function::new("chr", &[Number], Gives::Text, letter_of_code),
+    Function::new("split_index", &[Text, Text, Number], Gives::Text, split_index),
+    Function::new("string_split", &[Text, Text], Gives::Texts, split),
+    Function::new("is_digit", &[Text], Gives::Boolean, |call| consists_of(call, |letter| letter.is_ascii_digit())),
+    Function::new("is_alpha", &[Text], Gives::Boolean, |call| consists_of(call, char::is_alphabetic)),
 ];
 
-/// Equal values have one hash, in any zone.
-fn hash(call: &mut Call) -> Outcome {
-    let text = &mut call.scratch.buffer;
-    text.clear();
-    write_text(text, call.values[0].canonical(), 0)?;
-    let hash = xxh64(text.as_bytes(), 0);
-    call.give(hash)
+fn consists_of(call: &mut Call, is_wanted: fn(char) -> bool) -> Outcome {
+    call.give(!call.text(0).is_empty() && call.text(0).chars().all(is_wanted))
+}
+
+fn concat_with_separator(call: &mut Call) -> Outcome {
+    let Some(separator) = call.values[0].as_text() else { return call.give(Value::Null) };
+    let parts = call.values[1..].iter().filter_map(|value| value.as_text());
+    call.give_text(|text| join(text, parts, separator))
+}
+
+/// Text that is too long is cut.
+fn pad(call: &mut Call, is_in_front: bool) -> Outcome {
+    let text = letters(call.text(0), 0, call.whole(1));
+    let missing = usize::try_from(call.whole(1).saturating_sub(length(text))).unwrap_or(0);
+    require_room(missing)?;
+    let filling = call.text_or(2, " ").chars().cycle().take(missing);
+    call.give_text(|padded| {
+        padded.push_str(if is_in_front { "" } else { text });
+        padded.extend(filling);
+        append(padded, if is_in_front { text } else { "" })
+    })
+}
+
+fn repeat(call: &mut Call) -> Outcome {
+    let times = usize::try_from(call.whole(1)).unwrap_or(0);
+    require_room(call.text(0).len().saturating_mul(times))?;
+    call.give(&call.text(0).repeat(times))
+}
+
+/// A word is a run of letters and digits.
+fn capitalise(call: &mut Call) -> Outcome {
+    let text = call.text(0);
+    call.give_text(|changed| {
+        let mut is_in_word = false;
+        for letter in text.chars() {
+            changed.push(if is_in_word { lower(letter) } else { upper(letter) });
+            is_in_word = letter.is_alphanumeric();
+        }
+        Ok(())
+    })
+}
+
+/// A letter that has no counterpart is dropped.
+fn translate(call: &mut Call) -> Outcome {
+    let [text, old, new] = [0, 1, 2].map(|index| call.text(index));
+    let counterpart = |letter| old.chars().position(|own| own == letter).map_or(Some(letter), |at| new.chars().nth(at));
+    call.give_text(|translated| {
+        translated.extend(text.chars().filter_map(counterpart));
+        require_room(translated.len())
+    })
+}
+
+fn overlay(call: &mut Call) -> Outcome {
+    let [text, insert] = [0, 1].map(|index| call.text(index));
+    let start = call.whole(2).saturating_sub(1);
+    if start < 0 {
+        return Err("`overlay` counts letters from 1".into());
+    }
+    let end = start.saturating_add(call.whole_or(3, length(insert)));
+    call.give_text(|joined| {
+        join(joined, [letters(text, 0, start), insert, letters(text, end, i64::MAX)].into_iter(), "")
+    })
+}
+
+/// What is sought comes first, and the place to start from last.
+fn locate(call: &mut Call) -> Outcome {
+    let passed = call.whole_or(2, 1).max(1) - 1;
+    let rest = letters(call.text(1), passed, i64::MAX);
+    call.give(rest.find(call.text(0)).map_or(0, |at| passed.saturating_add(length(&rest[..at]) + 1)))
+}
+
+fn letter_of_code(call: &mut Call) -> Outcome {
+    let letter = u32::try_from(call.whole(0)).ok().and_then(char::from_u32);
+    let letter = letter.ok_or_else(|| format!("{} is the code of no letter", call.values[0]))?;
+    call.give(&*letter.encode_utf8(&mut [0; 4]))
+}
+
+/// It counts from 0, and gives null for a part that there is not.
+fn split_index(call: &mut Call) -> Outcome {
+    let text = call.text(0);
+    let Ok(index) = usize::try_from(call.whole(2)) else { return call.give(Value::Null) };
+    match *call.text(1).as_bytes() {
+        _ if text.is_empty() => call.give(Value::Null),
+        [] => call.give(text.split_whitespace().nth(index)),
+        [mark] => call.give(parts(text, mark).nth(index)),
+        _ => call.give(text.split(call.text(1)).nth(index)),
+    }
+}
+
+/// An empty separator parts every letter from the next.
+fn split(call: &mut Call) -> Outcome {
+    let [text, separator] = [0, 1].map(|index| call.text(index));
+    give_array(call, text.split(separator).filter(|part| !separator.is_empty() || !part.is_empty()).map(Value::Text))
 }
 
 fn concat(call: &mut Call) -> Outcome {

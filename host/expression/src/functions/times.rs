@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Span, civil};
 use millrace_data::time::{Duration, TimeZone, date_of, from_clock, offset_at, read_date, read_time_of_day, start_of};
 use millrace_data::{Caster, FieldType, PreciseTime, Time, Value};
 
-use super::Takes::{Any, Number, Text, TimeOrDate, TimeOrTimeOfDay};
+use super::Takes::{Any, Number, Text};
 use super::{Arithmetic, Call, Function, Gives, Outcome, Takes};
 
 pub const OUT_OF_RANGE: &str = "the time is outside the years 1 to 9999";
@@ -15,15 +15,6 @@ pub const NANOS_IN_DAY: i64 = Duration::DAY.0 * PreciseTime::NANOS as i64;
 const EPOCH: civil::DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
 
 pub static ALL: &[Function] = &[
-    Function::new("year", &[TimeOrDate], Gives::Whole, |call| call.give(date(call)?.year())),
-    Function::new("month", &[TimeOrDate], Gives::Whole, |call| call.give(date(call)?.month())),
-    Function::new("day", &[TimeOrDate], Gives::Whole, |call| call.give(date(call)?.day())),
-    Function::new("hour", &[TimeOrTimeOfDay], Gives::Whole, |call| clock_part(call, Duration::HOUR, 24)),
-    Function::new("minute", &[TimeOrTimeOfDay], Gives::Whole, |call| clock_part(call, Duration::MINUTE, 60)),
-    Function::new("second", &[TimeOrTimeOfDay], Gives::Whole, |call| clock_part(call, Duration::SECOND, 60)),
-    Function::new("isodow", &[TimeOrDate], Gives::Whole, |call| {
-        call.give(date(call)?.weekday().to_monday_one_offset())
-    }),
     Function::new("epoch_ms", &[Takes::Time], Gives::Whole, |call| call.give(time(call, 0).time.0)),
     Function::new("from_epoch_ms", &[Number], Gives::Time, |call| {
         call.give(Arithmetic::Add.apply(Time(0).into(), call.values[0])?)
@@ -37,11 +28,18 @@ pub static ALL: &[Function] = &[
 
 /// A day that the new month lacks becomes its last.
 pub static ADD_MONTHS: Function = Function::new("add months", &[Takes::Time, Number], Gives::Time, |call| {
-    let PreciseTime { time, nanos } = time(call, 0);
-    let months = Span::new().try_months(call.whole(1)).map_err(|_| OUT_OF_RANGE)?;
-    let moved = civil_of(clock(time.into(), call.zone()), nanos)?.checked_add(months).map_err(|_| OUT_OF_RANGE)?;
-    call.give(in_range(instant_of(moved, call.zone()))?)
+    call.give(in_range(add_months(time(call, 0), call.whole(1), call.zone())?)?)
 });
+
+pub(super) fn add_months(
+    PreciseTime { time, nanos }: PreciseTime,
+    months: i64,
+    zone: &TimeZone,
+) -> Outcome<PreciseTime> {
+    let months = Span::new().try_months(months).map_err(|_| OUT_OF_RANGE)?;
+    let moved = civil_of(clock(time.into(), zone), nanos)?.checked_add(months).map_err(|_| OUT_OF_RANGE)?;
+    Ok(instant_of(moved, zone))
+}
 
 /// The time at which the clocks show a time of day on a date.
 pub static ON_DATE: Function = Function::new("on date", &[Any, Any], Gives::Time, |call| {
@@ -58,13 +56,13 @@ pub fn in_range(precise: PreciseTime) -> Outcome<Value<'static>> {
 
 /// An argument that is taken as a time.
 #[inline]
-fn time(call: &Call, index: usize) -> PreciseTime {
+pub(super) fn time(call: &Call, index: usize) -> PreciseTime {
     call.values[index].as_time().unwrap_or_default()
 }
 
 /// The milliseconds since 1970 that the zone's clocks show. A date and a time of day are in no zone.
 #[inline]
-fn clock(value: Value, zone: &TimeZone) -> i64 {
+pub(super) fn clock(value: Value, zone: &TimeZone) -> i64 {
     match value {
         Value::Date(date) => date.start_in_utc().0,
         Value::TimeOfDay(time) => time.0 / i64::from(PreciseTime::NANOS),
@@ -73,28 +71,23 @@ fn clock(value: Value, zone: &TimeZone) -> i64 {
 }
 
 #[inline]
-fn clock_part(call: &mut Call, unit: Duration, count: i64) -> Outcome {
-    call.give(clock(call.values[0], call.zone()).div_euclid(unit.0).rem_euclid(count))
-}
-
-#[inline]
-fn date(call: &Call) -> Outcome<civil::Date> {
+pub(super) fn date(call: &Call) -> Outcome<civil::Date> {
     Ok(civil_of(clock(call.values[0], call.zone()), 0)?.date())
 }
 
 #[inline]
-fn civil_of(clock: i64, nanos: u32) -> Outcome<civil::DateTime> {
+pub(super) fn civil_of(clock: i64, nanos: u32) -> Outcome<civil::DateTime> {
     let since_epoch = SignedDuration::from_millis(clock) + SignedDuration::from_nanos(nanos.into());
     EPOCH.checked_add(since_epoch).map_err(|_| OUT_OF_RANGE.into())
 }
 
-fn instant_of(clock: civil::DateTime, zone: &TimeZone) -> PreciseTime {
+pub(super) fn instant_of(clock: civil::DateTime, zone: &TimeZone) -> PreciseTime {
     let PreciseTime { time, nanos } = PreciseTime::from_nanos(clock.duration_since(EPOCH).as_nanos());
     PreciseTime { time: from_clock(time, zone), nanos }
 }
 
 #[derive(Clone, Copy)]
-enum Unit {
+pub(super) enum Unit {
     /// It is shorter than a day.
     Fixed(Duration),
     Day,
@@ -115,7 +108,7 @@ impl Unit {
         ("year", Self::Months(12)),
     ];
 
-    fn named(written: &str) -> Outcome<Self> {
+    pub(super) fn named(written: &str) -> Outcome<Self> {
         let singular = written.strip_suffix(['s', 'S']).unwrap_or(written);
         let found = Self::ALL.iter().find(|(name, _)| name.eq_ignore_ascii_case(singular));
         found
@@ -129,7 +122,7 @@ pub fn check_unit(unit: &str) -> Outcome {
 }
 
 /// The start of the unit that holds a time. A week starts on Monday.
-fn truncate(unit: Unit, time: Time, zone: &TimeZone) -> Outcome<Time> {
+pub(super) fn truncate(unit: Unit, time: Time, zone: &TimeZone) -> Outcome<Time> {
     let clock = clock(time.into(), zone);
     let midnight = Time(clock - clock.rem_euclid(Duration::DAY.0));
     Ok(match unit {

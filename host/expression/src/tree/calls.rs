@@ -1,14 +1,25 @@
 //! Calls of functions, and the patterns, units and formats that are written in them.
 
 use sql_syntax::place::{Mistake, shortened};
+use sql_syntax::tree::string;
 use sqlparser::ast::{self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments};
 
-use super::Form;
 use super::from_sql::{Converted, Converter, bare, operation, start};
+use super::{Form, time_calls};
 use crate::functions::{self, Action, Arithmetic, Pattern, Search, Searcher};
 
-/// The functions that are not simply called with the values of their arguments.
-const SPECIAL_FORMS: [&str; 6] = ["mod", "nullif", "coalesce", "regexp_matches", "regexp_extract", "regexp_replace"];
+/// The functions that are not simply called with the values of their arguments, each with its usage.
+pub const SPECIAL_FORMS: &[(&[&str], &str)] = &[
+    (&["coalesce", "ifnull", "nvl"], "(any, …)"),
+    (&["nullif"], "(any, any)"),
+    (&["if"], "(boolean, any, any)"),
+    (&["mod"], "(number, number)"),
+    (&["regexp_matches", "regexp_like", "regexp"], "(text, 'pattern') → BOOLEAN"),
+    (&["similar_to"], "(text, 'pattern') → BOOLEAN"),
+    (&["regexp_extract"], "(text, 'pattern'[, group]) → TEXT"),
+    (&["regexp_replace"], "(text, 'pattern', 'by \\1'[, 'gi']) → TEXT"),
+    (&["struct_pack"], "(name := any, …) → a struct"),
+];
 
 impl Converter<'_> {
     pub(super) fn function(&mut self, whole: &Expr, function: &ast::Function) -> Converted {
@@ -36,13 +47,16 @@ impl Converter<'_> {
         let miscounted = |takes: &str| refusal(format!("`{name}` takes {takes}, not {}", arguments.len()));
         let misshapen = |rest: &str| refusal(format!("`{name}` takes (text, 'pattern'{rest})"));
         match (name.to_lowercase().as_str(), arguments) {
-            ("coalesce" | "ifnull", []) => Err(miscounted("1 or more arguments")),
-            ("coalesce" | "ifnull", _) => self.nodes(arguments.iter().copied()).map(Form::Coalesce),
+            ("coalesce" | "ifnull" | "nvl", []) => Err(miscounted("1 or more arguments")),
+            ("coalesce" | "ifnull" | "nvl", _) => self.nodes(arguments.iter().copied()).map(Form::Coalesce),
             ("nullif", [value, other]) => self.pair(value, other).map(Form::NullIf),
             ("mod", [left, right]) => Ok(operation(self.node(left)?, Arithmetic::Remainder, self.node(right)?)),
             ("nullif" | "mod", _) => Err(miscounted("2 arguments")),
-            ("regexp_matches", [text, pattern]) => self.matches(text, pattern, false),
-            ("regexp_matches", _) => Err(misshapen("")),
+            ("if", _) => Err(miscounted("3 arguments")),
+            ("struct_pack", _) => Err(refusal(format!("`{name}` takes (name := value, …)"))),
+            ("regexp_matches" | "regexp_like" | "regexp", [text, pattern]) => self.matches(text, pattern, false),
+            ("similar_to", [text, pattern]) => self.matches(text, &string(&similar_as_regex(quoted(pattern)?)), false),
+            ("regexp_matches" | "regexp_like" | "regexp" | "similar_to", _) => Err(misshapen("")),
             ("regexp_extract", [text, pattern]) => self.extract(text, pattern, None),
             ("regexp_extract", [text, pattern, group]) => self.extract(text, pattern, Some(group)),
             ("regexp_extract", _) => Err(misshapen("[, group]")),
@@ -53,8 +67,11 @@ impl Converter<'_> {
                 let advice = "write it as --agg FUNCTION:FIELD, and use its column in --having or --let-result";
                 Err(refusal(format!("`{name}` is an aggregate; {advice}")))
             }
+            (lower, _) if let Some(usage) = time_calls::usage_of(lower) => {
+                self.call_on_times(whole, lower, arguments)?.ok_or_else(|| refusal(format!("`{name}` takes {usage}")))
+            }
             (lower, _) => {
-                let function = functions::named(lower).ok_or_else(|| refusal(no_such_function(name)))?;
+                let function = functions::named(lower).ok_or_else(|| refusal(no_such_function(name, [])))?;
                 if !function.takes_count(arguments.len()) {
                     return Err(miscounted(&function.arity()));
                 }
@@ -109,18 +126,71 @@ impl Converter<'_> {
     }
 }
 
-fn no_such_function(name: &str) -> String {
-    let known = Vec::from_iter(functions::names().chain(SPECIAL_FORMS)).join(", ");
-    format!("there is no function `{name}`; a plugin's are listed by `host inspect`, and those built in are: {known}")
+/// Whether a name in lower case is that of a function that is built in.
+pub fn is_function(name: &str) -> bool {
+    function_names().any(|known| known == name)
+}
+
+fn function_names() -> impl Iterator<Item = &'static str> {
+    let special = SPECIAL_FORMS.iter().chain(time_calls::FORMS).flat_map(|(names, _)| names.iter().copied());
+    functions::names().chain(special)
+}
+
+/// Each heading, with a line for each of its functions.
+pub fn function_usages() -> Vec<(&'static str, Vec<String>)> {
+    let line = |(names, usage): &(&[&str], &str)| match names.split_at(1) {
+        (own, []) => format!("{}{usage}", own[0]),
+        (own, others) => format!("{}{usage}; also {}", own[0], others.join(", ")),
+    };
+    let mut usages = vec![("Choices and patterns", SPECIAL_FORMS.iter().map(line).collect())];
+    usages.extend(functions::usages());
+    usages.push(("Times, as other engines spell them", time_calls::FORMS.iter().map(line).collect()));
+    usages
+}
+
+/// `others` are further names that may have been meant.
+pub fn no_such_function<'a>(name: &str, others: impl IntoIterator<Item = &'a str>) -> String {
+    let written = format!("{:.100}", name.to_lowercase());
+    let distance = |known: &&str| strsim::damerau_levenshtein(&written, known);
+    let mut known = Vec::from_iter(others);
+    known.extend(function_names().map(|name| -> &'a str { name }));
+    match known.into_iter().min_by_key(distance).filter(|nearest| distance(nearest) <= written.len().div_ceil(4)) {
+        Some(nearest) => format!("there is no function `{name}`; did you mean `{nearest}`?"),
+        None => format!(
+            "there is no function `{name}`; `host functions` lists those that are built in, and --plugin adds your own"
+        ),
+    }
+}
+
+/// `SIMILAR TO` has the wildcards of `LIKE` among the signs of a regular expression, and matches the whole text.
+fn similar_as_regex(pattern: &str) -> String {
+    let mut regex = String::from("(?s)^(?:");
+    let mut is_in_class = false;
+    let mut letters = pattern.chars();
+    while let Some(letter) = letters.next() {
+        is_in_class = letter == '[' || is_in_class && letter != ']';
+        match letter {
+            '\\' => regex.extend(['\\'].into_iter().chain(letters.next())),
+            _ if is_in_class => regex.push(letter),
+            '%' => regex.push_str(".*"),
+            '_' => regex.push('.'),
+            '.' | '^' | '$' => regex.extend(['\\', letter]),
+            _ => regex.push(letter),
+        }
+    }
+    regex + ")$"
 }
 
 /// Refuses a unit, a format or a path that would make every record bad.
 fn check_written_argument(function: &str, arguments: &[&Expr]) -> Converted<()> {
     type Check = fn(&str) -> Result<(), String>;
     let (argument, check): (_, Check) = match (function, arguments) {
-        ("date_trunc", [unit, _]) => (unit, functions::check_unit),
+        ("date_trunc" | "date_ceil" | "date_diff" | "timestampdiff" | "timestampadd", [unit, ..]) => {
+            (unit, functions::check_unit)
+        }
+        ("timezone" | "from_timezone", [zone, _]) => (zone, functions::check_zone),
         ("strftime", [_, format]) => (format, functions::check_format),
-        ("json_extract" | "json_extract_string", [_, path]) => (path, functions::check_path),
+        ("json_extract" | "json_extract_string" | "json_exists", [_, path]) => (path, functions::check_path),
         _ => return Ok(()),
     };
     quoted(argument).map_or(Ok(()), check).map_err(|message| Mistake::at(start(argument), message))
@@ -137,7 +207,7 @@ fn searcher(search: &Search, written: &Expr) -> Converted<Searcher> {
     Searcher::new(search).map_err(|message| Mistake::at(start(written), message))
 }
 
-fn quoted(expr: &Expr) -> Converted<&str> {
+pub(super) fn quoted(expr: &Expr) -> Converted<&str> {
     match bare(expr) {
         Expr::Value(literal) if let ast::Value::SingleQuotedString(text) = &literal.value => Ok(text),
         _ => Err(Mistake::at(start(expr), "expected text in single quotes")),

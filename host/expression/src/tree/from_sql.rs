@@ -7,6 +7,8 @@ use millrace_data::{FieldType, Value};
 use sql_syntax::interval::Interval;
 use sql_syntax::parse::{Level, MOST_LEVELS, chain};
 use sql_syntax::place::{self, Mistake, Place, shortened};
+use sql_syntax::sugar;
+pub use sql_syntax::tree::bare;
 use sql_syntax::types::field_type;
 use sqlparser::ast::{
     self, AccessExpr, BinaryOperator as Binary, CeilFloorKind, DateTimeField, Expr, Ident, Spanned, Subscript,
@@ -37,6 +39,10 @@ impl<'a> Converter<'a> {
     }
 
     pub fn node(&mut self, expr: &Expr) -> Converted<Node> {
+        let plain = sugar::plain(bare(expr));
+        if let Some(plain) = &plain {
+            return self.node(plain);
+        }
         let expr = bare(expr);
         if self.depth == DEEPEST {
             return Err(Mistake::anywhere(format!("the expression is nested over {MOST_LEVELS} levels deep")));
@@ -138,7 +144,7 @@ impl<'a> Converter<'a> {
             Expr::Floor { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => {
                 self.call(whole, "floor", &[expr])
             }
-            Expr::Extract { field, expr, .. } => self.call(whole, &field.to_string(), &[expr]),
+            Expr::Extract { field, expr, .. } => self.part_of_time(whole, field.to_string().trim_matches('\''), expr),
             Expr::Position { expr, r#in } => self.call(whole, "strpos", &[r#in, expr]),
             Expr::Trim { expr, trim_where, trim_what, trim_characters } => {
                 let name = match trim_where {
@@ -282,13 +288,6 @@ fn negated(form: Form, is_negated: bool) -> Form {
 
 pub fn start(expr: &Expr) -> Place {
     expr.span().start.into()
-}
-
-pub fn bare(mut expr: &Expr) -> &Expr {
-    while let Expr::Nested(inner) = expr {
-        expr = inner;
-    }
-    expr
 }
 
 fn dotted(names: &[Ident]) -> Form {

@@ -2,45 +2,49 @@
 
 mod calls;
 mod from_sql;
+mod time_calls;
 
 use std::collections::HashSet;
 use std::fmt;
 
-use millrace_data::FieldType;
+use millrace_data::{FieldType, Time};
 use serde::{Deserialize, Serialize};
 use sql_syntax::place::{Mistake, Place};
 use sqlparser::ast::Expr;
 
 use crate::functions::{Arithmetic, Comparison, Search};
+pub use calls::{function_usages, is_function, no_such_function};
 use from_sql::Converter;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Expression {
     pub(crate) root: Node,
     text: String,
+    /// What `now()` gives, unless that is the clock's time when each row comes.
+    pub(crate) now: Option<Time>,
 }
 
 impl Expression {
     /// Reads a flag's expression, in which `a.b` is the column of that name.
     pub fn parse(text: &str) -> Result<Self, Mistake> {
         let root = Converter::of_flag(text).node(&sql_syntax::parse::expression(text)?)?;
-        Ok(Self { root, text: text.trim().into() })
+        Ok(Self { root, text: text.trim().into(), now: None })
     }
 
     /// Takes part of a query, whose names must already be those of columns.
     pub fn from_sql(expr: &Expr) -> Result<Self, Mistake> {
-        Ok(Self { root: Converter::of_query().node(expr)?, text: expr.to_string() })
+        Ok(Self { root: Converter::of_query().node(expr)?, text: expr.to_string(), now: None })
     }
 
     pub fn column(name: &str) -> Self {
-        Self { root: Node { form: Form::Column(name.into()), place: Place::Anywhere }, text: name.into() }
+        Self { root: Node { form: Form::Column(name.into()), place: Place::Anywhere }, text: name.into(), now: None }
     }
 
     /// Like SQL's `CAST`, except that text which becomes `JSON` stays text, as it does in a column that widens.
     pub fn cast(self, ty: FieldType) -> Self {
         let text = format!("CAST({} AS {ty})", self.text);
         let place = self.root.place;
-        Self { root: Node { form: Form::Cast(self.root.into(), ty, CastKind::Implicit), place }, text }
+        Self { root: Node { form: Form::Cast(self.root.into(), ty, CastKind::Implicit), place }, text, ..self }
     }
 
     /// True where all the conditions are. Each guards those after it.
@@ -48,7 +52,7 @@ impl Expression {
         let is_alone = conditions.len() == 1;
         let mut terms = Vec::new();
         let mut texts = Vec::new();
-        for Self { root, text } in conditions {
+        for Self { root, text, .. } in conditions {
             texts.push(if matches!(root.form, Form::Or(_)) && !is_alone { format!("({text})") } else { text });
             match root.form {
                 Form::And(inner) => terms.extend(inner),
@@ -56,7 +60,7 @@ impl Expression {
             }
         }
         let place = terms.first().map_or(Place::Anywhere, |first| first.place);
-        Self { root: Node { form: Form::And(terms), place }, text: texts.join(" AND ") }
+        Self { root: Node { form: Form::And(terms), place }, text: texts.join(" AND "), now: None }
     }
 
     /// The columns that it reads, each once, in order of first use.
@@ -138,6 +142,8 @@ pub enum Form {
     Search(Box<Node>, Search),
     /// A nested value, and the indexes and names that lead into it.
     Subscript(Box<Node>, Vec<Node>),
+    /// Reads a number as seconds since 1970, and anything else as a cast does.
+    ToTimestamp(Box<Node>),
     /// A function by its own name, with as many arguments as it takes.
     Call(String, Vec<Node>),
 }
@@ -161,7 +167,7 @@ impl Form {
             }
             Self::And(all) | Self::Or(all) | Self::Coalesce(all) | Self::Call(_, all) => all.iter().collect(),
             Self::Not(one) | Self::IsNull(one) | Self::IsTrue(one) => vec![one],
-            Self::Cast(one, ..) | Self::Search(one, _) => vec![one],
+            Self::Cast(one, ..) | Self::Search(one, _) | Self::ToTimestamp(one) => vec![one],
             Self::Compare(_, pair) | Self::Same(pair) | Self::NullIf(pair) => pair.iter().collect(),
             Self::Between(three) => three.iter().collect(),
             Self::In(first, rest) | Self::Subscript(first, rest) => [&**first].into_iter().chain(rest).collect(),

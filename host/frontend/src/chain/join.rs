@@ -64,7 +64,7 @@ fn join_on(keys: &[String], name: &str, sides: &[Survey; 2], rules: JoinRules) -
         Ok([left.into(), other.into()])
     };
     let keys = keys.iter().map(key).collect::<Result<_>>()?;
-    Ok(Join { rules, keys, right, condition: None, is_unique: false })
+    Ok(Join { rules, keys, right, condition: None, is_unique: false, overlap: Default::default() })
 }
 
 impl Chain<'_, '_> {

@@ -241,7 +241,8 @@ impl<'a> Chain<'_, 'a> {
         }
         let is_taken = |node: &Node| matches!(&node.operation, Operation::Write(other) if other.target == target);
         ensure!(
-            matches!(target, Target::Stdout | Target::Webhook(_)) || !self.builder().job.nodes.iter().any(is_taken),
+            matches!(target, Target::Stdout | Target::Nowhere | Target::Webhook(_))
+                || !self.builder().job.nodes.iter().any(is_taken),
             "{}: another step writes to {target}",
             named.at("output")
         );

@@ -1,4 +1,4 @@
-//! `GROUP BY` and the aggregate functions.
+//! `GROUP BY`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,48 +8,17 @@ use millrace_arithmetic::window::ShapeSpec;
 use millrace_data::Time;
 use millrace_data::time::{Duration, Period, offset_at};
 use millrace_plan::logical::{Aggregate, Operation};
-use sqlparser::ast::{DataType, DuplicateTreatment, Expr, Function, FunctionArguments, OrderBySort};
+use sqlparser::ast::{Expr, Function};
 use sqlparser::tokenizer::Location;
 
 use super::Planner;
-use super::bind::is_over;
-use super::expression::{
-    arguments, as_field, as_string, bare, case, cast, field, fields_of, has_part, name_of, number, replace, text,
-};
+use super::expression::{arguments, as_field, as_string, bare, field, fields_of, has_part, name_of, replace, text};
 use super::facts::{Facts, TimeLink};
 use super::relation::Relation;
 use super::script::EARLY_NEEDS;
 use super::source::start;
 use super::subquery::is_subquery;
-use super::window::{Window, Windows, links};
-
-/// Each name in SQL, with that in `--agg` and the number of its arguments.
-const FUNCTIONS: [(&str, &str, usize); 24] = [
-    ("count", "count", 1),
-    ("count_if", "count", 1),
-    ("sum", "sum", 1),
-    ("avg", "avg", 1),
-    ("min", "min", 1),
-    ("max", "max", 1),
-    ("bool_and", "min", 1),
-    ("bool_or", "max", 1),
-    ("stddev", "stddev", 1),
-    ("stddev_samp", "stddev", 1),
-    ("variance", "var", 1),
-    ("var_samp", "var", 1),
-    ("first", "first", 1),
-    ("last", "last", 1),
-    ("any_value", "first", 1),
-    ("trend", "trend", 1),
-    ("median", "median", 1),
-    ("quantile_cont", "q", 2),
-    ("percentile_cont", "q", 2),
-    ("approx_quantile", "p", 2),
-    ("arg_min", "arg_min", 2),
-    ("arg_max", "arg_max", 2),
-    ("min_by", "arg_min", 2),
-    ("max_by", "arg_max", 2),
-];
+use super::window::{Window, Windows, last_millisecond, links};
 
 /// How the rows are cut up in time, and the fields of its start and end.
 struct Grouping {
@@ -60,90 +29,17 @@ struct Grouping {
 }
 
 impl Planner<'_, '_> {
-    pub fn names_aggregate(&self, function: &Function) -> bool {
-        let written = name_of(function);
-        self.aggregates.iter().any(|plugin| plugin.name == written)
-            || FUNCTIONS.iter().any(|(name, ..)| *name == written) && !self.functions.contains_key(&written)
-    }
-
-    /// Whether it is a call that is worked out over a group.
-    pub fn is_aggregate(&self, expression: &Expr) -> bool {
-        matches!(expression, Expr::Function(function) if function.over.is_none() && self.names_aggregate(function))
-    }
-
-    /// Whether it is a call whose value depends on other rows.
-    pub fn looks_past_row(&self, expression: &Expr) -> bool {
-        self.is_aggregate(expression) || is_over(expression)
-    }
-
-    /// Gives a call's arguments fields.
-    pub fn aggregate_spec(&mut self, relation: &mut Relation, call: &Function) -> Result<AggregateSpec> {
-        let (place, written) = (start(&call.name), name_of(call));
-        let error = |message: &str| self.source.error(place, format!("`{written}` {message}"));
-        let plugin = self.aggregates.iter().find(|plugin| plugin.name == written).cloned();
-        // A plugin's name hides one that is built in, with all that is special about that.
-        let (built_in, name, arity) = match (&plugin, FUNCTIONS.iter().find(|(name, ..)| *name == written)) {
-            (Some(plugin), _) => ("", plugin.name.as_str(), plugin.signature.parameters.len()),
-            (None, Some(&known)) => known,
-            (None, None) => return Err(error("is not an aggregate")),
-        };
-        let (mut name, mut given) = (name.to_owned(), Vec::from_iter(arguments(call).into_iter().cloned()));
-        match &call.within_group[..] {
-            [] => {}
-            [order] if built_in == "percentile_cont" && order.options.sort != Some(OrderBySort::Desc) => {
-                given.insert(0, order.expr.clone())
-            }
-            _ => return Err(error("takes no such WITHIN GROUP")),
-        }
-        let FunctionArguments::List(list) = &call.args else { return Err(error("needs arguments")) };
-        let is_distinct = list.duplicate_treatment == Some(DuplicateTreatment::Distinct);
-        let counts_rows = built_in == "count" && given.is_empty() && list.args.len() <= 1 && !is_distinct;
-        if !counts_rows && (given.len() != arity || list.args.len() + call.within_group.len() != arity) {
-            return Err(error(if arity == 1 { "takes 1 argument" } else { "takes 2 arguments" }));
-        }
-        match built_in {
-            "count" if is_distinct => name = "distinct".into(),
-            _ if is_distinct && !["min", "max", "bool_and", "bool_or"].contains(&built_in) => {
-                return Err(error("does not support DISTINCT; select the distinct rows in a subquery"));
-            }
-            "count_if" => given[0] = case(given[0].clone(), number(1), None),
-            "bool_and" | "bool_or" => given[0] = cast(given[0].clone(), DataType::Boolean),
-            "quantile_cont" | "percentile_cont" | "approx_quantile" => {
-                let share = text(&given.remove(1)).parse::<f64>().ok().filter(|share| (0.0..=1.0).contains(share));
-                name += &format!(
-                    "{}",
-                    (share.ok_or_else(|| error("takes a share from 0 to 1, written out"))? * 1e14).round() / 1e12
-                );
-            }
-            _ => {}
-        }
-        for argument in given.iter().chain(call.filter.as_deref()) {
-            self.refuse_calls(
-                argument,
-                |part| self.looks_past_row(part),
-                "this cannot be inside an aggregate; use a subquery",
-            )?;
-        }
-
-        if let Some(filter) = &call.filter {
-            let value = if given.is_empty() { number(1) } else { given.remove(0) };
-            given.insert(0, case((**filter).clone(), value, None));
-        }
-        let fields = given.iter().map(|argument| self.compute(relation, argument, None)).collect::<Result<Vec<_>>>()?;
-        let [field, second] = [0, 1].map(|index| fields.get(index).map(String::as_str));
-        AggregateSpec::of(&name, plugin.as_ref(), field, second)
-    }
-
-    /// Groups the rows, and rewrites `results` to read what that gives.
+    /// Groups the rows, and rewrites `results` to read what that gives. `may_be_early` if that goes straight to an output.
     pub fn group(
         &mut self,
         relation: &mut Relation,
         windows: Windows,
         mut groups: Vec<Expr>,
         mut results: Vec<&mut Expr>,
-        early: Option<Duration>,
+        may_be_early: bool,
         place: Location,
     ) -> Result<()> {
+        let early = if may_be_early { self.early.take() } else { None };
         let calls = self.aggregate_calls(&mut results)?;
         let of_rows = Vec::from_iter(calls.iter().cloned().map(Expr::Function));
         let (grouping, conditions) = self.grouping(relation, windows, &mut groups, &of_rows)?;
@@ -151,7 +47,10 @@ impl Planner<'_, '_> {
             if self.early.is_some() {
                 return Err(self.source.error(place, EARLY_NEEDS));
             }
-            let advice = "Group by a window, as in FROM TUMBLE(t, ts, INTERVAL '1' MINUTE) … GROUP BY window_start, or by date_trunc('minute', ts); or add --early 5s to see the totals so far";
+            let advice = "Group by a window, as in FROM TUMBLE(t, ts, INTERVAL '1' MINUTE) … GROUP BY window_start, or by date_trunc('minute', ts)";
+            let of_early = if may_be_early { self.early_advice.as_ref() } else { None };
+            let advice =
+                of_early.map_or(advice.into(), |early| format!("{advice}; or add {early} to see the totals so far"));
             let place = calls.first().map_or(self.source.find("GROUP", place), |call| start(&call.name));
             return Err(self.source.error(place, format!("this GROUP BY or aggregate could never answer on live input, since its groups have no window. {advice}")));
         }
@@ -205,7 +104,7 @@ impl Planner<'_, '_> {
     }
 
     /// Each call once, in the order in which they are written.
-    fn aggregate_calls(&self, results: &mut [&mut Expr]) -> Result<Vec<Function>> {
+    pub fn aggregate_calls(&self, results: &mut [&mut Expr]) -> Result<Vec<Function>> {
         let (mut calls, mut seen) = (Vec::new(), BTreeSet::new());
         for result in results {
             replace(result, &mut |part| match part {
@@ -221,7 +120,7 @@ impl Planner<'_, '_> {
         Ok(calls)
     }
 
-    fn read_groups(&self, result: &mut Expr, fields: &BTreeMap<String, String>) -> Result<()> {
+    pub fn read_groups(&self, result: &mut Expr, fields: &BTreeMap<String, String>) -> Result<()> {
         replace(result, &mut |part| match (fields.get(&text(part)), part) {
             (Some(name), _) => Ok(Some(field(name))),
             (None, Expr::Identifier(name)) => {
@@ -243,6 +142,10 @@ impl Planner<'_, '_> {
         groups: &mut Vec<Expr>,
         calls: &[Expr],
     ) -> Result<(Grouping, Vec<Expr>)> {
+        if let Some(Window { bounds: [_, end], .. }) = &windows.pending {
+            let window_time = text(&last_millisecond(end));
+            groups.iter_mut().filter(|group| text(group) == window_time).for_each(|group| *group = field(end));
+        }
         if let Some(window) =
             windows.pending.take_if(|window| can_group_at_once(window, groups, calls, &windows.conditions))
         {
@@ -252,7 +155,9 @@ impl Planner<'_, '_> {
             return Ok((Grouping { shape: window.shape, bounds: window.bounds, fields }, windows.conditions));
         }
         // Each bound of a window tells the other.
-        for bounds in windows.assigned.iter().chain(windows.pending.iter().map(|window| &window.bounds)) {
+        for bounds in
+            windows.assigned.iter().chain(windows.pending.iter().filter_map(Window::bounds_that_tell_each_other))
+        {
             if groups.iter().any(|group| is_bound(bounds, group)) {
                 groups.extend(bounds.iter().map(|bound| field(bound)));
             }
@@ -315,14 +220,16 @@ impl Planner<'_, '_> {
 /// Rows that are grouped by something that tells their time can be given when that has passed.
 const EACH_MILLISECOND: ShapeSpec = ShapeSpec::Sliding { size: Period::Millis(1), slide: Period::Millis(1), offset: 0 };
 
-fn is_bound(bounds: &[String; 2], expression: &Expr) -> bool {
+fn is_bound(bounds: &[String], expression: &Expr) -> bool {
     as_field(expression).is_some_and(|name| bounds.iter().any(|bound| bound == name))
 }
 
 /// Whether nothing needs a row for each window that a row is in.
-fn can_group_at_once(Window { bounds, .. }: &Window, groups: &[Expr], calls: &[Expr], conditions: &[Expr]) -> bool {
+fn can_group_at_once(window: &Window, groups: &[Expr], calls: &[Expr], conditions: &[Expr]) -> bool {
+    let bounds = &window.bounds;
+    let telling = window.bounds_that_tell_each_other().map_or(&bounds[1..], |both| both);
     let reads_bounds = |expression: &Expr| has_part(expression, |part| is_bound(bounds, part));
-    groups.iter().any(|group| is_bound(bounds, group))
+    groups.iter().any(|group| is_bound(telling, group))
         && !groups.iter().filter(|group| !is_bound(bounds, group)).chain(calls).any(reads_bounds)
         && !conditions.iter().any(|condition| has_part(condition, is_subquery))
         && conditions.iter().all(|condition| fields_of(condition).iter().all(|name| bounds.contains(name)))

@@ -3,32 +3,53 @@
 use std::ops::ControlFlow;
 
 use anyhow::Result;
+use millrace_expression::{is_function, no_such_function};
+use sql_syntax::sugar;
 use sqlparser::ast::{
-    AccessExpr, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, NamedWindowDefinition,
-    NamedWindowExpr, NullTreatment, ObjectName, Subscript, WindowType, visit_expressions,
+    AccessExpr, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, Ident,
+    NamedWindowDefinition, NamedWindowExpr, NullTreatment, ObjectName, Subscript, WindowSpec, WindowType,
+    visit_expressions,
 };
 
-use super::Planner;
-use super::expression::{as_argument, enclosed, name_of, parts, string, text};
-use super::scope::{Scope, is_named};
+use super::expression::{as_argument, call, enclosed, name_of, parts, string, text};
+use super::from::UNNEST;
+use super::group_window::GroupWindow;
+use super::grouping_sets::GROUPING;
+use super::scope::{Scope, dotted, is_named};
 use super::source::start;
+use super::{Planner, aggregate_call, over_call};
 
 /// In letters.
 const MOST_REPEATED: usize = 4 << 20;
 
 /// Functions of other engines, and what does their work.
-const ELSEWHERE: [(&[&str], &str); 4] = [
+const ELSEWHERE: [(&[&str], &str); 3] = [
+    (&["unnest", "explode"], "it goes in FROM, as in FROM t, UNNEST(t.array) AS element, or in the select list"),
     (
-        &["tumble", "hop", "session", "tumble_start", "tumble_end", "time_bucket", "date_bin"],
-        "a window goes in FROM, as in TUMBLE(t, ts, INTERVAL '1' MINUTE), and gives window_start and window_end",
+        &["random", "rand", "uuid", "gen_random_uuid"],
+        "a job gives the same rows each time that it runs, so use hash(…) of a column",
     ),
-    (&["unnest", "explode"], "write FROM t, UNNEST(t.array) AS element"),
-    (&["now", "proctime"], "a table WITH (arrival_time = true) has the clock's time in the column arrival_time"),
-    (
-        &["date_diff", "datediff", "timestampdiff"],
-        "one time minus another is an interval, in milliseconds, and one date minus another is days",
-    ),
+    (&["cumulate"], "it goes in FROM, as in CUMULATE(t, ts, INTERVAL '1' HOUR, INTERVAL '1' DAY)"),
 ];
+
+/// The words that SQL takes for calls without brackets.
+const CLOCKS: [&str; 5] = ["current_timestamp", "current_date", "current_time", "localtimestamp", "localtime"];
+
+/// A name of a column in a query around a subquery, where that was not expected.
+#[derive(Debug)]
+pub struct ReadsOuter {
+    /// The index of that query among those that enclose it.
+    pub level: usize,
+    message: String,
+}
+
+impl std::fmt::Display for ReadsOuter {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for ReadsOuter {}
 
 /// What an expression may name.
 #[derive(Clone, Copy)]
@@ -38,11 +59,13 @@ pub struct Names<'a> {
     pub aliases: &'a [(String, Expr)],
     pub aliases_win: bool,
     pub windows: &'a [NamedWindowDefinition],
+    pub group_window: Option<&'a GroupWindow>,
+    pub may_unnest: bool,
 }
 
 impl<'a> Names<'a> {
     pub fn of(scope: &'a Scope<'a>) -> Self {
-        Self { scope, aliases: &[], aliases_win: false, windows: &[] }
+        Self { scope, aliases: &[], aliases_win: false, windows: &[], group_window: None, may_unnest: false }
     }
 }
 
@@ -108,6 +131,13 @@ impl Planner<'_, '_> {
     }
 
     fn bind_in_place(&mut self, expression: &mut Expr, mut names: Names) -> Result<()> {
+        if let Expr::Function(clock @ Function { args: FunctionArguments::None, .. }) = expression
+            && CLOCKS.contains(&name_of(clock).as_str())
+            && !names.scope.is_open
+            && !matches!(names.scope.find(&[Ident::new(name_of(clock))]), Ok(Some(_)))
+        {
+            *expression = call(&name_of(clock), []);
+        }
         if let Some(written) = as_names(expression) {
             *expression = enclosed(self.resolve(&written, names)?);
             return Ok(());
@@ -115,6 +145,17 @@ impl Planner<'_, '_> {
         if let Expr::Named { .. } = expression {
             return Err(self.unsupported(expression));
         }
+        if !self.is_plugin_call(expression)
+            && let Some(plain) = sugar::plain(expression).or_else(|| self.as_ordered_array(expression))
+        {
+            *expression = plain;
+            return self.bind_in_place(expression, names);
+        }
+        if let Some(bound) = self.bound_of_group_window(expression, names.group_window)? {
+            *expression = bound;
+            return Ok(());
+        }
+        self.warn_of_flinks_answer(expression);
         if let Expr::CompoundFieldAccess { root, access_chain } = expression {
             gather_path(root, access_chain);
         }
@@ -142,6 +183,16 @@ impl Planner<'_, '_> {
 
     fn resolve(&mut self, written: &[Ident], names: Names) -> Result<Expr> {
         let alias = names.aliases.iter().find(|(alias, _)| matches!(written, [name] if is_named(name, alias)));
+        let level = self.enclosing.iter().rposition(|outer| matches!(outer.find(written), Ok(Some(_))));
+        let scopes = || std::iter::successors(Some(names.scope), |scope| scope.outer);
+        let names_outer_table = |level: &usize| {
+            written.len() > 1
+                && self.enclosing[*level].has_table(&written[0])
+                && !scopes().any(|scope| scope.has_table(&written[0]))
+        };
+        if let Some(level) = level.filter(names_outer_table) {
+            return Err(self.reads_outer(written, level));
+        }
         let column = match alias {
             Some(_) if names.aliases_win => None,
             _ => names.scope.find(written).map_err(|mistake| self.source.explain(mistake))?,
@@ -149,12 +200,22 @@ impl Planner<'_, '_> {
         let mut value = match (column, alias) {
             (Some(column), _) => column,
             (None, Some((_, value))) => self.repeat(value)?,
+            (None, None) if let Some(level) = level => return Err(self.reads_outer(written, level)),
             (None, None) => return Err(self.source.explain(names.scope.unknown(written))),
         };
         if let Expr::Identifier(name) = &mut value {
             name.span = written[0].span;
         }
         Ok(value)
+    }
+
+    fn reads_outer(&self, written: &[Ident], level: usize) -> anyhow::Error {
+        let message = format!(
+            "`{}` is a column of an outer query, which cannot be read here. A subquery of one SELECT can read the query \
+             straight around it, in any clause but FROM",
+            dotted(written)
+        );
+        ReadsOuter { level, message: self.source.error(written[0].span.start, message).to_string() }.into()
     }
 
     /// A copy of an expression of the select list. A short query could otherwise ask for very many of a long one.
@@ -172,12 +233,27 @@ impl Planner<'_, '_> {
     /// Refuses a call's unknown clauses, and writes its name and its window in one spelling.
     fn prepare_call(&self, function: &mut Function, names: Names) -> Result<()> {
         let (place, name) = (start(&function.name), name_of(function));
-        let FunctionArguments::List(list) = &function.args else {
+        let is_plugin = self.functions.contains_key(&name);
+        let is_aggregate = self.names_aggregate(function);
+        let FunctionArguments::List(list) = &mut function.args else {
             return Err(self.unsupported(&Expr::Function(function.clone())));
         };
-        let is_plugin = self.functions.contains_key(&name) || self.names_aggregate(function);
-        if let Some((_, advice)) = ELSEWHERE.iter().find(|(names, _)| names.contains(&name.as_str()) && !is_plugin) {
+        let is_own = is_plugin || is_aggregate || name == UNNEST && names.may_unnest;
+        if let Some((_, advice)) = ELSEWHERE.iter().find(|(names, _)| names.contains(&name.as_str()) && !is_own) {
             return Err(self.source.error(place, format!("`{name}` is not supported here; {advice}")));
+        }
+        let is_of_rows = over_call::is_named(&name);
+        if !is_own && !is_of_rows && !GROUPING.contains(&name.as_str()) && !is_function(&name) {
+            let plugins = self.functions.keys().chain(self.aggregates.iter().map(|plugin| &plugin.name));
+            let others =
+                aggregate_call::names().chain(over_call::USAGES.map(|(name, _)| name)).map(|name| -> &str { name });
+            return Err(self.source.error(
+                place,
+                no_such_function(&function.name.to_string(), others.chain(plugins.map(String::as_str))),
+            ));
+        }
+        if is_of_rows && !is_own && function.over.is_none() {
+            return Err(self.source.error(place, format!("`{name}` needs OVER, as in {name}(…) OVER (ORDER BY ts)")));
         }
         let is_star = |argument: &FunctionArg| {
             name == "count" && matches!(argument, FunctionArg::Unnamed(FunctionArgExpr::Wildcard))
@@ -186,30 +262,62 @@ impl Planner<'_, '_> {
         {
             return Err(self.source.error(place, format!("`{argument}` is not supported as an argument of `{name}`")));
         }
-        if let Some(clause) = list.clauses.first() {
-            return Err(self.source.error(place, format!("`{clause}` is not supported in a call")));
+        for clause in std::mem::take(&mut list.clauses) {
+            match clause {
+                FunctionArgumentClause::IgnoreOrRespectNulls(treatment) => function.null_treatment = Some(treatment),
+                FunctionArgumentClause::OrderBy(_) if is_aggregate => list.clauses.push(clause),
+                _ => return Err(self.source.error(place, format!("`{clause}` is not supported in a call"))),
+            }
         }
+        let may_skip_nulls = is_aggregate || function.over.is_some();
         self.source.refuse(
             place,
             [
-                ("IGNORE NULLS", function.null_treatment == Some(NullTreatment::IgnoreNulls)),
-                ("RESPECT NULLS", function.null_treatment == Some(NullTreatment::RespectNulls)),
+                ("IGNORE NULLS", function.null_treatment == Some(NullTreatment::IgnoreNulls) && !may_skip_nulls),
+                ("RESPECT NULLS", function.null_treatment == Some(NullTreatment::RespectNulls) && !may_skip_nulls),
                 ("A second list of arguments", function.parameters != FunctionArguments::None),
             ],
         )?;
         function.name = ObjectName::from(vec![Ident::with_span(sqlparser::tokenizer::Span::new(place, place), name)]);
-        if let Some(WindowType::NamedWindow(window)) = &function.over {
-            let found = names.windows.iter().find(|NamedWindowDefinition(name, _)| is_named(window, &name.value));
-            let Some(NamedWindowDefinition(_, NamedWindowExpr::WindowSpec(spec))) = found else {
-                return Err(self.source.error(window.span.start, format!("there is no WINDOW `{}`", window.value)));
+        if let Some(window) = &mut function.over {
+            let own = match window {
+                WindowType::NamedWindow(name) => based_on(name),
+                WindowType::WindowSpec(spec) => spec.clone(),
             };
-            function.over = Some(WindowType::WindowSpec(spec.clone()));
+            *window = WindowType::WindowSpec(self.written_out(own, names.windows)?);
         }
-        match &function.over {
-            Some(WindowType::WindowSpec(spec)) if let Some(base) = &spec.window_name => Err(self
-                .source
-                .error(base.span.start, "a window that builds on another is not supported; write it out")),
-            _ => Ok(()),
-        }
+        Ok(())
     }
+
+    /// Gives a window the clauses of those that it builds on. Each may build only on one that is defined before it.
+    fn written_out(&self, mut spec: WindowSpec, mut known: &[NamedWindowDefinition]) -> Result<WindowSpec> {
+        while let Some(name) = spec.window_name.take() {
+            let at = known.iter().position(|NamedWindowDefinition(own, _)| is_named(&name, &own.value));
+            let at =
+                at.ok_or_else(|| self.source.error(name.span.start, format!("there is no WINDOW `{}`", name.value)))?;
+            let base = match &known[at].1 {
+                NamedWindowExpr::NamedWindow(name) => based_on(name),
+                NamedWindowExpr::WindowSpec(base) => base.clone(),
+            };
+            let is_given_twice = !spec.partition_by.is_empty()
+                || !spec.order_by.is_empty() && !base.order_by.is_empty()
+                || spec.window_frame.is_some() && base.window_frame.is_some();
+            if is_given_twice {
+                let message =
+                    "a window that builds on another may only add an ORDER BY or a frame that the other lacks";
+                return Err(self.source.error(name.span.start, message));
+            }
+            spec = WindowSpec {
+                order_by: [base.order_by, spec.order_by].concat(),
+                window_frame: spec.window_frame.or(base.window_frame),
+                ..base
+            };
+            known = &known[..at];
+        }
+        Ok(spec)
+    }
+}
+
+fn based_on(name: &Ident) -> WindowSpec {
+    WindowSpec { window_name: Some(name.clone()), partition_by: Vec::new(), order_by: Vec::new(), window_frame: None }
 }

@@ -11,7 +11,7 @@ use sql_syntax::parse::Level;
 use sqlparser::ast::{BinaryOperator as Binary, Expr, Function, FunctionArguments};
 
 use super::Planner;
-use super::expression::{arguments, bare, binary, case, enclosed, field, has_part, name_of, parts, text};
+use super::expression::{all_of, arguments, bare, binary, case, enclosed, field, has_part, name_of, parts, text};
 
 use super::relation::Relation;
 use super::source::start;
@@ -27,12 +27,6 @@ fn leaves_open(expression: &Expr) -> Option<LeavesOpen> {
         Expr::Function(call) if ["coalesce", "ifnull"].contains(&name_of(call).as_str()) => Some(Expr::IsNull),
         _ => None,
     }
-}
-
-/// True where they all are. Each is looked at only where those before it hold.
-fn all_of(conditions: &[Expr]) -> Option<Expr> {
-    let and = |left: Expr, right| Expr::BinaryOp { left: left.into(), op: Binary::And, right: Box::new(right) };
-    conditions.iter().cloned().map(enclosed).reduce(and)
 }
 
 impl Planner<'_, '_> {
@@ -90,7 +84,8 @@ impl Planner<'_, '_> {
 
     fn field_of_call(&mut self, relation: &mut Relation, call: &Function, guards: &[Expr]) -> Result<String> {
         let written = Expr::Function(call.clone());
-        let guarded = text(&all_of(guards).map_or(written.clone(), |guard| case(guard, written.clone(), None)));
+        let guarded =
+            text(&all_of(guards.to_vec()).map_or(written.clone(), |guard| case(guard, written.clone(), None)));
         if let Some(name) = relation.computed.get(&text(&written)).or(relation.computed.get(&guarded)) {
             return Ok(name.clone());
         }
@@ -103,9 +98,13 @@ impl Planner<'_, '_> {
     /// For a call that is no aggregate, and would ignore them.
     pub fn refuse_aggregate_clauses(&self, call: &Function) -> Result<()> {
         let is_distinct = matches!(&call.args, FunctionArguments::List(list) if list.duplicate_treatment.is_some());
-        let has_order = !call.within_group.is_empty();
-        let clauses =
-            [("FILTER here", call.filter.is_some()), ("WITHIN GROUP", has_order), ("DISTINCT here", is_distinct)];
+        let has_order = matches!(&call.args, FunctionArguments::List(list) if !list.clauses.is_empty());
+        let clauses = [
+            ("FILTER here", call.filter.is_some()),
+            ("WITHIN GROUP", !call.within_group.is_empty()),
+            ("DISTINCT here", is_distinct),
+            ("ORDER BY here", has_order),
+        ];
         self.source.refuse(start(&call.name), clauses)
     }
 
@@ -125,7 +124,7 @@ impl Planner<'_, '_> {
             let wanted = count(signature.parameters.len() as u64, "argument");
             return Err(self.source.error(place, format!("`{function}` takes {wanted}")));
         }
-        let (guard, mut reads) = (all_of(guards), Vec::new());
+        let (guard, mut reads) = (all_of(guards.to_vec()), Vec::new());
         for (argument, ty) in given.into_iter().zip(&signature.parameters) {
             let argument = match (&guard, bare(argument)) {
                 (None, _) | (_, Expr::Identifier(_) | Expr::Value(_)) => argument.clone(),

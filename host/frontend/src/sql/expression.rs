@@ -1,102 +1,15 @@
-//! Takes expressions apart, builds them and prints them.
+//! Takes bound expressions apart, and prints them.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use sql_syntax::parse::{Level, chain};
+pub use sql_syntax::tree::*;
 use sqlparser::ast::{
-    AccessExpr, BinaryOperator, CaseWhen, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArgumentList, FunctionArguments, Ident, InTarget, ObjectName, Subscript, Value, WindowType,
-    helpers::attached_token::AttachedToken, visit_expressions, visit_expressions_mut,
+    AccessExpr, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, Ident,
+    InTarget, Subscript, Value, WindowType, visit_expressions, visit_expressions_mut,
 };
 use sqlparser::keywords::ALL_KEYWORDS;
-
-pub fn field(name: &str) -> Expr {
-    Expr::Identifier(Ident::new(name))
-}
-
-pub fn as_field(expression: &Expr) -> Option<&str> {
-    if let Expr::Identifier(name) = bare(expression) { Some(&name.value) } else { None }
-}
-
-/// Without the brackets around it.
-pub fn bare(expression: &Expr) -> &Expr {
-    if let Expr::Nested(inner) = expression { bare(inner) } else { expression }
-}
-
-/// In brackets, unless it needs none anywhere.
-pub fn enclosed(expression: Expr) -> Expr {
-    match expression {
-        Expr::Identifier(_)
-        | Expr::Value(_)
-        | Expr::Nested(_)
-        | Expr::Function(_)
-        | Expr::Interval(_)
-        | Expr::Case { .. } => expression,
-        _ => Expr::Nested(expression.into()),
-    }
-}
-
-pub fn number(whole: impl ToString) -> Expr {
-    Expr::value(Value::Number(whole.to_string(), false))
-}
-
-pub fn as_count(expression: &Expr) -> Option<u64> {
-    let Expr::Value(literal) = bare(expression) else { return None };
-    if let Value::Number(digits, _) = &literal.value { digits.parse().ok() } else { None }
-}
-
-pub fn string(text: &str) -> Expr {
-    Expr::value(Value::SingleQuotedString(text.into()))
-}
-
-pub fn as_string(expression: &Expr) -> Option<&str> {
-    let Expr::Value(literal) = bare(expression) else { return None };
-    if let Value::SingleQuotedString(text) = &literal.value { Some(text) } else { None }
-}
-
-pub fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
-    Expr::BinaryOp { left: enclosed(left).into(), op, right: enclosed(right).into() }
-}
-
-pub fn cast(expression: Expr, data_type: DataType) -> Expr {
-    Expr::Cast { kind: CastKind::Cast, expr: expression.into(), data_type, format: None }
-}
-
-pub fn case(condition: Expr, result: Expr, otherwise: Option<Expr>) -> Expr {
-    let (case_token, end_token) = (AttachedToken::empty(), AttachedToken::empty());
-    let conditions = vec![CaseWhen { condition, result }];
-    Expr::Case { case_token, end_token, operand: None, conditions, else_result: otherwise.map(Into::into) }
-}
-
-pub fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
-    let args = arguments.into_iter().map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))).collect();
-    Expr::Function(Function {
-        name: ObjectName::from(vec![Ident::new(name)]),
-        uses_odbc_syntax: false,
-        parameters: FunctionArguments::None,
-        args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() }),
-        within_group: Vec::new(),
-        filter: None,
-        null_treatment: None,
-        over: None,
-    })
-}
-
-/// In lower case.
-pub fn name_of(function: &Function) -> String {
-    function.name.to_string().to_lowercase()
-}
-
-/// Those that are plain expressions.
-pub fn arguments(function: &Function) -> Vec<&Expr> {
-    let FunctionArguments::List(list) = &function.args else { return Vec::new() };
-    list.args.iter().filter_map(as_argument).collect()
-}
-
-pub fn as_argument(argument: &FunctionArg) -> Option<&Expr> {
-    if let FunctionArg::Unnamed(FunctionArgExpr::Expr(expression)) = argument { Some(expression) } else { None }
-}
 
 /// The conditions that must all hold.
 pub fn conjuncts(condition: &Expr) -> Vec<Expr> {
@@ -191,6 +104,11 @@ fn parts_of_call(function: &mut Function) -> Vec<&mut Expr> {
         for argument in &mut list.args {
             if let FunctionArg::Unnamed(FunctionArgExpr::Expr(expression)) = argument {
                 parts.push(expression);
+            }
+        }
+        for clause in &mut list.clauses {
+            if let FunctionArgumentClause::OrderBy(keys) = clause {
+                parts.extend(keys.iter_mut().map(|key| &mut key.expr));
             }
         }
     }

@@ -78,6 +78,13 @@ impl Facts {
                 let [unit, time] = arguments(function)[..] else { return None };
                 Some(self.link(time)?.shifted(Bounds { lowest: Some(-longest(as_string(unit)?)?), highest: Some(0) }))
             }
+            Expr::Function(function) if ["time_bucket", "date_bin"].contains(&name_of(function).as_str()) => {
+                let [length, time, ..] = arguments(function)[..] else { return None };
+                let length = fixed_interval(length)?;
+                // Longer buckets follow the clock, which may go back.
+                let longest = if length < 24 * HOUR { length } else { length + 2 * HOUR };
+                Some(self.link(time)?.shifted(Bounds { lowest: Some(-longest), highest: Some(0) }))
+            }
             sum @ Expr::BinaryOp { op: Binary::Plus | Binary::Minus, .. } => {
                 let (operands, operators) = chain(sum, Level::Sum);
                 let signed = |(operand, operator): (&&Expr, &&Binary)| {

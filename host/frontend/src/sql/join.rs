@@ -3,126 +3,65 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use millrace_arithmetic::join::{Bounds, JoinKind, JoinRules, LEFT, PairTime, RIGHT};
+use millrace_arithmetic::join::{Bounds, JoinKind, JoinRules, LEFT, Overlap, PairTime, RIGHT};
 use millrace_data::Time;
 use millrace_plan::logical::{InputKind, Join, Node, Operation, Read, Rename, RightFields};
-use sql_syntax::parse::{Level, chain};
 use sqlparser::ast::{BinaryOperator as Binary, Expr};
 use sqlparser::tokenizer::Location;
 
 use super::Planner;
-use super::expression::{as_field, bare, binary, fields_of, has_part};
-use super::facts::{Facts, TimeLink, fixed_interval};
+use super::expression::{as_field, fields_of, has_part};
+use super::facts::TimeLink;
+use super::join_condition::{Comparison, Sides, common_to_branches};
 use super::relation::{Relation, Scan};
 use super::source::start;
 use super::subquery::is_subquery;
 
+#[derive(Clone)]
 pub struct Terms {
     pub kind: JoinKind,
     /// They are bound, and must all hold.
     pub conditions: Vec<Expr>,
     /// Its `MATCH_CONDITION`.
     pub as_of: Option<Expr>,
-    /// Without one, or bounds, it is refused, since it would pair every row with every other.
-    pub needs_equality: bool,
     pub place: Location,
 }
 
-/// Tells the sides of expressions.
-struct Sides<'a> {
-    right: &'a BTreeSet<String>,
-}
-
-/// Of an expression of each side, with the left's first.
-struct Comparison {
-    operands: [Expr; 2],
-    operator: Binary,
-}
-
-#[derive(Default)]
-struct TimeBounds {
-    /// In milliseconds.
-    outer: Bounds,
-    /// The same, for times that have no finer digits.
-    in_whole_millis: Bounds,
-    /// In nanoseconds, if they are all that the comparison says.
-    exact: Option<Bounds>,
-}
-
-fn mirrored(operator: &Binary) -> Option<Binary> {
-    Some(match operator {
-        Binary::Eq => Binary::Eq,
-        Binary::Lt => Binary::Gt,
-        Binary::LtEq => Binary::GtEq,
-        Binary::Gt => Binary::Lt,
-        Binary::GtEq => Binary::LtEq,
-        _ => return None,
-    })
-}
-
-impl Sides<'_> {
-    /// `None` if it reads both, or neither.
-    fn of(&self, expression: &Expr) -> Option<usize> {
-        let sides =
-            BTreeSet::from_iter(fields_of(expression).iter().map(|name| usize::from(self.right.contains(name))));
-        if sides.len() == 1 { sides.first().copied() } else { None }
-    }
-
-    /// The same condition, as comparisons of one side with the other where it can be.
-    fn untangled(&self, condition: Expr) -> Vec<Expr> {
-        if self.of(&condition).is_some() {
-            return vec![condition];
-        }
-        match bare(&condition).clone() {
-            Expr::Between { expr, negated: false, low, high } => {
-                let ends = [binary((*expr).clone(), Binary::GtEq, *low), binary(*expr, Binary::LtEq, *high)];
-                ends.into_iter().flat_map(|end| self.untangled(end)).collect()
-            }
-            Expr::BinaryOp { left, op, right } if fixed_interval(&right).is_some() && mirrored(&op).is_some() => {
-                match chain(bare(&left), Level::Sum) {
-                    (times, signs) if signs == [&Binary::Minus] => {
-                        vec![binary(times[0].clone(), op, binary(times[1].clone(), Binary::Plus, *right))]
-                    }
-                    _ => vec![condition],
-                }
-            }
-            _ => vec![condition],
-        }
-    }
-
-    fn comparison(&self, condition: &Expr) -> Option<Comparison> {
-        let Expr::BinaryOp { left, op, right } = bare(condition) else { return None };
-        let (first, second, mirror) = (bare(left).clone(), bare(right).clone(), mirrored(op)?);
-        match (self.of(left)?, self.of(right)?) {
-            (LEFT, RIGHT) => Some(Comparison { operands: [first, second], operator: op.clone() }),
-            (RIGHT, LEFT) => Some(Comparison { operands: [second, first], operator: mirror }),
-            _ => None,
-        }
+impl Terms {
+    pub fn new(kind: JoinKind, conditions: Vec<Expr>, place: Location) -> Self {
+        Self { kind, conditions, as_of: None, place }
     }
 }
 
-impl Comparison {
-    /// What it says of the right row's time minus the left's.
-    fn bounds(&self, facts: [&Facts; 2]) -> Option<TimeBounds> {
-        let left = facts[LEFT].link(&self.operands[LEFT])?;
-        let right = facts[RIGHT].link(&self.operands[RIGHT])?;
-        let in_least_units = match self.operator {
-            Binary::Lt => Bounds { lowest: Some(1), highest: None },
-            Binary::LtEq => Bounds { lowest: Some(0), highest: None },
-            Binary::Gt => Bounds { lowest: None, highest: Some(-1) },
-            Binary::GtEq => Bounds { lowest: None, highest: Some(0) },
-            _ => Bounds::exactly(0),
-        };
-        // One time may be before another in the same millisecond.
-        let or_level = in_least_units.around_both(Bounds::exactly(0));
-        let shift = left.span.plus(right.span.negated());
-        let is_exact = left.offset().is_some() && right.offset().is_some();
-        Some(TimeBounds {
-            outer: or_level.plus(shift),
-            in_whole_millis: in_least_units.plus(shift),
-            exact: is_exact.then(|| in_least_units.plus(shift.in_nanos())),
-        })
+/// What a join finds the partners of a row by.
+struct Keys {
+    equalities: Vec<Comparison>,
+    nulls_meet: bool,
+    /// Without any, every row is a candidate for every other.
+    is_unbounded: bool,
+}
+
+/// A join that has few candidates anyway takes only plain equalities, as the state of such jobs was stored so.
+fn keys_of(conditions: &[Expr], sides: &Sides, [left, right]: [&Relation; 2], kind: JoinKind) -> Keys {
+    let plain = Vec::from_iter(conditions.iter().filter_map(|condition| sides.equality(condition)));
+    let bounds = conditions
+        .iter()
+        .filter_map(|condition| sides.comparison(condition)?.bounds([&left.facts, &right.facts]))
+        .fold(Bounds::default(), |bounds, found| bounds.within_both(found.outer));
+    let is_bounded = bounds.lowest.is_some() && bounds.highest.is_some() || kind == JoinKind::AsOf;
+    if !plain.is_empty() || is_bounded || left.has_one_row_at_most || right.has_one_row_at_most {
+        return Keys { equalities: plain, nulls_meet: false, is_unbounded: false };
     }
+    let same = Vec::from_iter(conditions.iter().filter_map(|condition| sides.sameness(condition)));
+    if !same.is_empty() {
+        return Keys { equalities: same, nulls_meet: true, is_unbounded: false };
+    }
+    let implied = conditions.iter().flat_map(common_to_branches).filter_map(|condition| sides.equality(&condition));
+    let implied = Vec::from_iter(implied);
+    let compares_sides =
+        conditions.iter().any(|condition| sides.of(condition).is_none() && !fields_of(condition).is_empty());
+    let is_unbounded = implied.is_empty() && (!kind.only_filters() || compares_sides);
+    Keys { equalities: implied, nulls_meet: false, is_unbounded }
 }
 
 impl Planner<'_, '_> {
@@ -147,14 +86,10 @@ impl Planner<'_, '_> {
             bounds.highest = Some(self.match_times([left, &mut right], &sides, condition)?);
         }
         let conditions = Vec::from_iter(terms.conditions.into_iter().flat_map(|condition| sides.untangled(condition)));
-        let equalities = Vec::from_iter(
-            conditions
-                .iter()
-                .filter_map(|condition| sides.comparison(condition))
-                .filter(|found| found.operator == Binary::Eq),
-        );
-        let is_by_field =
-            !equalities.is_empty() && equalities.iter().all(|equality| as_field(&equality.operands[RIGHT]).is_some());
+        let Keys { equalities, nulls_meet, is_unbounded } = keys_of(&conditions, &sides, [left, &right], kind);
+        let is_by_field = is_unbounded
+            || !equalities.is_empty()
+                && equalities.iter().all(|equality| as_field(&equality.operands[RIGHT]).is_some());
         let can_look_up = is_by_field && !kind.keeps_unmatched(RIGHT) && kind != JoinKind::AsOf;
         let table = match &right.scan {
             Some(scan) if can_look_up && !right.is_timed => self.table_at_rest(scan.clone()),
@@ -176,8 +111,8 @@ impl Planner<'_, '_> {
                 {
                     of_side[side].push(condition)
                 }
-                _ if found.exact.is_some()
-                    || comparison.is_some_and(|comparison| comparison.operator == Binary::Eq) => {}
+                _ if found.exact.is_some() || sides.equality(&condition).is_some() => {}
+                _ if nulls_meet && sides.sameness(&condition).is_some() => {}
                 _ => rest.push(condition),
             }
         }
@@ -186,18 +121,15 @@ impl Planner<'_, '_> {
                 "the ON of an ASOF JOIN takes equalities and a bound on the row's age; filter the table in a subquery";
             return Err(self.source.error(rest.first().map_or(place, start), message));
         }
-        let is_small = left.has_one_row_at_most || right.has_one_row_at_most;
-        let is_bounded = bounds.lowest.is_some() && bounds.highest.is_some() || kind == JoinKind::AsOf;
-        if equalities.is_empty() && terms.needs_equality && !is_small && !is_bounded {
-            return Err(self.source.error(place, "a JOIN without an equality between its sides is not supported, since it would pair every row with every other; name each table after one that it is compared with"));
-        }
+
         let [of_left, of_right] = of_side;
         self.filter(left, of_left)?;
         self.filter(&mut right, of_right)?;
 
         let keys = equalities.into_iter().map(|equality| self.key([left, &mut right], equality.operands));
         let mut keys = keys.collect::<Result<Vec<_>>>()?;
-        let rules = JoinRules { exact_bounds, ..JoinRules::new(kind, bounds, [left.is_timed, right.is_timed]) };
+        let rules =
+            JoinRules { exact_bounds, nulls_meet, ..JoinRules::new(kind, bounds, [left.is_timed, right.is_timed]) };
         self.require_answers([left, &right], rules, place)?;
         let (calling, rest): (Vec<_>, Vec<_>) = rest.into_iter().partition(|condition| self.calls_plugin(condition));
         if kind != JoinKind::Inner
@@ -210,12 +142,20 @@ impl Planner<'_, '_> {
 
         let condition = if rest.is_empty() { None } else { Some(self.condition(&rest)?) };
         let source_of = |name: &String| table.as_ref().map_or(name.clone(), |(scan, _)| scan.source_of(name));
-        for key in &mut keys {
+        let mut overlap =
+            if table.is_some() { self.overlap(left, &sides, &rest, is_unbounded)? } else { Overlap::default() };
+        for key in keys.iter_mut().chain(&mut overlap.low).chain(&mut overlap.high) {
             key[RIGHT] = source_of(&key[RIGHT]);
         }
         let known = right_fields.iter().map(|name| Rename { source: source_of(name), name: name.clone() }).collect();
-        let join =
-            Join { rules, keys, right: RightFields { known, ..RightFields::default() }, condition, is_unique: false };
+        let join = Join {
+            rules,
+            keys,
+            right: RightFields { known, ..RightFields::default() },
+            condition,
+            is_unique: false,
+            overlap,
+        };
         let (operation, other) = match table {
             Some((scan, read)) => {
                 let table = Node { operation: Operation::Table(read), ..self.node(scan.node).clone() };
@@ -228,6 +168,28 @@ impl Planner<'_, '_> {
         right.facts.0.retain(|name, _| right_fields.contains(name));
         merge(left, right, rules);
         self.filter(left, calling)
+    }
+
+    /// The comparisons by which a table's rows can be searched. With `may_compute`, their left sides need not be fields.
+    fn overlap(
+        &mut self,
+        left: &mut Relation,
+        sides: &Sides,
+        conditions: &[Expr],
+        may_compute: bool,
+    ) -> Result<Overlap<String>> {
+        let mut overlap = Overlap::default();
+        for Comparison { operands: [own, other], operator } in
+            conditions.iter().filter_map(|condition| sides.comparison(condition))
+        {
+            let end = if matches!(operator, Binary::Gt | Binary::GtEq) { &mut overlap.low } else { &mut overlap.high };
+            if let (None, Some(other)) = (&end, as_field(&other))
+                && (may_compute || as_field(&own).is_some())
+            {
+                *end = Some([self.compute(left, &own, None)?, other.into()]);
+            }
+        }
+        Ok(overlap)
     }
 
     /// How to read a table whole, if it is files that stand still.
@@ -249,10 +211,9 @@ impl Planner<'_, '_> {
         let Some(Comparison { operands, operator: operator @ (Binary::GtEq | Binary::Gt) }) =
             sides.comparison(condition)
         else {
-            return Err(self.source.error(
-                start(condition),
-                "MATCH_CONDITION looks back in time, as in (left.ts >= right.ts); no other is supported",
-            ));
+            return Err(self
+                .source
+                .error(start(condition), "MATCH_CONDITION compares a time of each side, as in (left.ts >= right.ts)"));
         };
         self.take_time_from(left, &operands[LEFT], "ASOF JOIN", false)?;
         self.take_time_from(right, &operands[RIGHT], "ASOF JOIN", true)?;
@@ -270,7 +231,7 @@ impl Planner<'_, '_> {
             return Ok(());
         }
         let what = if rules.kind == JoinKind::Anti {
-            "NOT EXISTS".into()
+            "NOT EXISTS or NOT IN".into()
         } else {
             format!("{} JOIN", rules.kind.name().to_uppercase())
         };

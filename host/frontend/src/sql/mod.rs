@@ -3,40 +3,53 @@
 //! Names are resolved first: a *bound* expression names the fields of a [`Relation`], not a query's columns.
 
 mod aggregate;
+mod aggregate_call;
+mod as_of;
 mod bind;
 mod call;
+mod dependent;
 mod expression;
 mod facts;
 mod from;
+mod function_list;
+mod group_window;
+mod grouping_sets;
 mod join;
+mod join_condition;
 mod of_step;
 mod over;
+mod over_call;
 mod query;
 mod relation;
 mod scope;
 mod script;
 mod select;
+mod set;
+mod settings;
 mod source;
 mod statement;
 mod subquery;
 mod table;
+mod values;
 mod window;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
+pub use function_list::function_list;
 use millrace_arithmetic::aggregate::opaque::Declaration;
 use millrace_data::time::Duration;
 use millrace_data::{FieldType, Signature};
 pub use of_step::{OfStep, with_calls_planned};
 use relation::Output;
 pub use script::lower;
+pub use settings::apply_settings;
 pub use source::Source;
 pub use statement::tables_named;
 
 use super::builder::Builder;
-use super::step::NamedStep;
+use super::step::{NamedStep, Step};
 
 /// The steps of the job that a script is part of.
 pub trait Catalog<'a> {
@@ -61,6 +74,8 @@ struct Planner<'s, 'a> {
     source_index: usize,
     /// What `--type` says, for the tables that are quoted paths.
     path_types: Vec<(String, FieldType)>,
+    /// The keys for the tables that lack their own.
+    table_defaults: Step,
     /// The folder that paths start from.
     folder: &'s Path,
     /// Those of the job's plugins.
@@ -76,6 +91,10 @@ struct Planner<'s, 'a> {
     /// Those of `WITH`, innermost last.
     common: Vec<(String, Output)>,
     subqueries: Vec<subquery::Subquery>,
+    /// The scopes of the queries around the subquery that is being planned, innermost last.
+    enclosing: Vec<scope::Scope<'static>>,
+    /// How to ask for early results of the statement that is being planned, if it can have them and does not.
+    early_advice: Option<String>,
     /// `--early`, until an aggregate takes it.
     early: Option<Duration>,
     /// How much longer aliases have made the expressions.
@@ -89,6 +108,9 @@ impl<'s, 'a> Planner<'s, 'a> {
         Self {
             source_index: catalog.builder().add_source(source.shown()),
             path_types: Vec::new(),
+            table_defaults: Step::default(),
+            enclosing: Vec::new(),
+            early_advice: None,
             catalog,
             source,
             folder,

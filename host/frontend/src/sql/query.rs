@@ -1,21 +1,16 @@
-//! What stands around a `SELECT`: `WITH`, `UNION`, `ORDER BY` and `LIMIT`.
+//! What stands around a `SELECT`: `WITH`, `ORDER BY` and `LIMIT`.
 
 use anyhow::Result;
 use millrace_arithmetic::ordered::SortKey;
-use millrace_plan::logical::{Operation, Ordered, OrderedTask, Rename};
-use sqlparser::ast::{
-    Expr, LimitClause, OrderByExpr, OrderByKind, OrderBySort, Query, SetExpr, SetOperator, SetQuantifier, With,
-};
+use millrace_plan::logical::{Operation, Ordered, OrderedTask};
+use sqlparser::ast::{Expr, LimitClause, OrderByExpr, OrderByKind, OrderBySort, Query, SetExpr, With};
 use sqlparser::tokenizer::Location;
 
 use super::Planner;
 use super::expression::{as_count, field};
-use super::facts::{Facts, TimeLink};
 use super::relation::{Output, Relation};
 use super::scope::is_named;
 use super::source::start;
-
-const MOST_PATHS: usize = 256;
 
 /// A sort key of bound expressions.
 pub type Sort = Vec<SortKey<Expr>>;
@@ -24,26 +19,7 @@ impl Planner<'_, '_> {
     /// `is_outermost` if its rows go straight to an output.
     pub fn query(&mut self, query: &Query, is_outermost: bool) -> Result<Output> {
         let (place, depth) = (start(query), self.common.len());
-        self.source.refuse(
-            place,
-            [
-                ("FOR", !query.locks.is_empty() || query.for_clause.is_some()),
-                ("SETTINGS", query.settings.is_some()),
-                ("FORMAT", query.format_clause.is_some()),
-                ("|>", !query.pipe_operators.is_empty()),
-                ("INTERPOLATE", query.order_by.as_ref().is_some_and(|order| order.interpolate.is_some())),
-            ],
-        )?;
-        if let Some(with) = &query.with {
-            self.with(with)?;
-        }
-        let order = match query.order_by.as_ref().map(|order| &order.kind) {
-            None => &[][..],
-            Some(OrderByKind::Expressions(order)) => order,
-            Some(OrderByKind::All(_)) => {
-                return Err(self.source.error(self.source.find("ORDER", place), "ORDER BY ALL is not supported"));
-            }
-        };
+        let order = self.begin_query(query)?;
         let (offset, limit) = self.stretch(query)?;
         let is_sliced = !order.is_empty() || offset > 0 || limit.is_some();
         let (mut output, sort) = match &*query.body {
@@ -69,6 +45,32 @@ impl Planner<'_, '_> {
         Ok(output)
     }
 
+    /// Checks its clauses, and plans the tables of its `WITH`, which the caller must forget. Returns its `ORDER BY`.
+    pub fn begin_query<'q>(&mut self, query: &'q Query) -> Result<&'q [OrderByExpr]> {
+        let place = start(query);
+        self.source.refuse(
+            place,
+            [
+                ("FOR", !query.locks.is_empty() || query.for_clause.is_some()),
+                ("SETTINGS", query.settings.is_some()),
+                ("FORMAT", query.format_clause.is_some()),
+                ("|>", !query.pipe_operators.is_empty()),
+                ("INTERPOLATE", query.order_by.as_ref().is_some_and(|order| order.interpolate.is_some())),
+            ],
+        )?;
+        if let Some(with) = &query.with {
+            self.with(with)?;
+        }
+        let order = match query.order_by.as_ref().map(|order| &order.kind) {
+            None => &[][..],
+            Some(OrderByKind::Expressions(order)) => order,
+            Some(OrderByKind::All(_)) => {
+                return Err(self.source.error(self.source.find("ORDER", place), "ORDER BY ALL is not supported"));
+            }
+        };
+        Ok(order)
+    }
+
     fn with(&mut self, with: &With) -> Result<()> {
         self.source.refuse(with.with_token.0.span.start, [("RECURSIVE", with.recursive)])?;
         for table in &with.cte_tables {
@@ -80,76 +82,6 @@ impl Planner<'_, '_> {
             self.common.push((table.alias.name.value.clone(), output));
         }
         Ok(())
-    }
-
-    fn set(&mut self, body: &SetExpr) -> Result<Output> {
-        let SetExpr::SetOperation { left, op, set_quantifier, right } = body else {
-            return match body {
-                SetExpr::Select(select) => Ok(self.select(select, &[], false)?.0),
-                SetExpr::Query(query) => self.query(query, false),
-                other => {
-                    let word = other.to_string().split(' ').next().unwrap_or_default().to_owned();
-                    Err(self
-                        .source
-                        .error(self.source.find(&word, Location::empty()), format!("{word} is not supported")))
-                }
-            };
-        };
-        let place = self.source.find_before(&op.to_string(), start(&**right));
-        if *op != SetOperator::Union {
-            return Err(self.source.error(place, format!("{op} is not supported; use EXISTS or NOT EXISTS")));
-        }
-        let is_plain = matches!(set_quantifier, SetQuantifier::All | SetQuantifier::Distinct | SetQuantifier::None);
-        self.source.refuse(place, [("BY NAME", !is_plain)])?;
-        let sides = [self.set(left)?, self.set(right)?];
-        let mut output = self.union(sides, place)?;
-        if *set_quantifier != SetQuantifier::All {
-            self.distinct(&mut output, place)?;
-        }
-        Ok(output)
-    }
-
-    fn union(&mut self, sides: [Output; 2], place: Location) -> Result<Output> {
-        let [left, right] = sides.each_ref().map(|side| side.columns.len());
-        if left != right {
-            return Err(self.source.error(place, format!("the sides of this UNION have {left} and {right} columns")));
-        }
-        let paths = sides.iter().map(|side| side.relation.paths).sum();
-        if paths > MOST_PATHS {
-            return Err(self.source.error(place, format!("{paths} paths meet here, over the limit of {MOST_PATHS}")));
-        }
-        let columns = Vec::from_iter(
-            sides[0]
-                .columns
-                .iter()
-                .map(|column| Rename { source: self.fresh(&column.name), name: column.name.clone() }),
-        );
-        let [left, right] = sides.map(|Output { mut relation, columns: own }| {
-            let aligned = own
-                .into_iter()
-                .zip(&columns)
-                .map(|(own, shared)| Rename { source: own.source, name: shared.source.clone() });
-            self.rename(&mut relation, aligned.collect()).map(|()| relation)
-        });
-        let (left, right) = (left?, right?);
-        let shared = |column: &Rename| {
-            let [a, b] = [&left, &right].map(|side| side.facts.of_field(&column.source));
-            let link = a.zip(b).map(|(a, b)| TimeLink {
-                span: a.span.around_both(b.span),
-                marks_time: a.offset().is_some() && a.offset() == b.offset(),
-                may_be_null: a.may_be_null || b.may_be_null,
-            });
-            (column.source.clone(), link)
-        };
-        let relation = Relation {
-            nodes: [&left.nodes[..], &right.nodes].concat(),
-            paths,
-            facts: Facts(columns.iter().map(shared).collect()),
-            is_live: left.is_live || right.is_live,
-            is_timed: left.is_timed && right.is_timed,
-            ..Relation::default()
-        };
-        Ok(Output { relation, columns })
     }
 
     /// The item of the select list that an expression gives the number or the name of, if it does.
@@ -200,7 +132,7 @@ impl Planner<'_, '_> {
     }
 
     /// How many rows are passed over, and the most that are given.
-    fn stretch(&self, query: &Query) -> Result<(u64, Option<u64>)> {
+    pub fn stretch(&self, query: &Query) -> Result<(u64, Option<u64>)> {
         let place = start(query);
         let count = |expression: &Expr| {
             as_count(expression).ok_or_else(|| self.source.error(start(expression), "expected a whole number of rows"))

@@ -28,8 +28,8 @@ pub struct Relation {
     pub has_one_row_at_most: bool,
     /// If so, it has no fields but those that it has facts of.
     pub is_grouped: bool,
-    /// Whether a name such as `a.b` reaches into the field `a`.
-    pub has_paths: bool,
+    /// The fields, such as `a`, that a name such as `a.b` reaches into. They come straight from an extractor.
+    pub path_roots: BTreeSet<String>,
     /// If it is no more than what a node reads.
     pub scan: Option<Scan>,
     /// A node that only numbers rows, and its field, if nothing but this depends on them.
@@ -77,8 +77,31 @@ impl Relation {
                 offset.map_or(TimeLink { marks_time: true, ..TimeLink::within(Default::default()) }, TimeLink::exact);
             facts.0.insert(name.clone(), Some(link));
         }
-        let Survey { is_live, is_timed, has_paths, .. } = *survey;
-        Self { paths: nodes.len(), nodes, facts, is_live, is_timed, has_paths, ..Self::default() }
+        let Survey { is_live, is_timed, .. } = *survey;
+        Self { paths: nodes.len(), nodes, facts, is_live, is_timed, ..Self::default() }
+    }
+
+    /// Another branch from the same rows. From now on, neither may change the nodes that they share.
+    pub fn branch(&mut self) -> Self {
+        self.open_chain = None;
+        self.numbering = None;
+        self.clone()
+    }
+
+    /// Takes back the rows of a branch that has come to have the same fields.
+    pub fn unite(&mut self, other: Self) {
+        self.nodes.extend(other.nodes);
+        self.has_one_row_at_most = false;
+        self.computed.retain(|text, name| other.computed.get(text) == Some(name));
+        (self.scan, self.numbering, self.open_chain) = (None, None, None);
+        if !other.is_timed {
+            self.forget_times();
+        }
+    }
+
+    /// Whether a watermark follows an expression, so that rows can be grouped by it as time passes.
+    pub fn can_be_time(&self, expression: &Expr) -> bool {
+        self.facts.link(expression).is_some_and(|link| !link.may_be_null && link.span.lowest.is_some())
     }
 
     pub fn forget_times(&mut self) {
@@ -159,19 +182,25 @@ impl Planner<'_, '_> {
                 .filter(|wish| field_for(wish) == *wish && !wish.is_empty())
                 .map_or_else(|| field_for(&text), Into::into),
         );
+        self.define(relation, &name, &expression)?;
+        relation.computed.insert(text, name.clone());
+        Ok(name)
+    }
+
+    /// Adds a field of this name, for an expression that has no subquery and calls no plugin.
+    pub fn define(&mut self, relation: &mut Relation, name: &str, expression: &Expr) -> Result<()> {
         let computation = Computation {
-            step: Step::Let { name: name.clone(), expression: self.expression(&expression)? },
+            step: Step::Let { name: name.into(), expression: self.expression(expression)? },
             key: "let".into(),
-            text: format!("{name}={text}"),
+            text: format!("{name}={}", text(expression)),
             source: self.source_index,
             is_optional: true,
         };
         let numbering = relation.numbering.take();
         self.add_computation(relation, computation)?;
-        relation.facts.0.insert(name.clone(), relation.facts.link(&expression));
-        relation.computed.insert(text, name.clone());
+        relation.facts.0.insert(name.into(), relation.facts.link(expression));
         relation.numbering = numbering;
-        Ok(name)
+        Ok(())
     }
 
     /// A filter for the rows that meet all of some conditions.
@@ -229,7 +258,8 @@ impl Planner<'_, '_> {
             Scan { sources, ..scan }
         });
         self.append(relation, "sql", Operation::Select(columns))?;
-        (relation.facts, relation.scan, relation.has_paths) = (Facts(facts), scan, false);
+        (relation.facts, relation.scan) = (Facts(facts), scan);
+        relation.path_roots.clear();
         relation.computed.clear();
         Ok(())
     }

@@ -3,7 +3,7 @@
 use sql_syntax::place::Mistake;
 use sqlparser::ast::{Expr, Ident};
 
-use super::expression::{as_field, call, field, string};
+use super::expression::{as_field, call, field, fields_of, string};
 
 const MOST_LISTED: usize = 30;
 
@@ -58,11 +58,28 @@ pub fn suggestion<'a>(written: &str, names: impl Iterator<Item = &'a str>, plura
     }
 }
 
-fn dotted(names: &[Ident]) -> String {
+pub fn dotted(names: &[Ident]) -> String {
     Vec::from_iter(names.iter().map(|name| name.value.as_str())).join(".")
 }
 
 impl Column {
+    pub fn new(table: Option<&str>, name: &str, value: Expr) -> Self {
+        Self {
+            table: table.map(Into::into),
+            name: name.into(),
+            value,
+            is_hidden: false,
+            has_paths: false,
+            is_listed: true,
+            scanned: None,
+        }
+    }
+
+    pub fn has_at_path(&self, field: &str) -> bool {
+        self.has_paths
+            && as_field(&self.value).and_then(|root| field.strip_prefix(root)).is_some_and(|path| path.starts_with('.'))
+    }
+
     fn at_path(&self, path: &[Ident]) -> Expr {
         match as_field(&self.value) {
             _ if path.is_empty() => self.value.clone(),
@@ -75,6 +92,11 @@ impl Column {
 impl Scope<'_> {
     pub fn has_table(&self, table: &Ident) -> bool {
         self.columns_of(Some(table)).next().is_some()
+    }
+
+    /// Whether a field is that of one of its own columns, or lies in one.
+    pub fn owns(&self, field: &str) -> bool {
+        self.columns.iter().any(|column| column.has_at_path(field) || fields_of(&column.value).contains(field))
     }
 
     /// Those of a table, or else all that can be named by themselves.

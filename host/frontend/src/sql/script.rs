@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use millrace_data::FieldType;
 use millrace_data::time::Duration;
 use millrace_plan::logical::{Location, Rename};
 use sqlparser::ast::{Ident, Query};
@@ -12,41 +11,63 @@ use super::relation::Output;
 use super::source::start;
 use super::statement::{self, Statement};
 use super::{Catalog, Planner, Source};
+use crate::input;
 use crate::step::{NamedStep, Role, Step};
 
 pub const EARLY_NEEDS: &str = "early results need the outermost SELECT to group its rows, \
     with no DISTINCT, OVER, subquery, ORDER BY or LIMIT after that";
 
 /// Plans a script in the step with this index. Returns the nodes that give the rows of its `SELECT`, if it has one.
-/// `early` is for that, and `path_types` for the tables that are quoted paths.
+/// `early` is for that.
 pub fn lower<'a>(
     catalog: &mut dyn Catalog<'a>,
     source: &Source,
     folder: &Path,
     step: usize,
     mut early: Option<Duration>,
-    path_types: Vec<(String, FieldType)>,
+    named: &NamedStep,
 ) -> Result<Option<Vec<usize>>> {
-    let mut planner = Planner { path_types, ..Planner::new(catalog, source, folder, step) };
+    let path_types = input::declared_types(named, &named.of_tables)?;
+    let table_defaults = Step { types: Vec::new(), ..named.of_tables.clone() };
+    let mut planner = Planner { path_types, table_defaults, ..Planner::new(catalog, source, folder, step) };
     let mut rows = None;
     let mut has_insert = false;
-    for statement in statement::script(source)? {
+    let statements = statement::script(source)?;
+    let inserts = Vec::from_iter(
+        statements
+            .iter()
+            .filter_map(|statement| if let Statement::Insert(insert) = statement { Some(insert) } else { None }),
+    );
+    for statement in &statements {
         match statement {
+            Statement::Set(setting) => planner.set_table_default(setting),
             Statement::Table(table) => planner.create_table(table)?,
-            Statement::View { name, columns, query } => planner.create_view(&name, &columns, &query)?,
-            Statement::Insert { table, query } => {
-                planner.insert(&table, &query)?;
+            Statement::View { name, columns, query } => planner.create_view(name, columns, query)?,
+            Statement::Insert(insert) => {
+                // All that go to one table are planned together, in the place of the last.
+                let same = Vec::from_iter(
+                    inserts.iter().copied().filter(|other| other.table.value.eq_ignore_ascii_case(&insert.table.value)),
+                );
+                if same.last().is_some_and(|&last| std::ptr::eq(last, insert)) {
+                    planner.insert(&same)?;
+                }
                 has_insert = true;
             }
             Statement::Query(query) if rows.is_some() => {
                 return Err(source.error(
-                    start(&*query),
+                    start(&**query),
                     "only one SELECT can print; INSERT the other INTO a table with an `output`",
                 ));
             }
             Statement::Query(query) => {
                 planner.begin_step(step);
-                let output = planner.results(&query, early.take())?;
+                let advice = named.logical.spell("early", "5s");
+                let advice = if named.logical.location.as_ref().is_some_and(|location| location.is_sql) {
+                    "--early 5s".into()
+                } else {
+                    advice
+                };
+                let output = planner.results(query, early.take(), advice)?;
                 rows = Some(planner.with_own_names(output)?.relation.nodes);
             }
         }
@@ -80,6 +101,7 @@ impl Planner<'_, '_> {
             line: name.span.start.line as usize,
             lines_of_keys: Default::default(),
             is_sql: true,
+            takes_flags: false,
         };
         NamedStep { role, ..NamedStep::new(name.value.clone(), step, Some(location)) }
     }
@@ -96,9 +118,12 @@ impl Planner<'_, '_> {
     }
 
     /// What a query gives to an output. With `early`, it has one more column, which tells the final rows.
-    pub fn results(&mut self, query: &Query, early: Option<Duration>) -> Result<Output> {
+    /// `advice` is how to ask for that.
+    pub fn results(&mut self, query: &Query, early: Option<Duration>, advice: String) -> Result<Output> {
         self.early = early;
+        self.early_advice = Some(advice);
         let mut output = self.query(query, true)?;
+        self.early_advice = None;
         if self.early.take().is_some() {
             return Err(self.source.error(start(query), EARLY_NEEDS));
         }

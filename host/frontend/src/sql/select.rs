@@ -3,38 +3,54 @@
 use anyhow::Result;
 use millrace_plan::logical::{Operation, Ordered, OrderedTask, Read, Rename};
 use sqlparser::ast::{
-    Distinct, ExcludeSelectItem, Expr, GroupByExpr, Ident, OrderByExpr, Select, SelectFlavor, SelectItem,
-    SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
+    Distinct, ExcludeSelectItem, Expr, GroupByExpr, GroupByWithModifier, Ident, OrderByExpr, Select, SelectFlavor,
+    SelectItem, SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
 };
 use sqlparser::tokenizer::Location;
 
 use super::Planner;
 use super::bind::{Names, as_names, is_over};
-use super::expression::{as_count, as_field, conjuncts, field, fields_of, has_part, text};
+use super::expression::{as_count, as_field, call_of, conjuncts, field, fields_of, has_part, text};
+use super::from::{FromClause, UNNEST};
+use super::grouping_sets::is_grouping;
 use super::query::Sort;
-use super::relation::Output;
+use super::relation::{Output, Relation};
 use super::scope::{Scope, is_named};
 use super::source::start;
 use super::subquery::is_subquery;
+use super::window::Windows;
 
 const MOST_COLUMNS: usize = 10_000;
 
 /// The bound expressions that come after `WHERE`.
-struct Clauses {
+pub struct Clauses {
     /// Each with its name.
-    items: Vec<(String, Expr)>,
-    /// `None` unless the rows are grouped.
-    groups: Option<Vec<Expr>>,
-    having: Option<Expr>,
-    qualify: Option<Expr>,
-    sort: Sort,
+    pub items: Vec<(String, Expr)>,
+    /// Each set of expressions that the rows are grouped by. Empty unless they are grouped.
+    pub sets: Vec<Vec<Expr>>,
+    pub having: Option<Expr>,
+    pub qualify: Option<Expr>,
+    pub distinct_on: Option<Vec<Expr>>,
+    pub sort: Sort,
 }
 
 impl Clauses {
     /// Those that are worked out once the groups have been filtered.
     fn late(&mut self) -> impl Iterator<Item = &mut Expr> {
         let items = self.items.iter_mut().map(|(_, value)| value);
-        items.chain(&mut self.qualify).chain(self.sort.iter_mut().map(|key| &mut key.field))
+        let keys = self.distinct_on.iter_mut().flatten().chain(self.sort.iter_mut().map(|key| &mut key.field));
+        items.chain(&mut self.qualify).chain(keys)
+    }
+
+    pub fn all(&mut self) -> impl Iterator<Item = &mut Expr> {
+        let items = self.items.iter_mut().map(|(_, value)| value);
+        let keys = self
+            .sets
+            .iter_mut()
+            .chain(&mut self.distinct_on)
+            .flatten()
+            .chain(self.sort.iter_mut().map(|key| &mut key.field));
+        items.chain(&mut self.having).chain(&mut self.qualify).chain(keys)
     }
 }
 
@@ -43,7 +59,6 @@ impl Planner<'_, '_> {
         self.source.refuse(
             select.select_token.0.span.start,
             [
-                ("ON after DISTINCT", matches!(select.distinct, Some(Distinct::On(_)))),
                 ("TOP", select.top.is_some()),
                 ("EXCLUDE", select.exclude.is_some()),
                 ("INTO", select.into.is_some()),
@@ -59,7 +74,6 @@ impl Planner<'_, '_> {
                     select.select_modifiers.is_some() || !select.optimizer_hints.is_empty(),
                 ),
                 ("FROM before SELECT", select.flavor != SelectFlavor::Standard),
-                ("SELECT without FROM", select.from.is_empty()),
             ],
         )
     }
@@ -67,27 +81,50 @@ impl Planner<'_, '_> {
     /// Also returns what to sort it by. `may_be_early` if its rows go straight to an output.
     pub fn select(&mut self, select: &Select, order: &[OrderByExpr], may_be_early: bool) -> Result<(Output, Sort)> {
         self.check_clauses(select)?;
-        let place = select.select_token.0.span.start;
-        let from = self.from(select, None)?;
-        let mut clauses = self.bind_clauses(select, order, &from.scope)?;
-        let (mut relation, is_distinct) = (from.relation, select.distinct == Some(Distinct::Distinct));
+        let mut from = self.from(select, None)?;
+        let clauses = self.bind_clauses(select, order, &mut from)?;
+        self.apply_clauses(select, order, (from.relation, from.windows), clauses, may_be_early)
+    }
 
-        if let Some(groups) = clauses.groups.take() {
+    /// All that follows `WHERE`.
+    pub fn apply_clauses(
+        &mut self,
+        select: &Select,
+        order: &[OrderByExpr],
+        (mut relation, windows): (Relation, Windows),
+        mut clauses: Clauses,
+        may_be_early: bool,
+    ) -> Result<(Output, Sort)> {
+        let place = select.select_token.0.span.start;
+        let is_distinct = select.distinct == Some(Distinct::Distinct);
+        let mut sets = std::mem::take(&mut clauses.sets);
+        if !sets.is_empty() {
             let mut having = clauses.having.take();
-            let is_last = !is_distinct
-                && !clauses
-                    .late()
-                    .chain(&mut having)
-                    .any(|late| has_part(late, |part| is_over(part) || is_subquery(part)));
-            let early = if may_be_early && is_last { self.early.take() } else { None };
-            let results = clauses.late().chain(&mut having).collect();
-            self.group(&mut relation, from.windows, groups, results, early, place)?;
+            let is_row_by_row = !is_distinct && clauses.distinct_on.is_none();
+            let results = Vec::from_iter(clauses.late().chain(&mut having));
+            let has = |test: fn(&Expr) -> bool| results.iter().any(|result| has_part(result, test));
+            let is_last =
+                is_row_by_row && !has(|part| is_over(part) || is_subquery(part) || call_of(UNNEST, part).is_some());
+            if sets.len() > 1 || has(is_grouping) {
+                self.group_by_sets(&mut relation, windows, sets, results, place)?;
+            } else {
+                self.group(&mut relation, windows, sets.remove(0), results, may_be_early && is_last, place)?;
+            }
             self.filter(&mut relation, having.as_ref().map_or(Vec::new(), conjuncts))?;
         } else {
-            self.assign_windows(&mut relation, from.windows)?;
+            self.assign_windows(&mut relation, windows)?;
         }
         self.functions_over_rows(&mut relation, clauses.late().collect())?;
         self.filter(&mut relation, clauses.qualify.as_ref().map_or(Vec::new(), conjuncts))?;
+        self.unnest_in_list(&mut relation, clauses.late().collect())?;
+        if let Some(keys) = &clauses.distinct_on {
+            // The keys are the same in all the rows among which one is chosen.
+            let mut sort = clauses.sort.clone();
+            sort.retain(|key| keys.iter().all(|own| text(own) != text(&key.field)));
+            let arrangement =
+                self.arrange(&mut relation, keys, &sort, ("DISTINCT ON", self.source.find("DISTINCT", place)))?;
+            self.keep_numbered(&mut relation, arrangement, 0, Some(1))?;
+        }
 
         let mut columns = Vec::new();
         for (name, value) in &clauses.items {
@@ -108,24 +145,26 @@ impl Planner<'_, '_> {
         Ok((output, clauses.sort))
     }
 
-    fn bind_clauses(&mut self, select: &Select, order: &[OrderByExpr], scope: &Scope) -> Result<Clauses> {
-        let names = Names { windows: &select.named_window, ..Names::of(scope) };
+    pub fn bind_clauses(&mut self, select: &Select, order: &[OrderByExpr], from: &mut FromClause) -> Result<Clauses> {
+        let group_window = self.group_window(select, from)?;
+        let scope = &from.scope;
+        let names = Names { windows: &select.named_window, group_window: group_window.as_ref(), ..Names::of(scope) };
         let mut items = Vec::new();
         for item in &select.projection {
-            items.extend(self.items(item, names)?);
+            items.extend(self.items(item, Names { may_unnest: true, ..names })?);
             if items.len() > MOST_COLUMNS {
                 return Err(self.source.error(start(item), format!("the query has over {MOST_COLUMNS} columns")));
             }
         }
-        let groups = self.groups(select, &items, Names { aliases: &items, ..names })?;
+        let sets = self.groups(select, &items, Names { aliases: &items, ..names })?;
 
         // Where a column cannot be meant, since it is not grouped by, an alias of its name is.
         let is_grouped_column = |name: &str| {
-            let column = groups.as_ref().and_then(|_| scope.find(&[Ident::new(name)]).ok().flatten());
-            column.is_some_and(|column| groups.iter().flatten().any(|group| text(group) == text(&column)))
+            let column = sets.first().and_then(|_| scope.find(&[Ident::new(name)]).ok().flatten());
+            column.is_some_and(|column| sets.iter().flatten().any(|group| text(group) == text(&column)))
         };
         let aliases = Vec::from_iter(items.iter().filter(|(name, _)| !is_grouped_column(name)).cloned());
-        let is_grouped = groups.is_some()
+        let is_grouped = !sets.is_empty()
             || select.having.is_some()
             || items.iter().any(|(_, value)| has_part(value, |part| self.is_aggregate(part)));
         let later = Names { aliases: &aliases, aliases_win: is_grouped, ..names };
@@ -134,17 +173,24 @@ impl Planner<'_, '_> {
             self.refuse_calls(having, is_over, "OVER cannot be in HAVING; use QUALIFY")?;
         }
         let qualify = select.qualify.as_ref().map(|qualify| self.bind(qualify, later)).transpose()?;
+        let bind_key = |planner: &mut Self, key: &Expr| match planner.column_for(key, &items, |(name, _)| name)? {
+            Some((_, value)) => planner.repeat(value),
+            None => planner.bind(key, later),
+        };
         let mut sort = Vec::new();
         for key in order {
-            let bound = match self.column_for(&key.expr, &items, |(name, _)| name)? {
-                Some((_, value)) => self.repeat(value)?,
-                None => self.bind(&key.expr, later)?,
-            };
+            let bound = bind_key(self, &key.expr)?;
             sort.push(self.sort_key(key, bound)?);
         }
-        let mut clauses = Clauses { items, groups, having, qualify, sort };
-        if is_grouped || clauses.late().any(|late| has_part(late, |part| self.is_aggregate(part))) {
-            clauses.groups.get_or_insert_default();
+        let distinct_on = match &select.distinct {
+            Some(Distinct::On(keys)) => Some(keys.iter().map(|key| bind_key(self, key)).collect::<Result<_>>()?),
+            _ => None,
+        };
+        let mut clauses = Clauses { items, sets, having, qualify, distinct_on, sort };
+        let needs_groups = is_grouped
+            || clauses.late().any(|late| has_part(late, |part| self.is_aggregate(part) || is_grouping(part)));
+        if needs_groups && clauses.sets.is_empty() {
+            clauses.sets.push(Vec::new());
         }
         Ok(clauses)
     }
@@ -228,40 +274,46 @@ impl Planner<'_, '_> {
         Ok(columns.into_iter().map(|column| (column.name.clone(), at_star(column.value.clone()))).collect())
     }
 
-    /// `None` without `GROUP BY`.
-    fn groups(&mut self, select: &Select, items: &[(String, Expr)], names: Names) -> Result<Option<Vec<Expr>>> {
+    /// The sets to group by, which are none without `GROUP BY`.
+    fn groups(&mut self, select: &Select, items: &[(String, Expr)], names: Names) -> Result<Vec<Vec<Expr>>> {
         let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = &select.group_by;
-        if let Some(modifier) = modifiers.first() {
-            return Err(self
-                .source
-                .error(self.source.find("GROUP", start(select)), format!("{modifier} is not supported")));
-        }
-        let GroupByExpr::Expressions(written, _) = &select.group_by else {
-            let is_key =
-                |value: &&Expr| !has_part(value, |part| self.looks_past_row(part)) && !fields_of(value).is_empty();
-            return Ok(Some(items.iter().map(|(_, value)| value).filter(is_key).cloned().collect()));
+        let each = |keys: &[Expr]| keys.iter().map(|key| vec![key.clone()]).collect();
+        let mut sets = match (&select.group_by, &modifiers[..]) {
+            (GroupByExpr::All(_), []) => {
+                let is_key =
+                    |value: &&Expr| !has_part(value, |part| self.looks_past_row(part)) && !fields_of(value).is_empty();
+                return Ok(vec![items.iter().map(|(_, value)| value).filter(is_key).cloned().collect()]);
+            }
+            (GroupByExpr::Expressions(written, _), []) if written.is_empty() => Vec::new(),
+            (GroupByExpr::Expressions(written, _), []) => self.sets_of(written)?,
+            (GroupByExpr::Expressions(written, _), [GroupByWithModifier::Rollup]) => {
+                self.sets_of(&[Expr::Rollup(each(written))])?
+            }
+            (GroupByExpr::Expressions(written, _), [GroupByWithModifier::Cube]) => {
+                self.sets_of(&[Expr::Cube(each(written))])?
+            }
+            (_, [.., modifier]) => {
+                return Err(self
+                    .source
+                    .error(self.source.find("GROUP", start(select)), format!("{modifier} is not supported here")));
+            }
         };
-        let mut groups = Vec::new();
-        for key in written {
+        for key in sets.iter_mut().flatten() {
             let numbered = if as_count(key).is_some() { self.column_for(key, items, |(name, _)| name)? } else { None };
-            let bound = match numbered {
+            *key = match numbered {
                 Some((_, value)) => self.repeat(value)?,
                 None => self.bind(key, names)?,
             };
-            self.refuse_calls(&bound, |part| self.looks_past_row(part), "this cannot be in GROUP BY")?;
-            groups.push(bound);
+            let is_refused = |part: &Expr| self.looks_past_row(part) || call_of(UNNEST, part).is_some();
+            self.refuse_calls(key, is_refused, "this cannot be in GROUP BY")?;
         }
-        Ok((!groups.is_empty()).then_some(groups))
+        Ok(sets)
     }
 
     /// On live input, a row is given when it first comes, unless it can wait for its time to pass.
     pub fn distinct(&mut self, Output { relation, columns }: &mut Output, place: Location) -> Result<()> {
         let mut values = Vec::from_iter(columns.iter().map(|column| field(&column.source)));
-        if relation.is_live
-            && !values.iter().any(|value| {
-                relation.facts.link(value).is_some_and(|link| !link.may_be_null && link.span.lowest.is_some())
-            })
-        {
+        if relation.is_live && !values.iter().any(|value| relation.can_be_time(value)) {
             let ordered = Ordered {
                 partition: columns.iter().map(|column| column.source.clone()).collect(),
                 time_leads: true,
@@ -273,7 +325,7 @@ impl Planner<'_, '_> {
             };
             return self.append(relation, "sql", Operation::Ordered(ordered)).map(drop);
         }
-        self.group(relation, Default::default(), values.clone(), values.iter_mut().collect(), None, place)?;
+        self.group(relation, Default::default(), values.clone(), values.iter_mut().collect(), false, place)?;
         for (column, value) in columns.iter_mut().zip(&values) {
             column.source = as_field(value).unwrap_or_default().into();
         }

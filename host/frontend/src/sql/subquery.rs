@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use millrace_arithmetic::join::JoinKind;
-use sqlparser::ast::{
-    BinaryOperator, Expr, GroupByExpr, Ident, InTarget, Query, Select, SelectItem, SetExpr, Spanned, UnaryOperator,
-    Value,
-};
+use sqlparser::ast::{BinaryOperator as Binary, Expr, Ident, InTarget, Query, Spanned, UnaryOperator};
 use sqlparser::tokenizer::Location;
 
 use super::Planner;
-use super::bind::Names;
-use super::expression::{bare, binary, field, fields_of, has_part, replace};
+use super::dependent::{Cardinality, Dependent, Outer};
+use super::expression::{
+    all_of, bare, binary, boolean, call, call_of, case, enclosed, field, fields_of, has_part, is_null, not, null,
+    replace,
+};
 use super::join::Terms;
 use super::relation::Relation;
 use super::scope::{Column, Scope};
@@ -27,59 +27,80 @@ pub struct Subquery {
     place: Location,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 enum Form {
     Value,
     Exists,
-    In,
+    /// Whether its operand compares so with any row. `IN` is `= ANY`.
+    Any(Binary),
 }
 
-/// In a bound expression, a subquery is its number with the operand of its `IN`, in a form that SQL here has no other
+/// In a bound expression, a subquery is its number with its operands in a `row`, in a form that SQL here has no other
 /// use for.
 pub fn is_subquery(expression: &Expr) -> bool {
     matches!(expression, Expr::Named { .. })
 }
 
-/// The one `SELECT` of a query that only joins and filters, and so may read the query around it.
-fn plain_select<'q>(query: &'q Query, planner: &Planner) -> Option<&'q Select> {
-    let SetExpr::Select(select) = &*query.body else { return None };
-    let is_bare = *query
-        == Query { with: None, order_by: None, limit_clause: None, fetch: None, locks: Vec::new(), ..query.clone() };
-    let looks_past_row = |item: &SelectItem| match item {
-        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => {
-            has_part(expr, |part| planner.looks_past_row(part))
-        }
-        _ => false,
-    };
-    let has_no_groups = select.group_by == GroupByExpr::Expressions(Vec::new(), Vec::new()) && select.having.is_none();
-    (is_bare && has_no_groups && select.qualify.is_none() && !select.projection.iter().any(looks_past_row))
-        .then_some(select)
+fn opposite(operator: &Binary) -> Option<Binary> {
+    let pairs = [[Binary::Eq, Binary::NotEq], [Binary::Lt, Binary::GtEq], [Binary::Gt, Binary::LtEq]];
+    pairs
+        .into_iter()
+        .find_map(|[one, other]| if *operator == one { Some(other) } else { (*operator == other).then_some(one) })
+}
+
+/// Rows that each outer row is tested against.
+#[derive(Clone)]
+struct Probe {
+    rows: Relation,
+    fields: BTreeSet<String>,
+    conditions: Vec<Expr>,
 }
 
 impl Planner<'_, '_> {
     /// If an expression is a subquery, keeps that for when its rows have been planned.
     pub fn set_subquery_aside(&mut self, expression: &mut Expr, scope: &Scope) {
-        let no_operand = Expr::value(Value::Null);
         let (query, form, is_negated, operand) = match &*expression {
-            Expr::Subquery(query) => (query, Form::Value, false, no_operand),
-            Expr::Exists { subquery, negated } => (subquery, Form::Exists, *negated, no_operand),
+            Expr::Subquery(query) => (query, Form::Value, false, None),
+            Expr::Exists { subquery, negated } => (subquery, Form::Exists, *negated, None),
             Expr::In { expr, target: InTarget::Subquery(query), negated, .. } => {
-                (query, Form::In, *negated, (**expr).clone())
+                (query, Form::Any(Binary::Eq), *negated, Some(expr))
+            }
+            Expr::AnyOp { left, compare_op, right, .. }
+                if let Expr::Subquery(query) = bare(right)
+                    && opposite(compare_op).is_some() =>
+            {
+                (query, Form::Any(compare_op.clone()), false, Some(left))
+            }
+            Expr::AllOp { left, compare_op, right }
+                if let Expr::Subquery(query) = bare(right)
+                    && let Some(opposite) = opposite(compare_op) =>
+            {
+                (query, Form::Any(opposite), true, Some(left))
             }
             _ => return,
+        };
+        let operands = match operand.map(|operand| &**operand) {
+            None => Vec::new(),
+            Some(Expr::Tuple(several)) => several.clone(),
+            Some(single) => vec![single.clone()],
         };
         let span = query.span();
         let subquery =
             Subquery { query: (**query).clone(), form, is_negated, columns: scope.columns.clone(), place: span.start };
-        *expression =
-            Expr::Named { expr: operand.into(), name: Ident::with_span(span, self.subqueries.len().to_string()) };
+        *expression = Expr::Named {
+            expr: call("row", operands).into(),
+            name: Ident::with_span(span, self.subqueries.len().to_string()),
+        };
         self.subqueries.push(subquery);
     }
 
-    /// With its operand.
-    fn subquery<'e>(&self, expression: &'e Expr) -> Option<(&Subquery, &'e Expr)> {
+    /// With its operands.
+    fn subquery(&self, expression: &Expr) -> Option<(&Subquery, Vec<Expr>)> {
         let Expr::Named { expr, name } = expression else { return None };
-        Some((self.subqueries.get(name.value.parse::<usize>().ok()?)?, expr))
+        Some((
+            self.subqueries.get(name.value.parse::<usize>().ok()?)?,
+            call_of("row", expr)?.into_iter().cloned().collect(),
+        ))
     }
 
     /// Whether a subquery in a condition has a name in it that the query around it gives to a field.
@@ -93,108 +114,185 @@ impl Planner<'_, '_> {
         })
     }
 
-    /// The `EXISTS` or `IN` that a condition is, with its operand.
-    pub fn as_test(&self, condition: &Expr) -> Option<(Subquery, Expr)> {
+    /// The `EXISTS` or `IN` that a condition is, with its operands.
+    pub fn as_test(&self, condition: &Expr) -> Option<(Subquery, Vec<Expr>)> {
         if let Expr::UnaryOp { op: UnaryOperator::Not, expr } = bare(condition) {
             return self
                 .as_test(expr)
-                .map(|(test, operand)| (Subquery { is_negated: !test.is_negated, ..test }, operand));
+                .map(|(test, operands)| (Subquery { is_negated: !test.is_negated, ..test }, operands));
         }
-        let (test, operand) = self.subquery(bare(condition)).filter(|(subquery, _)| subquery.form != Form::Value)?;
-        Some((test.clone(), operand.clone()))
+        let (test, operands) = self.subquery(bare(condition)).filter(|(subquery, _)| subquery.form != Form::Value)?;
+        Some((test.clone(), operands))
     }
 
+    /// Keeps the rows for which such a condition holds.
     pub fn apply_test(&mut self, relation: &mut Relation, condition: &Expr) -> Result<()> {
-        let Some((test, operand)) = self.as_test(condition) else { return Ok(()) };
-        if test.form == Form::In && test.is_negated {
-            let message = "NOT IN with a subquery is not supported, since one null in it makes it hold for no row; use NOT EXISTS";
-            return Err(self.source.error(self.source.find_before("NOT", test.place), message));
+        let Some((test, operands)) = self.as_test(condition) else { return Ok(()) };
+        let (mut dependent, operands) = self.plan_subquery(relation, &test, operands)?;
+        if let Cardinality::Total { .. } = dependent.cardinality {
+            let truth = self.truth_of(relation, &test, dependent, &operands)?;
+            return self.filter(relation, vec![truth]);
         }
-        let operand = self.with_subqueries_joined(relation, operand)?;
+        let unknown = if test.is_negated { self.unknown_probe(&test, &mut dependent, &operands)? } else { None };
+        let kind = if test.is_negated { JoinKind::Anti } else { JoinKind::Semi };
+        for Probe { rows, fields, conditions } in [probe(&test, dependent, &operands)].into_iter().chain(unknown) {
+            self.join(relation, rows, &fields, Terms::new(kind, conditions, test.place))?;
+        }
+        Ok(())
+    }
+
+    /// Also returns its operands, with their own subqueries joined.
+    fn plan_subquery(
+        &mut self,
+        relation: &mut Relation,
+        subquery: &Subquery,
+        operands: Vec<Expr>,
+    ) -> Result<(Dependent, Vec<Expr>)> {
+        let operands = operands.into_iter().map(|operand| self.with_subqueries_joined(relation, operand));
+        let operands = operands.collect::<Result<Vec<_>>>()?;
         // What a grouped query has not kept cannot be read.
-        let mut outer = Scope { columns: test.columns.clone(), ..Scope::default() };
-        outer.columns.retain(|column| {
+        let mut scope = Scope { columns: subquery.columns.clone(), ..Scope::default() };
+        scope.columns.retain(|column| {
             !relation.is_grouped || fields_of(&column.value).iter().all(|name| relation.facts.0.contains_key(name))
         });
-        let (right, fields, values, mut conditions) = match plain_select(&test.query, self) {
-            Some(select) => {
-                self.check_clauses(select)?;
-                let from = self.from(select, Some(&outer))?;
-                let items = select
-                    .projection
-                    .iter()
-                    .map(|item| self.items(item, Names::of(&from.scope)))
-                    .collect::<Result<Vec<_>>>()?;
-                let fields = from.scope.columns.iter().flat_map(|column| fields_of(&column.value)).collect();
-                (
-                    from.relation,
-                    fields,
-                    Vec::from_iter(items.into_iter().flatten().map(|(_, value)| value)),
-                    from.correlated,
-                )
+        let outer = Outer { scope: &scope, rows: Some(relation), needs_keys: subquery.form == Form::Value };
+        let dependent = self.dependent(&subquery.query, outer)?;
+        let message = match (&subquery.form, operands.len()) {
+            (Form::Exists, _) => None,
+            (Form::Any(operator), 2..) if *operator != Binary::Eq => {
+                Some("a row of several values can only be IN a subquery".into())
             }
-            None => {
-                let (right, values) = self.independent(&test.query)?;
-                (right, values.iter().flat_map(fields_of).collect(), values, Vec::new())
+            (_, count) if dependent.columns.len() == count.max(1) => None,
+            (_, ..2) => Some("this subquery must give one column".into()),
+            (_, count) => Some(format!("this subquery must give {count} columns")),
+        };
+        message.map_or(Ok((dependent, operands)), |message: String| Err(self.source.error(subquery.place, message)))
+    }
+
+    /// The rows that make a comparison null where none makes it true. `None` for `EXISTS`, which is never null.
+    fn unknown_probe(
+        &mut self,
+        test: &Subquery,
+        dependent: &mut Dependent,
+        operands: &[Expr],
+    ) -> Result<Option<Probe>> {
+        let Form::Any(operator) = &test.form else { return Ok(None) };
+        let mut probe = Probe {
+            rows: dependent.relation.branch(),
+            fields: dependent.fields.clone(),
+            conditions: dependent.conditions.clone(),
+        };
+        match (operands, &dependent.columns[..]) {
+            // A null operand is unknown beside any row, and any other beside a null one. As a key, that is quick to find.
+            ([operand], [(_, value)]) if fields_of(value).is_subset(&probe.fields) && probe.conditions.is_empty() => {
+                let is_for_null = self.fresh("is for null");
+                let mut nulls = probe.rows.branch();
+                self.filter(&mut nulls, vec![is_null(value.clone())])?;
+                self.define(&mut nulls, &is_for_null, &boolean(false))?;
+                self.define(&mut probe.rows, &is_for_null, &boolean(true))?;
+                probe.rows.unite(nulls);
+                probe.conditions.push(Expr::IsNotDistinctFrom(
+                    enclosed(is_null(operand.clone())).into(),
+                    field(&is_for_null).into(),
+                ));
+                probe.fields.insert(is_for_null);
+            }
+            _ => probe.conditions.extend(all_of(comparisons(operator, operands, dependent)).map(is_null)),
+        }
+        Ok(Some(probe))
+    }
+
+    /// Adds a field that says whether a row has a match. Those that have, and those that have not, are two branches.
+    fn mark(
+        &mut self,
+        relation: &mut Relation,
+        Probe { mut rows, fields, conditions }: Probe,
+        place: Location,
+    ) -> Result<Expr> {
+        let name = self.fresh("has match");
+        let mut unmatched = relation.branch();
+        for (branch, kind) in [(&mut *relation, JoinKind::Semi), (&mut unmatched, JoinKind::Anti)] {
+            self.join(branch, rows.branch(), &fields, Terms::new(kind, conditions.clone(), place))?;
+            self.define(branch, &name, &boolean(kind == JoinKind::Semi))?;
+        }
+        relation.unite(unmatched);
+        Ok(field(&name))
+    }
+
+    /// The value of an `EXISTS` or an `IN`.
+    fn truth_of(
+        &mut self,
+        relation: &mut Relation,
+        test: &Subquery,
+        mut dependent: Dependent,
+        operands: &[Expr],
+    ) -> Result<Expr> {
+        let truth = if let Cardinality::Total { is_present } = &dependent.cardinality {
+            let compared = if let Form::Any(operator) = &test.form {
+                comparisons(operator, operands, &dependent)
+            } else {
+                Vec::new()
+            };
+            let truth = all_of([is_present.clone()].into_iter().chain(compared)).unwrap_or_else(null);
+            self.join_values(relation, dependent, test.place)?;
+            truth
+        } else {
+            let unknown = self.unknown_probe(test, &mut dependent, operands)?;
+            let has_match = self.mark(relation, probe(test, dependent, operands), test.place)?;
+            match unknown {
+                None => has_match,
+                Some(unknown) => {
+                    let is_unknown = self.mark(relation, unknown, test.place)?;
+                    case(has_match, boolean(true), Some(case(not(is_unknown), boolean(false), None)))
+                }
             }
         };
-        if test.form == Form::In {
-            conditions.push(binary(operand, BinaryOperator::Eq, self.only_value(values, test.place)?));
-        }
-        let kind = if test.is_negated { JoinKind::Anti } else { JoinKind::Semi };
-        let needs_equality =
-            conditions.iter().any(|condition| !fields_of(condition).is_disjoint(&fields)) && test.form != Form::In;
-        self.join(relation, right, &fields, Terms { kind, conditions, as_of: None, needs_equality, place: test.place })
+        Ok(enclosed(if test.is_negated { not(truth) } else { truth }))
     }
 
-    /// Plans a query that does not read the one around it. Also returns its columns.
-    fn independent(&mut self, query: &Query) -> Result<(Relation, Vec<Expr>)> {
-        let taken = self.used.clone();
-        let mut output = self.query(query, false).map_err(|error| match error.to_string() {
-            message if message.contains("there is no column") || message.contains("no table or column") => {
-                anyhow::anyhow!(
-                    "{message}\nOnly the WHERE of an EXISTS or an IN with no grouping can read the query around it"
-                )
-            }
-            _ => error,
-        })?;
-        self.set_apart(&mut output, Some("subquery"), &taken)?;
-        Ok((output.relation, output.columns.iter().map(|column| field(&column.source)).collect()))
+    fn join_values(&mut self, relation: &mut Relation, dependent: Dependent, place: Location) -> Result<()> {
+        self.join(
+            relation,
+            dependent.relation,
+            &dependent.fields,
+            Terms::new(JoinKind::Left, dependent.conditions, place),
+        )
     }
 
-    fn only_value(&self, mut values: Vec<Expr>, place: Location) -> Result<Expr> {
-        if values.len() != 1 {
-            return Err(self.source.error(place, "this subquery must give one column"));
-        }
-        Ok(values.remove(0))
-    }
-
-    /// Gives every row the value of each subquery in an expression, and puts that field in its place.
+    /// Gives every row the value of each subquery in an expression, and puts that in its place.
     pub fn with_subqueries_joined(&mut self, relation: &mut Relation, mut expression: Expr) -> Result<Expr> {
         replace(&mut expression, &mut |part| {
-            let Some(Subquery { query, form, place, .. }) = self.subquery(part).map(|(subquery, _)| subquery.clone())
+            let Some((subquery, operands)) =
+                self.subquery(part).map(|(subquery, operands)| (subquery.clone(), operands))
             else {
                 return Ok(None);
             };
-            if form != Form::Value {
-                return Err(self.source.error(place, "EXISTS and IN with a subquery are supported only as conditions of WHERE that AND joins to the others"));
-            }
-            let (right, values) = self.independent(&query)?;
-            if !right.has_one_row_at_most {
-                return Err(self
-                    .source
-                    .error(place, "a subquery as a value must be an aggregate with no GROUP BY, or have LIMIT 1"));
-            }
-            let value = self.only_value(values, place)?;
-            let fields: BTreeSet<String> = fields_of(&value);
-            self.join(
-                relation,
-                right,
-                &fields,
-                Terms { kind: JoinKind::Left, conditions: Vec::new(), as_of: None, needs_equality: false, place },
-            )?;
-            Ok(Some(value))
+            let (mut dependent, operands) = self.plan_subquery(relation, &subquery, operands)?;
+            let value = if subquery.form == Form::Value {
+                if let Cardinality::Any = dependent.cardinality {
+                    self.require_one_row(&mut dependent, subquery.place)?;
+                }
+                let (_, value) = dependent.columns.remove(0);
+                self.join_values(relation, dependent, subquery.place)?;
+                value
+            } else {
+                self.truth_of(relation, &subquery, dependent, &operands)?
+            };
+            // What totals of no rows are may have subqueries of its own.
+            self.with_subqueries_joined(relation, value).map(Some)
         })?;
         Ok(expression)
     }
+}
+
+fn comparisons(operator: &Binary, operands: &[Expr], dependent: &Dependent) -> Vec<Expr> {
+    let pairs = operands.iter().zip(&dependent.columns);
+    pairs.map(|(operand, (_, value))| binary(operand.clone(), operator.clone(), value.clone())).collect()
+}
+
+/// The rows that make a test true.
+fn probe(test: &Subquery, dependent: Dependent, operands: &[Expr]) -> Probe {
+    let compared =
+        if let Form::Any(operator) = &test.form { comparisons(operator, operands, &dependent) } else { Vec::new() };
+    Probe { rows: dependent.relation, fields: dependent.fields, conditions: [dependent.conditions, compared].concat() }
 }

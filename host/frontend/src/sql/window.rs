@@ -1,4 +1,4 @@
-//! `TUMBLE`, `HOP` and `SESSION`.
+//! `TUMBLE`, `HOP`, `CUMULATE` and `SESSION`.
 
 use anyhow::Result;
 use millrace_arithmetic::join::Bounds;
@@ -6,12 +6,12 @@ use millrace_arithmetic::window::ShapeSpec;
 use millrace_data::time::{Duration, Period, TimeZone};
 use millrace_plan::logical::{Assign, Operation, Rename};
 use sql_syntax::interval::Interval;
-use sqlparser::ast::{Expr, FunctionArg, Ident};
+use sqlparser::ast::{self, BinaryOperator, Expr, FunctionArg, Ident};
 use sqlparser::tokenizer::Location;
 
 use super::Planner;
 use super::bind::{Names, as_names};
-use super::expression::{arguments, as_argument, as_string, bare, name_of};
+use super::expression::{as_argument, as_string, bare, binary, call_of, field, string};
 use super::facts::TimeLink;
 use super::from::scope_of;
 use super::relation::{Output, Relation};
@@ -30,8 +30,27 @@ pub struct Window {
     pub place: Location,
 }
 
+impl Window {
+    /// Cumulative windows share their start.
+    pub fn bounds_that_tell_each_other(&self) -> Option<&[String; 2]> {
+        (!matches!(self.shape, ShapeSpec::Cumulative { .. })).then_some(&self.bounds)
+    }
+}
+
+/// Flink's `window_time`, of the field of a window's end.
+pub fn last_millisecond(end: &str) -> Expr {
+    let interval = ast::Interval {
+        value: string("1 ms").into(),
+        leading_field: None,
+        leading_precision: None,
+        last_field: None,
+        fractional_seconds_precision: None,
+    };
+    binary(field(end), BinaryOperator::Minus, Expr::Interval(interval))
+}
+
 /// The windows in a `FROM`.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Windows {
     pub pending: Option<Window>,
     /// The conditions of `WHERE` that read its bounds.
@@ -49,6 +68,9 @@ pub fn links(shape: ShapeSpec, zone: &TimeZone) -> [Option<TimeLink>; 2] {
                 if let Period::Months(months) = size { 31 * months * DAY } else { size.fixed().unwrap_or(0) } + DAY;
             TimeLink { marks_time: true, ..TimeLink::within(Bounds { lowest: Some(-longest), highest: Some(0) }) }
         }
+        (ShapeSpec::Cumulative { .. }, None) => {
+            TimeLink::within(Bounds { lowest: Some(-shape.longest_length()), highest: Some(0) })
+        }
         _ => TimeLink::within(Bounds { lowest: None, highest: Some(0) }),
     };
     [start, TimeLink::exact(1)].map(Some)
@@ -65,12 +87,13 @@ impl Planner<'_, '_> {
         let lengths = match name.as_str() {
             "TUMBLE" => "size[, offset]",
             "HOP" => "slide, size[, offset]",
+            "CUMULATE" => "step, size[, offset]",
             "SESSION" => "gap",
             _ => {
                 return Err(self.source.error(
                     place,
                     format!(
-                        "`{}` is not supported; a table is a quoted path, or TUMBLE, HOP or SESSION of one",
+                        "`{}` is not supported; a table is a quoted path, or TUMBLE, HOP, CUMULATE or SESSION of one",
                         function.value
                     ),
                 ));
@@ -108,12 +131,7 @@ impl Planner<'_, '_> {
         }
         let time = given.remove(0);
         let time = if let Some(&[time]) = call_of("descriptor", time).as_deref() { time } else { time };
-        let lengths = given.into_iter().map(|length| self.period(length)).collect::<Result<Vec<_>>>()?;
-        let shape = self.shape(&name, &lengths).ok_or(usage)?;
-        let zone = self.catalog.builder().registry.zone.clone();
-        let shape = shape
-            .and_then(|shape| shape.in_zone(&zone).map(|_| shape))
-            .map_err(|error| self.source.error(place, format!("{error:#}")))?;
+        let shape = self.shape_of(&name, &given, place)?.ok_or(usage)?;
 
         let time = self.bind_plain(time, Names::of(&scope), "a window")?;
         self.take_time_from(&mut output.relation, &time, &name, true)?;
@@ -125,6 +143,14 @@ impl Planner<'_, '_> {
             bounds.iter().zip(names).map(|(source, name)| Rename { source: source.clone(), name: name.into() }),
         );
         Ok((output, Window { shape, bounds, partition, place }, table_name))
+    }
+
+    /// `None` for the wrong number of lengths. `name` is in capitals.
+    pub fn shape_of(&mut self, name: &str, lengths: &[&Expr], place: Location) -> Result<Option<ShapeSpec>> {
+        let lengths = lengths.iter().map(|length| self.period(length)).collect::<Result<Vec<_>>>()?;
+        let zone = self.catalog.builder().registry.zone.clone();
+        let shape = self.shape(name, &lengths).map(|shape| shape.and_then(|shape| shape.in_zone(&zone).map(|_| shape)));
+        shape.transpose().map_err(|error| self.source.error(place, format!("{error:#}")))
     }
 
     fn period(&self, written: &Expr) -> Result<Period> {
@@ -147,7 +173,7 @@ impl Planner<'_, '_> {
         let (slide, size, offset) = match (name, lengths) {
             ("SESSION", &[gap]) => (gap, gap, None),
             ("TUMBLE", &[size, ref offset @ ..]) if offset.len() <= 1 => (size, size, offset.first()),
-            ("HOP", &[slide, size, ref offset @ ..]) if offset.len() <= 1 => (slide, size, offset.first()),
+            ("HOP" | "CUMULATE", &[slide, size, ref offset @ ..]) if offset.len() <= 1 => (slide, size, offset.first()),
             _ => return None,
         };
         let build = || {
@@ -155,7 +181,12 @@ impl Planner<'_, '_> {
             if name == "SESSION" {
                 return Ok(ShapeSpec::Sessions { gap: Duration(size.fixed()?) });
             }
-            ShapeSpec::sliding(size, slide, offset.map_or(Ok(0), |offset| offset.fixed())?)
+            let offset = offset.map_or(Ok(0), |offset| offset.fixed())?;
+            if name == "CUMULATE" {
+                ShapeSpec::cumulative(size, slide, offset)
+            } else {
+                ShapeSpec::sliding(size, slide, offset)
+            }
         };
         Some(build())
     }
@@ -184,13 +215,5 @@ impl Planner<'_, '_> {
             self.assign_window(relation, window)?;
         }
         self.filter(relation, windows.conditions)
-    }
-}
-
-/// The arguments, if it is a call of this name.
-fn call_of<'e>(name: &str, expression: &'e Expr) -> Option<Vec<&'e Expr>> {
-    match expression {
-        Expr::Function(function) if name_of(function) == name => Some(arguments(function)),
-        _ => None,
     }
 }

@@ -50,6 +50,18 @@ impl Step {
         ])
     }
 
+    /// Takes out the keys that a step with SQL hands on to its tables. With a `time`, the formats are for that.
+    pub fn take_table_defaults(&mut self) -> Self {
+        Self {
+            types: std::mem::take(&mut self.types),
+            time_format: if self.time.is_none() { std::mem::take(&mut self.time_format) } else { Vec::new() },
+            encoding: self.encoding.take(),
+            year: self.year.take(),
+            max_ahead: self.max_ahead.take(),
+            ..Self::default()
+        }
+    }
+
     pub fn reduces(&self) -> bool {
         self.window.is_some() || !self.agg.is_empty()
     }

@@ -80,7 +80,7 @@ pub struct Step {
     #[arg(long, help_heading = "Time")]
     pub arrival_time: bool,
 
-    /// unix, unix-ms, unix-us, unix-ns or a strftime pattern; repeatable
+    /// unix, unix-ms, unix-us, unix-ns, excel or a strftime pattern; repeatable
     #[arg(long, value_name = "FORMAT", help_heading = "Time")]
     #[serde(deserialize_with = "list")]
     #[schemars(with = "List")]
@@ -165,7 +165,7 @@ pub struct Step {
     #[schemars(with = "Option<List>")]
     pub key: Option<Vec<String>>,
 
-    /// tumbling:SIZE, sliding:SIZE/SLIDE or session:GAP
+    /// tumbling:SIZE, sliding:SIZE/SLIDE, cumulative:SIZE/STEP or session:GAP
     #[arg(long, value_name = "SHAPE", help_heading = "Windows")]
     pub window: Option<String>,
 
@@ -173,7 +173,7 @@ pub struct Step {
     #[arg(long, value_name = "DURATION", allow_hyphen_values = true, help_heading = "Windows")]
     pub offset: Option<String>,
 
-    /// count, sum, min, max, avg, stddev, var, first, last, distinct, trend, arg_min, arg_max, median, q90, p50, p99, …; repeatable [default: count]
+    /// count, sum, min, max, avg, stddev, var, first, last, distinct, trend, arg_min, arg_max, array_agg, string_agg, corr, mode, median, q90, p50, p99, …; repeatable [default: count]
     #[arg(long, value_name = "[NAME=]FN[:FIELD|EXPR]", help_heading = "Windows")]
     #[serde(deserialize_with = "list")]
     #[schemars(with = "List")]

@@ -10,6 +10,8 @@ use super::values::OptionValue;
 pub struct NamedStep {
     pub logical: logical::Step,
     pub step: Step,
+    /// The keys that it hands on to the tables of its SQL.
+    pub of_tables: Step,
     pub role: Role,
     /// That of its output's schema, if that came from a registry.
     pub schema_id: Option<u32>,
@@ -26,7 +28,7 @@ pub enum Role {
 }
 
 impl NamedStep {
-    pub fn new(name: String, step: Step, location: Option<Location>) -> Self {
+    pub fn new(name: String, mut step: Step, location: Option<Location>) -> Self {
         let mut options = Vec::new();
         for (option, value) in &step.options {
             let values = match value {
@@ -36,10 +38,12 @@ impl NamedStep {
             options.extend(values.iter().map(|value| (option.clone(), value.to_string())));
         }
         let from = step.from.iter().chain(step.join.as_ref().map(|join| &join.with)).cloned().collect();
+        let of_tables = if step.sql.is_some() { step.take_table_defaults() } else { Step::default() };
         let parallelism = step.parallelism.map(Into::into);
         Self {
             logical: logical::Step { name, from, options, parallelism, location },
             step,
+            of_tables,
             role: Role::Own,
             schema_id: None,
         }

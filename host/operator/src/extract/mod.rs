@@ -60,7 +60,8 @@ impl Extract {
                     [] => suggested.iter().map(|format| format.parse()).collect::<Result<_>>()?,
                     given => given.into(),
                 };
-                let parser = TimeParser::new(formats, spec.zone.clone()).starting_in(spec.year);
+                let parser =
+                    TimeParser::new(formats, spec.zone.clone()).starting_in(spec.year).advising(spec.advice.clone());
                 Ok(&mut vacant.insert((suggested.into(), Caster { parser })).1)
             }
         }

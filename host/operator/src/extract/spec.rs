@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, bail};
 use millrace_connector::kafka;
-use millrace_data::time::{TimeFormat, TimeZone, Year};
+use millrace_data::time::{FormatAdvice, TimeFormat, TimeZone, Year};
 use millrace_data::{Field, FieldType, Wanted};
 use millrace_plugin::{Configured, Extractor};
 
@@ -66,6 +66,7 @@ pub struct ExtractSpec {
     pub stamp: Option<Stamp>,
     pub time_formats: Vec<TimeFormat>,
     /// The year of each split's first time that has none.
+    pub advice: FormatAdvice,
     pub year: Option<Year>,
     pub zone: TimeZone,
     /// Whether anything asks for the order of events within a millisecond.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use millrace_arithmetic::join::{JoinKind, LEFT, LookupTable, RIGHT};
+use millrace_arithmetic::join::{JoinKind, LEFT, LookupTable, Overlap, RIGHT};
 use millrace_data::time::TimeZone;
 use millrace_data::{Batch, Column, FieldType, Table, Value, fits};
 use parking_lot::RwLock;
@@ -15,6 +15,9 @@ pub struct LookupSpec {
     /// Inner, left, semi or anti.
     pub kind: JoinKind,
     pub keys: [Vec<usize>; 2],
+    pub nulls_meet: bool,
+    /// What the condition implies.
+    pub overlap: Overlap<usize>,
     /// Those of the table's columns, as they are given and as they are held.
     pub types: Vec<FieldType>,
     pub held_types: Vec<FieldType>,
@@ -38,7 +41,10 @@ impl LookupSpec {
         if rows.columns.iter().zip(&self.held_types).any(|(column, ty)| !fits(column, ty)) {
             conform(Arc::make_mut(&mut rows), &self.held_types, &self.zone)?;
         }
-        let mut table = LookupTable::new(rows, &self.keys[RIGHT]);
+        let mut table = LookupTable::new(rows, &self.keys[RIGHT], self.required(RIGHT));
+        if self.overlap.pairs().next().is_some() {
+            table.index_ranges(self.overlap.clone());
+        }
         if self.is_unique
             && let Err(row) = table.drop_repeats()
         {
@@ -51,6 +57,20 @@ impl LookupSpec {
         }
         *self.table.write() = Some(table.into());
         Ok(())
+    }
+
+    /// The key columns in which a null keeps its row from meeting any.
+    fn required(&self, side: usize) -> &[usize] {
+        if self.nulls_meet { &[] } else { &self.keys[side] }
+    }
+
+    /// Whether the index of ranges serves for rows of these types. Unlike types meet by rules that it does not know.
+    fn can_search(&self, left: &[FieldType]) -> bool {
+        let is_alike = |pair: &[usize; 2]| match (&left[pair[LEFT]], &self.held_types[pair[RIGHT]]) {
+            (FieldType::Any, _) => false,
+            (one, other) => one == other || one.is_number() && other.is_number(),
+        };
+        self.overlap.pairs().next().is_some() && self.overlap.pairs().all(is_alike)
     }
 }
 
@@ -71,6 +91,8 @@ pub struct Rest {
     /// The next row, and how many of its key's rows it has had.
     row: usize,
     tried: usize,
+    /// Those of them that its range overlaps, if they are searched by that.
+    overlapping: Option<Vec<u32>>,
 }
 
 impl Lookup {
@@ -118,7 +140,11 @@ impl Lookup {
         let needs_one = self.spec.kind.only_filters();
         let [mut lefts, mut rights] = [Vec::new(), Vec::new()];
         while rest.row < rest.keys.len() && lefts.len() < room {
-            let mut untried = &rest.table.rows_of(rest.keys[rest.row])[rest.tried..];
+            let key = rest.keys[rest.row];
+            if let (Some(found), 0) = (&mut rest.overlapping, rest.tried) {
+                rest.table.find_overlapping(key, &rest.batch.table, rest.row, found);
+            }
+            let mut untried = &rest.overlapping.as_deref().unwrap_or(rest.table.rows_of(key))[rest.tried..];
             if needs_one && (self.spec.condition.is_none() || rest.is_matched[rest.row]) {
                 untried = &untried[..untried.len().min(1)];
             }
@@ -149,8 +175,8 @@ impl Expansion for Lookup {
 
     fn begin(&mut self, batch: Batch, context: &mut Context) -> Result<Option<Rest>> {
         let Some(table) = self.spec.table.read().clone() else { bail!("{} has not been read", self.spec.name) };
-        self.meeting.note_rows(LEFT, &batch.table, &self.spec.keys[LEFT], context);
-        self.meeting.note_rows(RIGHT, &table.rows, &self.spec.keys[RIGHT], context);
+        self.meeting.note_rows(LEFT, &batch.table, self.spec.required(LEFT), context);
+        self.meeting.note_rows(RIGHT, &table.rows, self.spec.required(RIGHT), context);
         let mut keys = table.find(&batch.table, &self.spec.keys[LEFT]);
         let stays_small = !Batch::is_full(0, keys.len() * table.widest / 4);
         if stays_small
@@ -164,7 +190,11 @@ impl Expansion for Lookup {
             self.extend(batch, &table.rows, keys, context);
             return Ok(None);
         }
-        self.resume(Rest { is_matched: vec![false; keys.len()], batch, table, keys, row: 0, tried: 0 }, context)
+        let overlapping = self.spec.can_search(&context.types.inputs[LEFT]).then(Vec::new);
+        self.resume(
+            Rest { is_matched: vec![false; keys.len()], batch, table, keys, row: 0, tried: 0, overlapping },
+            context,
+        )
     }
 
     fn resume(&mut self, mut rest: Rest, context: &mut Context) -> Result<Option<Rest>> {

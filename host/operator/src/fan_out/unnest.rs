@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use millrace_data::{Batch, Caster, Column, Field, Problem, select};
+use millrace_data::{Batch, Caster, Column, Field, FieldType, Problem, Value, select};
 
 use super::Expansion;
 use crate::{Context, ElementSpec, coerce};
@@ -17,6 +17,10 @@ pub struct UnnestSpec {
     /// The columns that are passed on. The element's fields follow them.
     pub kept: Vec<usize>,
     pub elements: ElementSpec,
+    /// Whether a last column counts the elements of each array.
+    pub has_ordinality: bool,
+    /// A row with no elements is given once, with nulls.
+    pub keeps_empty: bool,
 }
 
 pub struct Unnest {
@@ -37,6 +41,29 @@ impl Unnest {
     }
 }
 
+/// Bytes within a nested value are held in hexadecimal.
+fn from_hex(column: &Column) -> Column {
+    let bytes = Vec::from_iter(column.iter().map(|value| hex::decode(value.as_text()?).ok()));
+    bytes.iter().map(|bytes| Value::from(bytes.as_deref())).collect()
+}
+
+/// Gives each of `count` rows that has no element one of nulls.
+fn add_empty_rows(rows: &mut Vec<u32>, columns: &mut [Column], count: u32) {
+    let of_nulls = rows.len() as u32;
+    let mut elements = (0..).zip(std::mem::take(rows)).peekable();
+    let mut taken = Vec::new();
+    for row in 0..count {
+        let before = taken.len();
+        taken.extend(std::iter::from_fn(|| elements.next_if(|&(_, own)| own == row)).map(|(element, _)| element));
+        taken.extend((taken.len() == before).then_some(of_nulls));
+        rows.resize(taken.len(), row);
+    }
+    for column in columns {
+        column.push(Value::Null);
+        *column = column.take(&taken);
+    }
+}
+
 impl Expansion for Unnest {
     type Rest = Rest;
 
@@ -47,6 +74,9 @@ impl Expansion for Unnest {
         let mut misfits = Vec::new();
         let types = &context.types.output[spec.kept.len()..];
         for ((column, field), ty) in elements.columns.iter_mut().zip(&spec.elements.fields).zip(types) {
+            if *ty == FieldType::Bytes {
+                *column = from_hex(column);
+            }
             if let Cow::Owned(cast) = coerce::cast(column, &field.name, ty, &mut caster, &mut misfits) {
                 *column = cast;
             }
@@ -56,6 +86,13 @@ impl Expansion for Unnest {
         if !elements.problems.is_empty() {
             let good = context.without_bad(batch, &spec.input, elements.problems)?;
             return self.begin(good, context);
+        }
+        if spec.has_ordinality {
+            let places = elements.rows.chunk_by(|one, next| one == next).flat_map(|of_row| 1..=of_row.len() as i64);
+            elements.columns.push(Column::of_wholes(places.collect()));
+        }
+        if spec.keeps_empty {
+            add_empty_rows(&mut elements.rows, &mut elements.columns, batch.table.len() as u32);
         }
         batch.table = select(batch.table, &spec.kept);
         self.resume(Rest { batch, rows: elements.rows, columns: elements.columns, given: 0 }, context)

@@ -154,7 +154,7 @@ impl Operator for Join {
         let earliest_open = |watermark| if others_expire { watermark } else { Time::START };
         let batch = context.without_too_late(batch, &layout.fields, earliest_open)?;
         if !batch.table.is_empty() {
-            self.meeting.note_rows(side, &batch.table, &layout.keys, context);
+            self.meeting.note_rows(side, &batch.table, self.spec.rules.required(&layout.keys), context);
             self.waiting.push_back((side, batch));
         }
         Ok(())

@@ -2,15 +2,18 @@
 
 mod as_of;
 mod dedup;
+mod framed;
 mod key_states;
 mod lagged;
 mod over;
+mod range;
 mod slice;
 
 use std::sync::Arc;
 
 use anyhow::Result;
 pub use as_of::AsOfSpec;
+pub use framed::{Edge, FramedCall, FramedFunction, FramedSpec, Reading};
 use millrace_arithmetic::ordered::{Cutoffs, OrderedQueue, RowOrder};
 use millrace_checkpoint::{StateReader, StateWriter};
 use millrace_data::time::Duration;
@@ -49,6 +52,7 @@ pub enum Task {
         passes_nulls: bool,
     },
     Over(OverSpec),
+    Framed(FramedSpec),
     AsOf(AsOfSpec),
     /// Takes new times, whose watermark is `lag` behind the newest. Without one, it learns one.
     Retime {
@@ -68,7 +72,7 @@ impl OrderedSpec {
                 Task::Slice { .. } => has_own_order,
                 // Rows that are the same in every field have no first.
                 Task::Dedup { span, .. } => span.is_some() || self.layout.keys.len() < self.layout.fields.len(),
-                Task::Over(_) | Task::AsOf(_) => true,
+                Task::Over(_) | Task::Framed(_) | Task::AsOf(_) => true,
                 Task::Retime { .. } => false,
             }
     }
@@ -78,6 +82,7 @@ impl OrderedSpec {
         match &self.task {
             Task::Dedup { span, .. } => span.map(|span| span.0),
             Task::Over(over) => over.horizon,
+            Task::Framed(framed) => framed.horizon,
             Task::AsOf(as_of) => as_of.tolerance,
             Task::Slice { .. } | Task::Retime { .. } => None,
         }
@@ -112,6 +117,11 @@ trait InOrder {
 
     /// Takes the next rows.
     fn take(&mut self, batch: Batch, context: &mut Context) -> Result<()>;
+
+    /// Gives about one batch of the rows that have waited for this watermark. Answers whether it has more.
+    fn release(&mut self, _watermark: Time, _context: &mut Context) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Learns that no row is left before this time, and returns the same promise for its output.
     fn advance(&mut self, watermark: Time) -> Time {
@@ -149,6 +159,7 @@ impl Ordered {
             &Task::Slice { offset, limit } => Box::new(slice::Slice::new(offset, limit)),
             &Task::Dedup { span, passes_nulls } => Box::new(dedup::Dedup::new(keys, span, passes_nulls)),
             Task::Over(over) => Box::new(over::Over::new(over.clone(), keys, spec.order.clone())),
+            Task::Framed(framed) => Box::new(framed::Framed::new(framed.clone(), keys, spec.order.clone())),
             Task::AsOf(as_of) => Box::new(as_of::AsOf::new(as_of.clone(), spec.layout.fields.clone())),
             Task::Retime { spec, lag } => Box::new(lagged::Lagged::new(spec, *lag)),
         };
@@ -167,8 +178,13 @@ impl Ordered {
     fn take(&mut self, batch: Batch, context: &mut Context) -> Result<()> {
         let first = context.output.len();
         self.task.take(batch, context)?;
-        let Some(until) = self.unsure_until else { return Ok(()) };
-        for data in &mut context.output[first..] {
+        self.withhold_unsure(&mut context.output[first..]);
+        Ok(())
+    }
+
+    fn withhold_unsure(&self, output: &mut [Data]) {
+        let Some(until) = self.unsure_until else { return };
+        for data in output {
             if let Data::Rows(batch) = data {
                 let unsure = Vec::from_iter(
                     (0..).zip(&batch.table.times).filter(|(_, time)| **time <= until).map(|(row, _)| row),
@@ -176,7 +192,6 @@ impl Ordered {
                 *batch = std::mem::take(batch).without(unsure);
             }
         }
-        Ok(())
     }
 
     /// Pruning looks at every row, so it waits until it may drop most of them.
@@ -240,8 +255,11 @@ impl Operator for Ordered {
             self.take(batch, context)?;
         }
         let overdue = self.queue.next_time().filter(|&next| next < due);
-        self.has_backlog = overdue.is_some();
-        Ok(self.task.advance(overdue.map_or(due, |next| if time_leads { next } else { Time::START })))
+        let reached = overdue.map_or(due, |next| if time_leads { next } else { Time::START });
+        let first = context.output.len();
+        self.has_backlog = self.task.release(reached, context)? || overdue.is_some();
+        self.withhold_unsure(&mut context.output[first..]);
+        Ok(self.task.advance(reached))
     }
 
     /// What remembers rows for ever could never be sure, so it starts afresh.

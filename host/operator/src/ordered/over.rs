@@ -8,18 +8,12 @@ use millrace_arithmetic::aggregate::{AggregateSpec, Events, Rolling, States};
 use millrace_arithmetic::ordered::{RecentKeys, RowOrder};
 use millrace_checkpoint::stored::state::{CallState, OverState};
 use millrace_checkpoint::{StateReader, StateWriter};
-use millrace_data::{Batch, Column, Field, KeyList, OwnedValue, PreciseTime, Problem, Time, Value, heap_size};
-use millrace_sdk::Decimal;
+use millrace_data::{Batch, Column, Field, KeyList, OwnedValue, Time, Value, heap_size};
 use serde::{Deserialize, Serialize};
 
-use super::{InOrder, key_states};
+use super::{InOrder, key_states, range};
 use crate::arguments::require_exact;
 use crate::{Arguments, Context, Layout, Port};
-
-/// A `RANGE` measures in floats, which beyond this cannot tell one whole number from the next.
-const LARGEST_POSITION: u128 = 1 << 53;
-/// A decimal of so many digits comes back from its float as it was.
-const MOST_DIGITS: u8 = 15;
 
 /// How far back the rows of an aggregate reach; `None` for all the way.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -118,39 +112,6 @@ impl Over {
         self.spec.calls.iter().any(|call| matches!(call.function, OverFunction::Aggregate(_, Frame::Range(Some(_)))))
     }
 
-    /// Where a row lies in its first sort key. Positions rise in the order of the rows.
-    fn position(&self, value: Value) -> Option<f64> {
-        let key = &self.order.keys[0];
-        let position = match value {
-            Value::Null => return Some(if key.nulls_come_first { f64::NEG_INFINITY } else { f64::INFINITY }),
-            Value::Time(time) => time.0 as f64,
-            Value::PreciseTime(PreciseTime { time, nanos }) => {
-                time.0 as f64 + f64::from(nanos) / f64::from(PreciseTime::NANOS)
-            }
-            Value::Date(date) => date.0.into(),
-            Value::Text(text) => Value::parse_number(text)?.as_f64()?,
-            number => number.as_f64()?,
-        };
-        Some(if key.is_descending { -position } else { position })
-    }
-
-    /// Why a `RANGE` cannot measure from a value, if it cannot.
-    fn range_problem(&self, value: Value) -> Option<&'static str> {
-        let number = match value {
-            Value::Text(text) => Value::parse_number(text),
-            other => Some(other),
-        };
-        if matches!(number, Some(Value::Whole(whole)) if whole.unsigned_abs() > LARGEST_POSITION) {
-            Some("is over 2^53, where RANGE is not exact; if it is a time, declare it as a TIMESTAMP")
-        } else if matches!(value, Value::Decimal(decimal) if !decimal.trimmed().fits(MOST_DIGITS)) {
-            Some("has over 15 digits, where RANGE is not exact")
-        } else if self.position(value).is_none() {
-            Some("is no number or time, which RANGE needs")
-        } else {
-            None
-        }
-    }
-
     fn rows(&mut self, batch: Batch) -> (Batch, Rows) {
         let keys = self.keys.intern(&KeyList::matching(&batch.table, &self.key_columns), &batch.table.times);
         resize(&mut self.numberings, &mut self.memories, self.keys.limit());
@@ -170,7 +131,7 @@ impl Over {
         let (mut positions, mut has_decimal_positions) = (Vec::new(), false);
         if self.has_ranges() {
             for value in batch.table.columns[self.order.keys[0].field].iter() {
-                positions.push(self.position(value).unwrap_or_default());
+                positions.push(range::position(&self.order.keys[0], value).unwrap_or_default());
                 has_decimal_positions |= matches!(value, Value::Decimal(_));
             }
         }
@@ -205,19 +166,13 @@ impl Rows {
         earlier
     }
 
-    /// In floats, 0.4 less 0.1 is over 0.3, which would leave that decimal out of the frame.
-    fn frame_start(&self, position: f64, reach: f64) -> f64 {
-        let exactly = || Some(Decimal::from_f64(position)?.checked_sub(Decimal::from_f64(reach)?)?.to_f64());
-        if self.has_decimal_positions { exactly().unwrap_or(position - reach) } else { position - reach }
-    }
-
     fn aggregates(&self, events: &Events, frame: Frame, frames: &mut dyn Rolling) -> Column {
         let mut results = Column::with_capacity(self.keys.len());
         let mut give = |rows: Range<usize>, reach: Option<f64>, position: &dyn Fn(usize) -> f64| {
-            rows.clone().for_each(|row| frames.push(self.keys[row], reach.map(|_| position(row)), events, row));
+            rows.clone().for_each(|row| frames.push(self.keys[row], reach.map(|_| position(row)), events.get(row)));
             for row in rows {
                 if let Some(reach) = reach {
-                    frames.drop_before(self.keys[row], self.frame_start(position(row), reach));
+                    frames.drop_before(self.keys[row], range::moved(position(row), -reach, self.has_decimal_positions));
                 }
                 frames.result(self.keys[row], &mut results);
             }
@@ -243,13 +198,7 @@ impl InOrder for Over {
                 self.longest.max(call.arguments.value.map_or(0, |column| batch.table.columns[column].longest()));
         }
         if self.has_ranges() {
-            let column = self.order.keys[0].field;
-            let name = &self.spec.input[column].name;
-            for (index, value) in (0..).zip(batch.table.columns[column].iter()) {
-                if let Some(cause) = self.range_problem(value) {
-                    problems.push(Problem { index, message: format!("field `{name}` {cause}") });
-                }
-            }
+            problems.extend(range::problems(&self.order.keys[0], &batch, &self.spec.input));
         }
         context.without_bad(batch, &self.spec.input, problems)
     }
@@ -273,7 +222,7 @@ impl InOrder for Over {
                     let checked =
                         call.arguments.check((&batch, &self.spec.input), is_numeric, &mut Vec::new(), context)?;
                     let results = rows.aggregates(&checked.events(&batch), *frame, &mut **frames);
-                    require_exact(&results, &spec.text)?;
+                    require_exact(&results, spec)?;
                     results
                 }
                 (OverFunction::Rank, ..) => rows.ranks(|numbering| numbering.rank),

@@ -71,6 +71,8 @@ fn every_kind_of_lookup_gives_the_models_rows() {
         for kind in [JoinKind::Inner, JoinKind::Left, JoinKind::Semi, JoinKind::Anti] {
             let types = Vec::from_iter(layout().fields.into_iter().map(|field| field.ty));
             let spec = Arc::new(LookupSpec {
+                nulls_meet: false,
+                overlap: Default::default(),
                 kind,
                 keys: [vec![0], vec![0]],
                 held_types: types.clone(),

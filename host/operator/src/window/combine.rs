@@ -77,7 +77,7 @@ impl Combine {
         self.hide_partial_figures(&mut results);
         let first_aggregate = results.columns.len() - self.spec.calls.len();
         for (column, aggregate) in results.columns[first_aggregate..].iter().zip(&self.spec.window.aggregates) {
-            require_exact(column, &aggregate.text)?;
+            require_exact(column, aggregate)?;
         }
         restore_empty_text(&mut results, &context.types.output[..first_aggregate]);
         if self.spec.early.is_some() {

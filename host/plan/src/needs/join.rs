@@ -39,7 +39,7 @@ impl JoinNeeds {
         for name in join.condition.iter().flat_map(|condition| condition.reads()) {
             needs.add(join, name);
         }
-        for key in &join.keys {
+        for key in join.keys.iter().chain(join.overlap.pairs()) {
             needs.sides.iter_mut().zip(key).for_each(|(side, field)| side.add(field));
         }
         needs

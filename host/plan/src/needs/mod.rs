@@ -8,7 +8,7 @@ pub use join::JoinNeeds;
 use millrace_arithmetic::aggregate::AggregateSpec;
 use millrace_arithmetic::window::ShapeSpec;
 use millrace_data::{Field, FieldType, FieldUse};
-use millrace_operator::{ElementSpec, OverFunction};
+use millrace_operator::{ElementSpec, OverFunction, Reading};
 
 use super::Affinity;
 use super::logical::{
@@ -86,7 +86,7 @@ impl Need {
 
     /// What must be there to be unnested.
     pub fn before_unnest(&self, unnest: &Unnest) -> Self {
-        let mut need = self.without(|name| unnest.covers(name));
+        let mut need = self.without(|name| unnest.covers(name) || unnest.ordinality.as_ref() == Some(name));
         need.add(&unnest.array);
         need
     }
@@ -196,7 +196,9 @@ fn need_of_select(columns: &[Rename], after: &Need) -> Need {
 
 fn need_of_order(Ordered { partition, sort, time_leads, task, .. }: &Ordered, after: &Need) -> Need {
     let calls = if let OrderedTask::Over { calls, .. } = task { &calls[..] } else { &[] };
-    let mut need = after.without(|name| calls.iter().any(|(added, _)| added == name));
+    let framed = if let OrderedTask::Framed { calls, .. } = task { &calls[..] } else { &[] };
+    let added = Vec::from_iter(calls.iter().map(|(name, _)| name).chain(framed.iter().map(|(name, _)| name)));
+    let mut need = after.without(|name| added.contains(&name));
     (need.nanos, need.order, need.affinity) = (true, *time_leads && sort.is_empty(), Affinity::None);
     need.times |= matches!(task, OrderedTask::Dedup { span: Some(_), .. });
     partition.iter().for_each(|field| need.add(field));
@@ -206,6 +208,13 @@ fn need_of_order(Ordered { partition, sort, time_leads, task, .. }: &Ordered, af
             OverFunction::Lag(field, _) => need.add(field),
             OverFunction::Aggregate(aggregate, _) => need.add_aggregate(aggregate),
             OverFunction::RowNumber | OverFunction::Rank | OverFunction::DenseRank => {}
+        }
+    }
+    for (_, function) in framed {
+        match &function.reading {
+            Reading::Nth(field, _) | Reading::Last(field) => need.add(field),
+            Reading::FirstWith { field, marker } => [field, marker].into_iter().for_each(|field| need.add(field)),
+            Reading::Aggregate(aggregate) => need.add_aggregate(aggregate),
         }
     }
     need

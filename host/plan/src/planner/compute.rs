@@ -46,7 +46,8 @@ impl<'a> Planner<'a> {
         if running.len() > MOST_SHOWN {
             labels.push(format!("and {} more", running.len() - MOST_SHOWN));
         }
-        let steps = running.iter().map(|computation| computation.step.clone()).collect();
+        let now = self.now_for([&stream]);
+        let steps = running.iter().map(|computation| computation.step.clone().at(now)).collect();
         let operation = Operation::Compute(ComputeSpec { steps, input, given: given.clone() }.into());
         self.computations = running;
         self.append(

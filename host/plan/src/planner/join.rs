@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use millrace_arithmetic::join::{JoinKind, JoinRules, LEFT, PairTime, RIGHT};
+use millrace_arithmetic::join::{JoinKind, JoinRules, LEFT, Overlap, PairTime, RIGHT};
 use millrace_arithmetic::ordered::{RowOrder, SortKey};
 use millrace_checkpoint::stored::signature::Kind;
 use millrace_data::time::TimeZone;
-use millrace_data::{Field, FieldType, FieldUse, field_index};
+use millrace_data::{Field, FieldType, FieldUse, Time, field_index};
 use millrace_operator::{AsOfSpec, ConditionSpec, JoinSpec, Layout, LookupSpec, OrderedSpec, SideColumn, Task};
 
 use super::stream::Stream;
@@ -62,13 +62,13 @@ fn terms(join: &Join) -> String {
 }
 
 impl<'a> Planner<'a> {
-    fn condition(&mut self, join: &'a Join, joined: &Joined) -> Result<Option<ConditionSpec>> {
+    fn condition(&mut self, join: &'a Join, joined: &Joined, now: Option<Time>) -> Result<Option<ConditionSpec>> {
         self.computations = join.condition.iter().collect();
         let Some(condition) = &join.condition else { return Ok(None) };
         let fields = Vec::from_iter(joined.columns.iter().map(|(_, field)| field.clone()));
         let reads = condition.reads().into_iter().map(|name| Ok(joined.columns[field_index(&fields, name)?].clone()));
         let (columns, fields) = reads.collect::<Result<_>>()?;
-        Ok(Some(ConditionSpec { columns, fields, filter: condition.step.clone() }))
+        Ok(Some(ConditionSpec { columns, fields, filter: condition.step.clone().at(now) }))
     }
 
     pub(super) fn join(&mut self, mut sides: [Stream; 2], join: &'a Join, after: &Need) -> Result<Stream> {
@@ -111,7 +111,7 @@ impl<'a> Planner<'a> {
                     self.plan.zone.clone(),
                 )
             });
-            let condition = self.condition(join, &joined)?;
+            let condition = self.condition(join, &joined, self.now_for(&sides))?;
             let spec = JoinSpec { rules, sides: layouts, condition, outputs };
             (Operation::Join(spec.into()), None)
         };
@@ -143,10 +143,19 @@ impl<'a> Planner<'a> {
         let added = Vec::from_iter(outputs.into_iter().zip(fields).filter(|(output, _)| output.side == RIGHT));
         let table = self.tables.remove(&self.node().ports[RIGHT][0]).context("a lookup needs a table at rest")?;
         let held = held_fields([&stream, &right], &joined.keys, RIGHT);
+        let columns = |pair: &Option<[String; 2]>| {
+            let of = |[own, other]: &[String; 2]| {
+                anyhow::Ok([field_index(&stream.schema, own)?, field_index(&right.schema, other)?])
+            };
+            pair.as_ref().map(of).transpose()
+        };
+        let overlap = Overlap { low: columns(&join.overlap.low)?, high: columns(&join.overlap.high)? };
         let spec = Arc::new(LookupSpec {
             kind: join.rules.kind,
-            condition: self.condition(join, &joined)?,
+            condition: self.condition(join, &joined, self.now_for([&stream]))?,
             keys: joined.keys.clone(),
+            nulls_meet: join.rules.nulls_meet,
+            overlap,
             types: types_of(&right.schema),
             held_types: types_of(&held),
             zone: self.plan.zone.clone(),

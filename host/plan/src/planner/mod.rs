@@ -21,7 +21,8 @@ use anyhow::{Context, Result, anyhow};
 use millrace_checkpoint::stored::SignedOperator;
 use millrace_checkpoint::stored::signature::Signature;
 use millrace_console as console;
-use millrace_data::common_type;
+use millrace_data::time::FormatAdvice;
+use millrace_data::{Time, common_type};
 use millrace_expression::StepMistake;
 use millrace_operator::Port;
 use millrace_plugin::{Configured, PluginRegistry, Role};
@@ -143,6 +144,20 @@ impl<'a> Planner<'a> {
         let upstream = self.plan.reads_of_vertices();
         let reads = BTreeSet::from_iter(stream.from.iter().flat_map(|(vertex, _)| &upstream[*vertex]));
         reads.into_iter().map(|&read| &self.plan.reads[read]).collect()
+    }
+
+    /// What `now()` gives for rows at rest. For live ones it is `None`, and follows the clock.
+    fn now_for<'s>(&self, streams: impl IntoIterator<Item = &'s Stream>) -> Option<Time> {
+        streams.into_iter().all(|stream| !stream.is_live && !stream.has_pipe).then_some(self.job.planned_at)
+    }
+
+    /// How the current step can be told the format of its times. One that a query takes from an expression has no key for it.
+    fn advice_on_times(&self, is_of_query: bool) -> FormatAdvice {
+        if is_of_query {
+            FormatAdvice::Call
+        } else {
+            FormatAdvice::Key(self.step().spell_text("time-format", "{}").into())
+        }
     }
 
     fn node(&self) -> &'a Node {

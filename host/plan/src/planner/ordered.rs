@@ -1,13 +1,16 @@
 //! Plans what depends on the order of rows.
 
 use anyhow::{Result, ensure};
-use millrace_arithmetic::aggregate::Takes;
+use millrace_arithmetic::aggregate::{AggregateSpec, Takes};
 use millrace_arithmetic::ordered::RowOrder;
 use millrace_arithmetic::watermark::Disorder;
 use millrace_checkpoint::stored::signature::Kind;
 
 use millrace_data::{Field, FieldType, FieldUse, KeyList, field_index};
-use millrace_operator::{Arguments, Layout, OrderedSpec, OverCall, OverFunction, OverSpec, RetimeSpec, Task};
+use millrace_operator::{
+    Arguments, Edge, FramedCall, FramedSpec, Layout, OrderedSpec, OverCall, OverFunction, OverSpec, Reading,
+    RetimeSpec, Task,
+};
 
 use super::stream::{Results, Stream, with_keys};
 use super::window::arguments_of;
@@ -26,6 +29,7 @@ impl Planner<'_> {
         let sort = ordered.sort.iter().map(|key| Ok(key.of(column(&key.field)?))).collect::<Result<_>>()?;
 
         let (mut added, mut looks_at_peers) = (Vec::new(), false);
+        let mut may_wait_for_ever = false;
         let (role, task) = match &ordered.task {
             &OrderedTask::Slice { offset, limit } => ("order", Task::Slice { offset, limit }),
             &OrderedTask::Dedup { span, passes_nulls } => {
@@ -43,6 +47,24 @@ impl Planner<'_> {
                     looks_at_peers |= function.looks_at_peers();
                 }
                 ("over", Task::Over(OverSpec { input: stream.schema.clone(), calls: planned, horizon: *horizon }))
+            }
+            &OrderedTask::Framed { ref calls, horizon, is_for_one_time, is_by_exact_time } => {
+                let mut planned = Vec::new();
+                for (name, function) in calls {
+                    let arguments = framed_arguments(&function.reading, &stream.schema)?;
+                    planned.push(FramedCall { function: function.clone(), arguments });
+                    added.push(Field::new(name, FieldType::Null));
+                    looks_at_peers |= [function.start, function.end].iter().any(|edge| matches!(edge, Edge::Groups(_)));
+                }
+                let spec = FramedSpec {
+                    input: stream.schema.clone(),
+                    calls: planned,
+                    is_for_one_time,
+                    is_by_time: is_by_exact_time,
+                    horizon,
+                };
+                may_wait_for_ever = (stream.is_live || stream.has_pipe) && !spec.gives_rows_in_time();
+                ("frames", Task::Framed(spec))
             }
         };
 
@@ -67,8 +89,10 @@ impl Planner<'_> {
             top: ordered.top,
             task,
         };
-        stream.is_in_order = ordered.time_leads && route != Route::AllToOne;
-        (stream.order, stream.rank, stream.is_as_read) = (None, None, arrives_in_order);
+        // Rows that have waited leave out of their order. One that waits for ever must not hold the others back.
+        let keeps_order = !matches!(spec.task, Task::Framed(_));
+        stream.is_in_order = ordered.time_leads && (route != Route::AllToOne || !keeps_order) && !may_wait_for_ever;
+        (stream.order, stream.rank, stream.is_as_read) = (None, None, arrives_in_order && keeps_order);
         self.append(
             &mut stream,
             route,
@@ -163,6 +187,7 @@ impl Planner<'_> {
             keeps_type: retime.keeps_type,
             formats,
             zone: self.plan.zone.clone(),
+            advice: self.advice_on_times(retime.keeps_type),
             drops_nulls: retime.drops_nulls,
             least_shift,
         };
@@ -214,9 +239,20 @@ fn over_arguments(function: &OverFunction, input: &[Field]) -> Result<Arguments>
     Ok(match function {
         OverFunction::RowNumber | OverFunction::Rank | OverFunction::DenseRank => none,
         OverFunction::Lag(field, _) => Arguments { value: Some(field_index(input, field)?), ..none },
-        OverFunction::Aggregate(aggregate, _) => {
-            ensure!(aggregate.opaque.is_none(), "a plugin's aggregate is not supported with OVER; use a window");
-            arguments_of(aggregate, input)?
-        }
+        OverFunction::Aggregate(aggregate, _) => arguments_over_rows(aggregate, input)?,
     })
+}
+
+fn framed_arguments(reading: &Reading, input: &[Field]) -> Result<Arguments> {
+    let (field, marker) = match reading {
+        Reading::Nth(field, _) | Reading::Last(field) => (field, None),
+        Reading::FirstWith { field, marker } => (field, Some(field_index(input, marker)?)),
+        Reading::Aggregate(aggregate) => return arguments_over_rows(aggregate, input),
+    };
+    Ok(Arguments { takes: [Takes::Values, Takes::Values], value: Some(field_index(input, field)?), rank: marker })
+}
+
+fn arguments_over_rows(aggregate: &AggregateSpec, input: &[Field]) -> Result<Arguments> {
+    ensure!(aggregate.opaque.is_none(), "a plugin's aggregate is not supported with OVER; use a window");
+    arguments_of(aggregate, input)
 }

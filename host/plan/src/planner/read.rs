@@ -201,6 +201,7 @@ impl Planner<'_> {
             time,
             stamp: logical.time.stamp,
             time_formats: logical.time.formats.iter().map(|format| format.parse()).collect::<Result<_>>()?,
+            advice: self.advice_on_times(false),
             year: self.year(logical.time.year, extractor.as_ref())?,
             zone: self.plan.zone.clone(),
             keeps_nanos: needed.nanos,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use millrace_arithmetic::window::Shape;
-use millrace_data::{FieldUse, field_index};
+use millrace_data::{Field, FieldType, FieldUse, field_index};
 use millrace_operator::UnnestSpec;
 
 use super::stream::Stream;
@@ -55,7 +55,15 @@ impl Planner<'_> {
         stream.schema = kept.iter().map(|&column| input[column].clone()).chain(elements.fields.clone()).collect();
         (stream.order, stream.rank, stream.results) = (None, None, None);
         stream.inferred.extend(elements.fields.iter().map(|field| field.name.clone()));
-        let spec = UnnestSpec { array: field_index(&input, &unnest.array)?, input, kept, elements };
+        stream.schema.extend(unnest.ordinality.iter().map(|name| Field::new(name, FieldType::Whole)));
+        let spec = UnnestSpec {
+            array: field_index(&input, &unnest.array)?,
+            input,
+            kept,
+            elements,
+            has_ordinality: unnest.ordinality.is_some(),
+            keeps_empty: unnest.keeps_empty,
+        };
         self.describe("unnest", [&unnest.array]);
         let (label, operation) = (format!("unnest {}", unnest.array), Operation::Unnest(spec.into()));
         self.append(&mut stream, Route::Isolated, NewVertex { role: "unnest".into(), label, operation })?;

@@ -8,7 +8,7 @@ use millrace_checkpoint::stored::spool;
 use millrace_connector::file_set::{self, FileSetSink, TimeColumn};
 use millrace_connector::kafka;
 use millrace_connector::postgres::{Identity, TableSpec};
-use millrace_connector::{Format, PARQUET, Sink, StdoutSink, Target, Webhook, plugin_sink};
+use millrace_connector::{DiscardingSink, Format, PARQUET, Sink, StdoutSink, Target, Webhook, plugin_sink};
 use millrace_console::machine;
 use millrace_data::{Field, field_index};
 use millrace_plugin::{Formatter, Role};
@@ -31,7 +31,7 @@ impl Planner<'_> {
         let plugin = write.plugin.as_ref().map(|origin| self.registry.configure(origin, role, &options)).transpose()?;
         let threads = self.threads_of(&write.target);
         let format = match plugin.clone() {
-            Some(formatter) if role == Role::Formatter => {
+            Some(formatter) if role == Role::Formatter && write.target != Target::Nowhere => {
                 Formatter::open(&formatter, &schema, false)?;
                 Format::plugin(formatter, schema.clone(), zone.clone(), threads)
             }
@@ -41,6 +41,7 @@ impl Planner<'_> {
         let name = plugin.as_ref().map_or(own_format.into(), |plugin| plugin.name.clone());
         let sink: Arc<dyn Sink> = match &write.target {
             Target::Stdout => Arc::new(StdoutSink),
+            Target::Nowhere => Arc::new(DiscardingSink),
             Target::Files(files) => Arc::new(files.clone()),
             Target::FileSet(set) => {
                 let formatter = plugin.map(|formatter| spool::Formatter {
@@ -95,6 +96,12 @@ fn identity(results: &Results, schema: &[Field]) -> Option<Identity> {
     let column = |name: &String| field_index(schema, name).ok();
     let keys: Vec<usize> = results.keys.iter().map(column).collect::<Option<_>>()?;
     let bounds = Vec::from_iter(results.bounds.iter().flatten().filter_map(column));
-    let is_told = if results.bounds.is_empty() { !keys.is_empty() } else { !bounds.is_empty() };
+    let is_told = match &results.bounds[..] {
+        [] => !keys.is_empty(),
+        [_, end] if results.grid.as_ref().is_some_and(|grid| !grid.has_distinct_starts()) => {
+            end.as_ref().and_then(column).is_some()
+        }
+        _ => !bounds.is_empty(),
+    };
     is_told.then_some(Identity { keys, bounds, spacing: results.grid.as_ref().map_or(Spacing::Millis, Grid::spacing) })
 }

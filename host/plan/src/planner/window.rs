@@ -107,7 +107,7 @@ pub fn bound_fields([start, end]: &[String; 2]) -> [Field; 2] {
 pub fn time_columns(shape: ShapeSpec, [start, end]: &[String; 2], zone: &TimeZone) -> Vec<(String, Option<i64>)> {
     match shape {
         ShapeSpec::Totals => Vec::new(),
-        ShapeSpec::Sessions { .. } => vec![(end.clone(), Some(1))],
+        ShapeSpec::Sessions { .. } | ShapeSpec::Cumulative { .. } => vec![(end.clone(), Some(1))],
         ShapeSpec::Sliding { .. } => {
             vec![(start.clone(), shape.fixed_length(zone).map(|length| 1 - length)), (end.clone(), Some(1))]
         }

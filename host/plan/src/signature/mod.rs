@@ -6,7 +6,7 @@ use millrace_arithmetic::window::ShapeSpec;
 use millrace_checkpoint::stored::signature::{self as stored, Kind, Signature};
 use millrace_data::time::Period;
 use millrace_data::{Field, FieldType, common_type};
-use millrace_operator::{Frame, OverFunction};
+use millrace_operator::{Edge, Frame, FramedFunction, OverFunction, Reading};
 pub use wording::{HELD, is_of_state, join_terms, settings, summary, with_settings};
 
 use crate::logical::{self, OrderedTask};
@@ -36,6 +36,10 @@ pub fn of_window(shape: ShapeSpec, zone_name: String) -> Kind {
             let zone = shape.follows_calendar().then_some(zone_name);
             Kind::Windows { size: store(size), slide: store(slide), offset, zone }
         }
+        ShapeSpec::Cumulative { size, step, offset } => {
+            let zone = shape.follows_calendar().then_some(zone_name);
+            Kind::Cumulative { size: store(size), step: store(step), offset, zone }
+        }
     }
 }
 
@@ -46,6 +50,7 @@ pub fn of_join(join: &logical::Join) -> stored::Join {
         right_keys: join.keys.iter().map(|[_, right]| right.clone()).collect(),
         lowest: join.rules.bounds.lowest,
         highest: join.rules.bounds.highest,
+        nulls_meet: join.rules.nulls_meet,
     }
 }
 
@@ -54,6 +59,9 @@ pub fn of_ordered(ordered: &logical::Ordered) -> Kind {
         &OrderedTask::Slice { offset, .. } => stored::Task::Slice { offset },
         OrderedTask::Dedup { span, .. } => stored::Task::Dedup { span: span.map(|span| span.0) },
         OrderedTask::Over { calls, .. } => stored::Task::Over(calls.iter().map(|(_, call)| of_call(call)).collect()),
+        OrderedTask::Framed { calls, .. } => {
+            stored::Task::Framed(calls.iter().map(|(_, call)| of_framed(call)).collect())
+        }
     };
     let by = ordered.sort.iter().map(|key| stored::SortKey {
         field: key.field.clone(),
@@ -76,6 +84,22 @@ fn of_call(function: &OverFunction) -> stored::OverFunction {
             stored::OverFunction::Range { call: aggregate.call(), back: back.map(|back| back.to_string()) }
         }
     }
+}
+
+fn of_framed(FramedFunction { reading, start, end }: &FramedFunction) -> stored::FramedFunction {
+    let store = |edge: &Edge| match *edge {
+        Edge::Unbounded => stored::Edge::Unbounded,
+        Edge::Rows(rows) => stored::Edge::Rows(rows),
+        Edge::Groups(groups) => stored::Edge::Groups(groups),
+        Edge::Range(distance) => stored::Edge::Range(distance.to_string()),
+    };
+    let reading = match reading.clone() {
+        Reading::Nth(field, place) => stored::Reading::Nth { field, place },
+        Reading::Last(field) => stored::Reading::Last { field },
+        Reading::FirstWith { field, marker } => stored::Reading::FirstWith { field, marker },
+        Reading::Aggregate(aggregate) => stored::Reading::Aggregate { call: aggregate.call() },
+    };
+    stored::FramedFunction { reading, start: store(start), end: store(end) }
 }
 
 fn names(fields: &[millrace_data::stored::Field]) -> Vec<&str> {

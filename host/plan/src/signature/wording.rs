@@ -40,11 +40,11 @@ pub fn with_settings(step: &Step) -> Step {
 pub fn settings(signature: &Signature) -> Vec<Setting> {
     let keys = names(&signature.keys);
     let name = match &signature.kind {
-        Kind::Totals | Kind::Windows { .. } | Kind::Sessions { .. } => WINDOW.into(),
+        Kind::Totals | Kind::Windows { .. } | Kind::Cumulative { .. } | Kind::Sessions { .. } => WINDOW.into(),
         Kind::Join(_) => JOIN.into(),
         Kind::Ordered { task: Task::Slice { .. }, .. } | Kind::BeforeProcessor { .. } => ORDER.into(),
         Kind::Ordered { task: Task::Dedup { .. }, .. } => DEDUP.into(),
-        Kind::Ordered { task: Task::Over(_), .. } => OVER.into(),
+        Kind::Ordered { task: Task::Over(_) | Task::Framed(_), .. } => OVER.into(),
         Kind::Processor { name } => format!("{KEY_OF}{name}"),
         Kind::NewTime { .. } => NEW_TIME.into(),
         Kind::Unknown { setting, values } => return vec![Setting { name: setting.clone(), values: values.clone() }],
@@ -71,6 +71,10 @@ pub fn summary(signature: &Signature) -> String {
             let shape = ShapeSpec::Sliding { size: period(size), slide: period(slide), offset };
             zone.as_ref().map_or(shape.to_string(), |zone| format!("{shape} in {zone}"))
         }
+        &Kind::Cumulative { size, step, offset, ref zone } => {
+            let shape = ShapeSpec::Cumulative { size: period(size), step: period(step), offset };
+            zone.as_ref().map_or(shape.to_string(), |zone| format!("{shape} in {zone}"))
+        }
         Kind::Join(join) => {
             let with = join.with.as_ref().map_or(String::new(), |step| format!(" with {step}"));
             format!("{} join{with}{}", join.kind, join_terms(&keys, join, None))
@@ -88,7 +92,9 @@ pub fn summary(signature: &Signature) -> String {
 
 /// As in ` on id = order_id, within 0s..15m`.
 pub fn join_terms(left_keys: &[&str], join: &stored::Join, condition: Option<&str>) -> String {
-    let keys = Vec::from_iter(left_keys.iter().zip(&join.right_keys).map(|(left, right)| format!("{left} = {right}")));
+    let sign = if join.nulls_meet { "is" } else { "=" };
+    let keys =
+        Vec::from_iter(left_keys.iter().zip(&join.right_keys).map(|(left, right)| format!("{left} {sign} {right}")));
     let bounds = Bounds { lowest: join.lowest, highest: join.highest };
     let on = (!keys.is_empty()).then(|| format!(" on {}", keys.join(", ")));
     let within = (bounds != Bounds::default()).then(|| format!(" within {bounds}"));
@@ -111,7 +117,24 @@ fn task_text(task: &Task) -> String {
         Task::Dedup { span: None } => "dedup".into(),
         &Task::Dedup { span: Some(span) } => format!("dedup for {}", Duration(span)),
         Task::Over(functions) => Vec::from_iter(functions.iter().map(function_text)).join(", "),
+        Task::Framed(functions) => Vec::from_iter(functions.iter().map(framed_text)).join(", "),
     }
+}
+
+fn framed_text(stored::FramedFunction { reading, start, end }: &stored::FramedFunction) -> String {
+    let edge = |edge: &stored::Edge, unbounded: &str| match edge {
+        stored::Edge::Unbounded => unbounded.into(),
+        stored::Edge::Rows(rows) => format!("row {rows:+}"),
+        stored::Edge::Groups(groups) => format!("peers {groups:+}"),
+        stored::Edge::Range(distance) => format!("distance {distance}"),
+    };
+    let reading = match reading {
+        stored::Reading::Nth { field, place } => format!("nth:{field},{place}"),
+        stored::Reading::Last { field } => format!("last:{field}"),
+        stored::Reading::FirstWith { field, marker } => format!("first:{field} with {marker}"),
+        stored::Reading::Aggregate { call } => call.clone(),
+    };
+    format!("{reading} from {} to {}", edge(start, "the start"), edge(end, "the end"))
 }
 
 fn function_text(function: &OverFunction) -> String {

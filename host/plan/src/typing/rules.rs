@@ -4,7 +4,7 @@ use millrace_arithmetic::join::{LEFT, RIGHT};
 use millrace_data::time::TimeZone;
 use millrace_data::{Field, FieldType};
 use millrace_expression::{Program, Step, StepMistake};
-use millrace_operator::{ConditionSpec, OverFunction, SideColumn, Task, VertexTypes, WindowSpec};
+use millrace_operator::{ConditionSpec, OverFunction, Reading, SideColumn, Task, VertexTypes, WindowSpec};
 
 use crate::Operation;
 
@@ -52,6 +52,7 @@ pub fn types_of(operation: &Operation, ports: Vec<Vec<FieldType>>, zone: &TimeZo
         Operation::Unnest(spec) => {
             let kept = spec.kept.iter().map(|&column| input[column].clone());
             types.output = kept.chain(spec.elements.types(&input[spec.array])).collect();
+            types.output.extend(spec.has_ordinality.then_some(FieldType::Whole));
         }
         Operation::Retime(spec) if spec.keeps_type => {}
         Operation::Retime(spec) => types.output[spec.column] = FieldType::Time,
@@ -76,6 +77,14 @@ pub fn types_of(operation: &Operation, ports: Vec<Vec<FieldType>>, zone: &TimeZo
                     let calls = over.calls.iter().map(|call| (&call.function, argument(call.arguments.value, input)));
                     types.output.extend(calls.map(|(function, argument)| over_result(function, argument)));
                 }
+                Task::Framed(framed) => types.output.extend(framed.calls.iter().map(|call| {
+                    let argument = argument(call.arguments.value, input);
+                    if let Reading::Aggregate(aggregate) = &call.function.reading {
+                        aggregate.gives(argument)
+                    } else {
+                        argument.clone()
+                    }
+                })),
                 Task::AsOf(as_of) => {
                     types.output = ports.concat();
                     unite_keys([&as_of.keys[LEFT], &as_of.keys[RIGHT]], [&ports[LEFT], &ports[RIGHT]], &mut types)?;

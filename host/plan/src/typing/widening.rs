@@ -71,6 +71,9 @@ fn uses(plan: &Plan, vertex: &Vertex) -> Vec<(Use, usize, usize)> {
             if let Task::Over(over) = &spec.task {
                 uses.extend(over.calls.iter().flat_map(|call| of_arguments(&call.arguments)));
             }
+            if let Task::Framed(framed) = &spec.task {
+                uses.extend(framed.calls.iter().flat_map(|call| of_arguments(&call.arguments)));
+            }
             uses
         }
         Operation::Process(spec) => each(Use::Key, 0, &spec.keys),

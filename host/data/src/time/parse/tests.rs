@@ -4,6 +4,7 @@ const TEN: i64 = 1_709_287_200_000;
 
 fn parser(formats: &[&str], zone: &str) -> TimeParser {
     TimeParser::new(formats.iter().map(|format| format.parse().unwrap()).collect(), crate::time::zone(zone).unwrap())
+        .advising(FormatAdvice::Key("--time-format '{}'".into()))
 }
 
 #[test]

@@ -1,20 +1,19 @@
-//! One table of a `FROM`: a name, a subquery, a window of either, or the elements of an array.
+//! One table of a `FROM`: a name, a subquery, a window of either, or joins in brackets.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
 use millrace_plan::logical::Rename;
-use sqlparser::ast::{Ident, TableAlias, TableFactor};
+use sqlparser::ast::{Ident, TableAlias, TableFactor, TableVersion, TableWithJoins};
 
 use super::{Rows, TablePosition};
 use crate::sql::Planner;
-use crate::sql::bind::Names;
 use crate::sql::expression::field;
 use crate::sql::relation::Output;
 use crate::sql::scope::{Column, Scope};
 use crate::sql::source::start;
-use crate::sql::window::{Window, Windows};
+use crate::sql::window::{Window, Windows, last_millisecond};
 
 struct Factor {
     output: Output,
@@ -46,7 +45,7 @@ pub fn scope_of(output: &Output, table: Option<&str>) -> Scope<'static> {
         name: name.clone(),
         value: field(source),
         is_hidden: false,
-        has_paths: output.relation.has_paths,
+        has_paths: output.relation.path_roots.contains(source),
     };
     let listed = output.columns.iter().map(|own| column(own, true));
     let unlisted = output.relation.unlisted.iter().map(|own| column(own, false));
@@ -61,13 +60,17 @@ impl Planner<'_, '_> {
         position: TablePosition,
         windows: &mut Windows,
     ) -> Result<(Rows, Scope<'static>)> {
+        if let TableFactor::NestedJoin { table_with_joins, alias } = factor {
+            return self.nested_join(table_with_joins, alias.as_ref(), windows);
+        }
         let taken = self.used.clone();
         let Factor { mut output, name: table, window } = self.factor(factor)?;
         let mut assigned_bounds: Option<[String; 2]> = None;
+        let has_window = window.is_some();
         if position == TablePosition::Only {
             windows.pending = window;
         } else if let Some(window) = window {
-            assigned_bounds = Some(window.bounds.clone());
+            assigned_bounds = window.bounds_that_tell_each_other().cloned();
             self.assign_window(&mut output.relation, window)?;
         }
         if position == TablePosition::AfterOthers {
@@ -78,18 +81,44 @@ impl Planner<'_, '_> {
             }
         }
         windows.assigned.extend(assigned_bounds);
-        let own = scope_of(&output, table.as_deref());
+        let mut own = scope_of(&output, table.as_deref());
+        if let Some(end) = output.columns.last().filter(|_| has_window) {
+            own.columns.push(Column {
+                is_listed: false,
+                ..Column::new(table.as_deref(), "window_time", last_millisecond(&end.source))
+            });
+        }
         Ok((Rows::Table(output.relation), own))
+    }
+
+    fn nested_join(
+        &mut self,
+        tables: &TableWithJoins,
+        alias: Option<&TableAlias>,
+        windows: &mut Windows,
+    ) -> Result<(Rows, Scope<'static>)> {
+        let joined = self.joined(std::slice::from_ref(tables), None, None, true)?;
+        windows.assigned.extend(joined.windows.assigned);
+        let mut columns = joined.scope.columns;
+        for column in &mut columns {
+            column.has_paths = false;
+        }
+        if let Some(alias) = alias {
+            self.source.refuse(
+                alias.name.span.start,
+                [("A list of names for joins in brackets", !alias.columns.is_empty())],
+            )?;
+            columns.retain(|column| !column.is_hidden);
+            columns.iter_mut().for_each(|column| column.table = Some(alias.name.value.clone()));
+        }
+        Ok((Rows::Table(joined.relation), Scope { columns, ..Scope::default() }))
     }
 
     fn factor(&mut self, factor: &TableFactor) -> Result<Factor> {
         let place = start(factor);
         let (mut output, name, window, alias) = match factor {
-            TableFactor::Derived { lateral, subquery, alias, sample } => {
-                self.source.refuse(
-                    self.source.find_before("LATERAL", place),
-                    [("LATERAL", *lateral), ("TABLESAMPLE", sample.is_some())],
-                )?;
+            TableFactor::Derived { subquery, alias, sample, .. } => {
+                self.source.refuse(place, [("TABLESAMPLE", sample.is_some())])?;
                 (self.query(subquery, false)?, None, None, alias)
             }
             TableFactor::Table {
@@ -109,7 +138,10 @@ impl Planner<'_, '_> {
                     place,
                     [
                         ("WITH after a table", !with_hints.is_empty() || *with_ordinality),
-                        ("FOR SYSTEM_TIME", version.is_some()),
+                        (
+                            "This version of a table",
+                            !matches!(version, None | Some(TableVersion::ForSystemTimeAsOf(_))),
+                        ),
                         ("PARTITION", !partitions.is_empty()),
                         ("TABLESAMPLE", sample.is_some()),
                         ("SETTINGS", args.as_ref().is_some_and(|args| args.settings.is_some())),
@@ -129,9 +161,7 @@ impl Planner<'_, '_> {
                     }
                 }
             }
-            TableFactor::NestedJoin { .. } => {
-                return Err(self.source.error(place, "joins in brackets are not supported here; make them a subquery"));
-            }
+
             other => {
                 return Err(self.source.error(
                     place,
@@ -173,33 +203,5 @@ impl Planner<'_, '_> {
         }
         self.rename(&mut output.relation, renames.clone())?;
         Ok(renames)
-    }
-
-    pub(super) fn elements(&mut self, factor: &TableFactor, scope: &Scope) -> Result<(Rows, Scope<'static>)> {
-        let place = self.source.find_before("UNNEST", start(factor));
-        let usage = || {
-            self.source.error(place, "UNNEST takes one array and a name for its element, as in UNNEST(readings) AS r")
-        };
-        let TableFactor::UNNEST { alias: Some(alias), array_exprs, with_offset, with_ordinality, .. } = factor else {
-            return Err(usage());
-        };
-        self.source.refuse(place, [("WITH OFFSET", *with_offset), ("WITH ORDINALITY", *with_ordinality)])?;
-        let ([array], [] | [_]) = (&array_exprs[..], &alias.columns[..]) else { return Err(usage()) };
-        let name = alias.columns.first().map_or(&alias.name, |column| &column.name).value.clone();
-        let array = self.bind_plain(array, Names::of(scope), "UNNEST")?;
-        // No other field may seem to lie in it.
-        let is_in_it = |used: &String| used.strip_prefix(&name).is_some_and(|rest| rest.starts_with('.'));
-        let element =
-            self.fresh(&if self.used.iter().any(is_in_it) { format!("element {name}") } else { name.clone() });
-        let column = Column {
-            table: Some(alias.name.value.clone()),
-            name,
-            value: field(&element),
-            is_hidden: false,
-            has_paths: true,
-            is_listed: true,
-            scanned: None,
-        };
-        Ok((Rows::Elements { array, element }, Scope { columns: vec![column], ..Scope::default() }))
     }
 }

@@ -50,15 +50,7 @@ impl Planner<'_, '_> {
                 JoinKind::Full => call("coalesce", [left, right]),
                 _ => left,
             };
-            shared.push(Column {
-                table: None,
-                name: name.value,
-                value,
-                is_hidden: false,
-                has_paths: false,
-                is_listed: true,
-                scanned: None,
-            });
+            shared.push(Column::new(None, &name.value, value));
         }
         scope.columns = [shared, std::mem::take(&mut scope.columns), own.columns].concat();
         Ok(conditions)

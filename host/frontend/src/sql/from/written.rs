@@ -19,6 +19,8 @@ pub(super) struct JoinClause<'q> {
     pub constraint: Option<&'q JoinConstraint>,
     /// Its `MATCH_CONDITION`.
     pub as_of: Option<&'q Expr>,
+    /// It is DuckDB's `ASOF`, whose inequality is among its conditions.
+    pub is_as_of: bool,
 }
 
 impl Planner<'_, '_> {
@@ -52,11 +54,11 @@ impl Planner<'_, '_> {
     }
 
     pub(super) fn join_clause<'q>(&self, join: Option<&'q ast::Join>, place: Location) -> Result<JoinClause<'q>> {
-        let Some(join) = join else { return Ok(JoinClause { kind: JoinKind::Inner, constraint: None, as_of: None }) };
+        let Some(join) = join else {
+            return Ok(JoinClause { kind: JoinKind::Inner, constraint: None, as_of: None, is_as_of: false });
+        };
         let (kind, constraint) = match &join.join_operator {
-            JoinOperator::Join(on) | JoinOperator::Inner(on) | JoinOperator::CrossJoin(on) if !join.global => {
-                (JoinKind::Inner, on)
-            }
+            JoinOperator::Join(on) | JoinOperator::Inner(on) | JoinOperator::CrossJoin(on) => (JoinKind::Inner, on),
             JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => (JoinKind::Left, on),
             JoinOperator::Right(on) | JoinOperator::RightOuter(on) => (JoinKind::Right, on),
             JoinOperator::FullOuter(on) => (JoinKind::Full, on),
@@ -67,6 +69,7 @@ impl Planner<'_, '_> {
                     kind: JoinKind::AsOf,
                     constraint: Some(constraint),
                     as_of: Some(match_condition),
+                    is_as_of: false,
                 });
             }
             _ => {
@@ -75,6 +78,10 @@ impl Planner<'_, '_> {
                 return Err(self.source.error(place, format!("{name} is not supported")));
             }
         };
-        Ok(JoinClause { kind, constraint: Some(constraint), as_of: None })
+        // The parser knows no such `ASOF`, so the statement has been read with `GLOBAL` in its place.
+        if join.global && !matches!(kind, JoinKind::Inner | JoinKind::Left) {
+            return Err(self.source.error(place, "an ASOF JOIN is inner, or LEFT"));
+        }
+        Ok(JoinClause { kind, constraint: Some(constraint), as_of: None, is_as_of: join.global })
     }
 }
