@@ -6,6 +6,7 @@ QUERIES ?= 600
 
 test-sql: build $(SQL_TOOLS)/installed
 	$(SQL_TOOLS)/bin/python -B tests/sql/compare.py $(HOST) --queries $(QUERIES)
+	$(SQL_TOOLS)/bin/python -B tests/sql/tpch.py $(HOST)
 
 lint-sql: $(SQL_TOOLS)/installed
 	$(SQL_TOOLS)/bin/ruff check --no-cache --line-length 120 tests/sql

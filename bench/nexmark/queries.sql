@@ -69,7 +69,7 @@ FROM (
 WHERE place <= 1;
 
 -- q10: every bid, with the day and minute to file it under
-SELECT auction, bidder, price, ts, extra, strftime(ts, '%Y-%m-%d') AS on_day, strftime(ts, '%H:%M') AS at_minute FROM bid;
+SELECT auction, bidder, price, ts, extra, DATE_FORMAT(ts, 'yyyy-MM-dd') AS on_day, DATE_FORMAT(ts, 'HH:mm') AS at_minute FROM bid;
 
 -- q11: the bids in each bidder's sessions
 SELECT bidder, count(*) AS bids, window_start, window_end
@@ -92,7 +92,7 @@ FROM bid
 WHERE 0.908 * price > 1000000 AND 0.908 * price < 50000000;
 
 -- q15: each day's bids, bidders and auctions, by price
-SELECT strftime(ts, '%Y-%m-%d') AS on_day,
+SELECT DATE_FORMAT(ts, 'yyyy-MM-dd') AS on_day,
     count(*) AS bids,
     count(*) FILTER (WHERE price < 10000) AS low_bids,
     count(*) FILTER (WHERE price >= 10000 AND price < 1000000) AS middle_bids,
@@ -106,10 +106,10 @@ SELECT strftime(ts, '%Y-%m-%d') AS on_day,
     count(DISTINCT auction) FILTER (WHERE price >= 10000 AND price < 1000000) AS middle_auctions,
     count(DISTINCT auction) FILTER (WHERE price >= 1000000) AS high_auctions
 FROM bid
-GROUP BY strftime(ts, '%Y-%m-%d');
+GROUP BY DATE_FORMAT(ts, 'yyyy-MM-dd');
 
 -- q16: the same for each channel
-SELECT channel, strftime(ts, '%Y-%m-%d') AS on_day, max(strftime(ts, '%H:%M')) AS latest,
+SELECT channel, DATE_FORMAT(ts, 'yyyy-MM-dd') AS on_day, max(DATE_FORMAT(ts, 'HH:mm')) AS latest,
     count(*) AS bids,
     count(*) FILTER (WHERE price < 10000) AS low_bids,
     count(*) FILTER (WHERE price >= 10000 AND price < 1000000) AS middle_bids,
@@ -123,16 +123,16 @@ SELECT channel, strftime(ts, '%Y-%m-%d') AS on_day, max(strftime(ts, '%H:%M')) A
     count(DISTINCT auction) FILTER (WHERE price >= 10000 AND price < 1000000) AS middle_auctions,
     count(DISTINCT auction) FILTER (WHERE price >= 1000000) AS high_auctions
 FROM bid
-GROUP BY channel, strftime(ts, '%Y-%m-%d');
+GROUP BY channel, DATE_FORMAT(ts, 'yyyy-MM-dd');
 
 -- q17: each auction's bids and prices on each day
-SELECT auction, strftime(ts, '%Y-%m-%d') AS on_day, count(*) AS bids,
+SELECT auction, DATE_FORMAT(ts, 'yyyy-MM-dd') AS on_day, count(*) AS bids,
     count(*) FILTER (WHERE price < 10000) AS low,
     count(*) FILTER (WHERE price >= 10000 AND price < 1000000) AS middle,
     count(*) FILTER (WHERE price >= 1000000) AS high,
     min(price) AS lowest, max(price) AS highest, avg(CAST(price AS DOUBLE)) AS mean, sum(price) AS total
 FROM bid
-GROUP BY auction, strftime(ts, '%Y-%m-%d');
+GROUP BY auction, DATE_FORMAT(ts, 'yyyy-MM-dd');
 
 -- q18: each bidder's last bid in each auction
 SELECT auction, bidder, price, channel, url, ts, extra
@@ -160,5 +160,5 @@ WHERE regexp_extract(url, '(&|^)channel_id=([^&]*)', 2) IS NOT NULL
 
 -- q22: bids with the folders of their address
 SELECT auction, bidder, price, channel,
-    split_part(url, '/', 4) AS first_folder, split_part(url, '/', 5) AS second_folder, split_part(url, '/', 6) AS third_folder
+    SPLIT_INDEX(url, '/', 3) AS first_folder, SPLIT_INDEX(url, '/', 4) AS second_folder, SPLIT_INDEX(url, '/', 5) AS third_folder
 FROM bid;

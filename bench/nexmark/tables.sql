@@ -1,25 +1,22 @@
 CREATE TABLE person (
-    id BIGINT, name TEXT, email TEXT, card TEXT, city TEXT, state TEXT, ts TIMESTAMP, extra TEXT
-) WITH (
-    input = '$EVENTS/person', time = 'ts', lag = '4s', 'csv.columns' = 'id,name,email,card,city,state,ts,extra'
-);
+    id BIGINT, name STRING, email STRING, card STRING, city STRING, state STRING, millis BIGINT, extra STRING,
+    ts AS TO_TIMESTAMP_LTZ(millis, 3), WATERMARK FOR ts AS ts - INTERVAL '4' SECOND
+) WITH ('connector' = 'filesystem', 'format' = 'csv', 'path' = '$EVENTS/person');
 
 CREATE TABLE auction (
-    id BIGINT, item TEXT, description TEXT, opening BIGINT, reserve BIGINT, ts TIMESTAMP, expires TIMESTAMP,
-    seller BIGINT, category BIGINT, extra TEXT
-) WITH (
-    input = '$EVENTS/auction', time = 'ts', lag = '4s',
-    'csv.columns' = 'id,item,description,opening,reserve,ts,expires,seller,category,extra'
-);
+    id BIGINT, item STRING, description STRING, opening BIGINT, reserve BIGINT, millis BIGINT, expiry_millis BIGINT,
+    seller BIGINT, category BIGINT, extra STRING, expires AS TO_TIMESTAMP_LTZ(expiry_millis, 3),
+    ts AS TO_TIMESTAMP_LTZ(millis, 3), WATERMARK FOR ts AS ts - INTERVAL '4' SECOND
+) WITH ('connector' = 'filesystem', 'format' = 'csv', 'path' = '$EVENTS/auction');
 
 CREATE TABLE bid (
-    auction BIGINT, bidder BIGINT, price BIGINT, channel TEXT, url TEXT, ts TIMESTAMP, extra TEXT
-) WITH (
-    input = '$EVENTS/bid', time = 'ts', lag = '4s', 'csv.columns' = 'auction,bidder,price,channel,url,ts,extra'
-);
+    auction BIGINT, bidder BIGINT, price BIGINT, channel STRING, url STRING, millis BIGINT, extra STRING,
+    ts AS TO_TIMESTAMP_LTZ(millis, 3), WATERMARK FOR ts AS ts - INTERVAL '4' SECOND
+) WITH ('connector' = 'filesystem', 'format' = 'csv', 'path' = '$EVENTS/bid');
 
-CREATE TABLE arriving_bid (bidder BIGINT, arrival_time TIMESTAMP) WITH (
-    input = '$EVENTS/bid', arrival_time = true, 'csv.columns' = 'auction,bidder,price,channel,url,ts,extra'
-);
+CREATE TABLE arriving_bid (
+    auction BIGINT, bidder BIGINT, price BIGINT, channel STRING, url STRING, millis BIGINT, extra STRING,
+    arrival_time AS PROCTIME()
+) WITH ('connector' = 'filesystem', 'format' = 'csv', 'path' = '$EVENTS/bid');
 
-CREATE TABLE side (code BIGINT, label TEXT) WITH (input = '$EVENTS/side.csv', 'csv.columns' = 'code,label');
+CREATE TABLE side (code BIGINT, label STRING) WITH ('connector' = 'filesystem', 'format' = 'csv', 'path' = '$EVENTS/side.csv');

@@ -4,13 +4,11 @@ Some are run again with another column, a true filter or another output, which m
 """
 
 import argparse
-import os
 import shlex
-import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -18,10 +16,10 @@ import duckdb
 from additions import Addition, with_additions
 from answers import Answer, difference, from_duckdb, from_json, from_parquet, in_parquet
 from dialects import for_duckdb, for_millrace
+from engines import oracle, run_millrace
 from queries import Queries
 from tables import random_table
 
-SECONDS_ALLOWED = 120
 SHARE_IN_JSON = 0.3
 SHARE_OF_EMPTY_KEPT = 0.1
 SHARE_WITH_ADDITIONS = 0.4
@@ -29,14 +27,6 @@ SHARE_WITH_ADDITIONS = 0.4
 
 class Disagreement(Exception):
     pass
-
-
-@cache
-def oracle() -> duckdb.DuckDBPyConnection:
-    # It would otherwise fetch missing extensions from the network.
-    connection = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
-    connection.execute("SET TimeZone = 'UTC'")
-    return connection
 
 
 class Case:
@@ -78,7 +68,7 @@ class Case:
         (self.folder / f"{name}.sql").write_text(script, encoding="utf-8")
         output = self.folder / f"{name}.{'jsonl' if self.is_json else 'parquet'}"
         arguments = ["run", f"{name}.sql", "--workers", str(self.workers), "--output", output.name]
-        problem = self.failure(arguments)
+        problem = run_millrace(self.host, self.folder, arguments)
         if not problem:
             found = from_json(output, expected) if self.is_json else from_parquet(oracle(), output)
             if Addition.COLUMN in additions:
@@ -88,23 +78,6 @@ class Case:
             formats = ", ".join(f"{table.name} is {table.suffix}" for table in self.tables)
             cause = "".join(f"with {addition.value}, " for addition in additions)
             raise Disagreement(f"host {shlex.join(arguments)}, where {formats}\n{script}{cause}{problem}")
-
-    def failure(self, arguments: list[str]) -> str | None:
-        # Compiled plugins are kept beside the binary, and out of the user's own cache.
-        environment = os.environ | {"XDG_CACHE_HOME": str(self.host.parent.parent / "tmp/cache")}
-        try:
-            run = subprocess.run(
-                [self.host, *arguments],
-                cwd=self.folder,
-                env=environment,
-                capture_output=True,
-                text=True,
-                timeout=SECONDS_ALLOWED,
-                check=False,
-            )
-        except subprocess.TimeoutExpired:
-            return f"Millrace did not end within {SECONDS_ALLOWED} s"
-        return f"Millrace failed: {run.stderr.strip()}" if run.returncode != 0 else None
 
 
 def report(host: Path, keep: Path | None, seed: int) -> str | None:

@@ -43,6 +43,11 @@ def rounded(function: str, number: str) -> str:
     return either(f"{function}({number})", f"CAST({function}({number}) AS BIGINT)")
 
 
+def correlation(one: str, other: str) -> str:
+    """That of values that do not vary is null, as in PostgreSQL."""
+    return either(f"corr({one}, {other})", f"nullif(corr({one}, {other}), 'nan')")
+
+
 def milliseconds(interval: timedelta) -> int | float:
     """An INTERVAL is read and written as its milliseconds."""
     whole, rest = divmod(interval, timedelta(milliseconds=1))

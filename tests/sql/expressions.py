@@ -2,7 +2,8 @@
 
 from random import Random
 
-from dialects import either, fraction, quotient, remainder, rounded
+from dialects import correlation, either, fraction, quotient, remainder, rounded
+from functions import calls
 from kinds import NARROWER, Column, Kind
 
 COMPARISONS = ["=", "=", "<>", "<", "<=", ">", ">="]
@@ -58,6 +59,8 @@ class Expressions:
         one = self.value(kind, depth - 1)
         other = self.random.choice([self.value(kind, depth - 1), self.constant(kind)])
         operations = self.operations(kind, one, other)
+        if self.random.random() < 0.4:
+            operations = calls(kind, self.random, self.plain) or operations
         if operations and self.random.random() < 0.65:
             return self.random.choice(operations)
         mixed = self.plain(NARROWER[kind]) if self.comparable(kind) != kind else other
@@ -188,17 +191,45 @@ class Expressions:
         random = self.random
         kind = self.kind()
         value = self.value(kind, 1)
-        calls = [Column("count(*)", Kind.INTEGER), Column(f"count({value})", Kind.INTEGER)]
-        calls += [Column(f"{name}({value})", kind) for name in ["min", "max"]]
+        forms = [Column("count(*)", Kind.INTEGER), Column(f"count({value})", Kind.INTEGER)]
+        forms += [Column(f"{name}({value})", kind) for name in ["min", "max"]]
         if kind in SUMMED:
-            calls += [Column(f"sum({value})", kind)] * 2
+            forms += [Column(f"sum({value})", kind)] * 2
         if kind in (Kind.INTEGER, Kind.DOUBLE):
-            calls.append(Column(f"avg({value})", Kind.ROUNDED))
+            forms.append(Column(f"avg({value})", Kind.ROUNDED))
         if kind == Kind.BOOLEAN:
-            calls += [Column(f"{name}({value})", kind) for name in ["bool_and", "bool_or"]]
+            forms += [Column(f"{name}({value})", kind) for name in ["bool_and", "bool_or"]]
         if not is_over:
-            calls.append(Column(f"count(DISTINCT {value})", Kind.INTEGER))
-        call = random.choice(calls)
+            forms += [Column(call.text.replace("(", "(DISTINCT ", 1), call.kind) for call in forms[1:]]
+        if not is_over and random.random() < 0.3:
+            forms = self.ordered_aggregates()
+        call = random.choice(forms)
         if random.random() < 0.15:
-            return Column(f"{call.text} FILTER (WHERE {self.condition(0)})", call.kind)
-        return call
+            call = Column(f"{call.text} FILTER (WHERE {self.condition(0)})", call.kind)
+        return self.statistic() if not is_over and random.random() < 0.1 else call
+
+    def ordered_aggregates(self) -> list[Column]:
+        """Each order ends with the value, so that rows that are level in it cannot be told apart."""
+        whole, text = f"CAST({self.value(Kind.INTEGER, 1)} AS BIGINT)", f"({self.value(Kind.TEXT, 1)} || '')"
+        direction = self.random.choice(["", " DESC", " NULLS FIRST"])
+        keys = [column.text for column in self.columns if column.kind != Kind.ARRAY]
+        first = f"{self.random.choice([*keys, whole])}{direction}"
+        return [
+            Column(f"array_agg({whole} ORDER BY {first}, {whole})", Kind.ARRAY),
+            Column(f"array_agg(DISTINCT {whole} ORDER BY {whole}{direction})", Kind.ARRAY),
+            Column(f"string_agg({text}, '; ' ORDER BY {first}, {text})", Kind.TEXT),
+            Column(f"string_agg(DISTINCT {text}, '' ORDER BY {text}{direction})", Kind.TEXT),
+            Column(f"any_value({whole} ORDER BY {first}, {whole})", Kind.INTEGER),
+            # It is exact for so few values.
+            Column(either(f"approx_count_distinct({text})", f"count(DISTINCT {text})"), Kind.INTEGER),
+        ]
+
+    def statistic(self) -> Column:
+        """The engines add in different orders, so only its first digits are compared."""
+        one, other = self.plain(Kind.INTEGER), self.plain(self.random.choice([Kind.INTEGER, Kind.DOUBLE]))
+        call = self.random.choice(
+            [f"{name}({other})" for name in ["var_pop", "stddev_pop", "var_samp", "stddev_samp"]]
+            + [f"{name}({one}, {other})" for name in ["covar_pop", "covar_samp"]]
+            + [correlation(one, other)]
+        )
+        return Column(rounded("floor", f"{call} * 100 + {fraction('0.0137')}"), Kind.INTEGER)

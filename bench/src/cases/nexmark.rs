@@ -16,20 +16,11 @@ use crate::turns::Turns;
 
 const QUERIES: &str = include_str!("../../nexmark/queries.sql");
 const TABLES: &str = include_str!("../../nexmark/tables.sql");
-const FLINKS_TABLES: &str = include_str!("../../peers/flink/tables.sql");
-
-/// What Flink spells in another way.
-const FLINKS_SPELLINGS: [(&str, &str); 6] = [
-    ("strftime(ts, '%Y-%m-%d')", "DATE_FORMAT(ts, 'yyyy-MM-dd')"),
-    ("strftime(ts, '%H:%M')", "DATE_FORMAT(ts, 'HH:mm')"),
-    ("split_part(url, '/', 4)", "SPLIT_INDEX(url, '/', 3)"),
-    ("split_part(url, '/', 5)", "SPLIT_INDEX(url, '/', 4)"),
-    ("split_part(url, '/', 6)", "SPLIT_INDEX(url, '/', 5)"),
-    ("s.label FROM bid b JOIN side s ON mod(b.auction, 10000) = s.code", "label_of(mod(b.auction, 10000)) FROM bid b"),
-];
 
 /// Flink keeps updating their answers, where Millrace gives only the final ones.
 const UPDATING: [&str; 7] = ["q4", "q9", "q15", "q16", "q17", "q18", "q19"];
+/// Flink's connector for files has no lookups, so its join holds every bid.
+const LOOKUP: &str = "q13";
 /// Its `OVER` follows an answer that is updated, which Flink does not support.
 const NOT_IN_FLINK: &str = "q6";
 const IN_JET: [&str; 9] = ["q1", "q2", "q3", "q4", "q5", "q6", "q7", "q8", "q13"];
@@ -59,7 +50,7 @@ pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
     let (mut figures, mut over_flink, mut over_jet, mut memory) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for query in queries().filter(|query| chosen.is_empty() || chosen.iter().any(|name| name == query.name)) {
         let (name, turns) = (query.name, race(rig, &market, &query).context(query.name)?);
-        let is_in_mean = !UPDATING.contains(&name);
+        let is_in_mean = !UPDATING.contains(&name) && name != LOOKUP;
         let lead = |peer: JavaPeer, index: usize| {
             let name = format!("{name}, rate ÷ {}'s", peer.name);
             turns.figure(name, Unit::Times, |all| Some(all[index]?.seconds / all[0]?.seconds))
@@ -102,12 +93,10 @@ fn race(rig: &Rig, market: &Market, query: &Query) -> Result<Turns<Option<Cost>,
     // The scratch folder is beside the data's, and a relative path has no quotes.
     let events = format!("../data/{}", market.folder.file_name().context("no name")?.display());
     let (script, flinks_script) = (format!("{}.sql", query.name), "flink.sql");
-    fs::write(rig.path(&script), TABLES.replace("$EVENTS", &events) + query.text)?;
-    let respell = |text: String, (ours, theirs): (&str, &str)| text.replace(ours, theirs);
-    fs::write(
-        rig.path(flinks_script),
-        FLINKS_SPELLINGS.into_iter().fold(format!("{FLINKS_TABLES}{}", query.text), respell),
-    )?;
+    let text = format!("{TABLES}{}", query.text);
+    fs::write(rig.path(&script), text.replace("$EVENTS", &events))?;
+    // Flink fills in the path itself, since it warms up on other events.
+    fs::write(rig.path(flinks_script), text)?;
     load(&market.folder)?;
 
     let first = Cell::new(None);

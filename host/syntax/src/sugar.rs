@@ -169,7 +169,7 @@ fn plain_call(function: &Function) -> Option<Expr> {
         return None;
     }
     let name = name_of(function);
-    let is_by_place = list.args.iter().all(|argument| as_argument(argument).is_some());
+    let is_by_place = name != "struct_pack" && list.args.iter().all(|argument| as_argument(argument).is_some());
     if !is_by_place {
         let takes_nulls =
             matches!(list.clauses[..], [] | [FunctionArgumentClause::JsonNullClause(JsonNullClause::NullOnNull)]);
@@ -205,9 +205,17 @@ fn plain_call(function: &Function) -> Option<Expr> {
 
 /// Its name and its value. With `is_literal`, a word is the name itself, and no column.
 fn named_argument(argument: &FunctionArg, is_literal: bool) -> Option<[Expr; 2]> {
-    let FunctionArg::ExprNamed { name, arg: FunctionArgExpr::Expr(value), .. } = argument else { return None };
+    let (name, value) = match argument {
+        FunctionArg::ExprNamed { name, arg: FunctionArgExpr::Expr(value), .. } => (name.clone(), value),
+        FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. } => (Expr::Identifier(name.clone()), value),
+        // The parser takes `:=` for an operator.
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::BinaryOp { left, op: Binary::Assignment, right })) => {
+            ((**left).clone(), &**right)
+        }
+        _ => return None,
+    };
     match name {
         Expr::Identifier(word) if is_literal => Some([string(&word.value), value.clone()]),
-        _ => Some([name.clone(), value.clone()]),
+        _ => Some([name, value.clone()]),
     }
 }

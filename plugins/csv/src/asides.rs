@@ -32,7 +32,8 @@ impl Asides {
                 "{split}: rows that start with `#` count as data; if they are comments, add --set 'csv.comment=#'"
             );
         }
-        let mut units = row_of_units(&header.sample, &options.null).cloned();
+        let is_header = |row: &Vec<String>| row.iter().zip(&header.names).all(|(cell, name)| same_name(cell, name));
+        let mut units = row_of_units(&header.sample, &options.null).filter(|row| !is_header(row)).cloned();
         if let Some(row) = units.take_if(|row| is_readable(row, fields, &options.null)) {
             millrace_sdk::warn!(
                 "{split}: the row `{:.80}` counts as data; {}",

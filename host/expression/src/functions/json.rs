@@ -74,9 +74,10 @@ fn extract(call: &mut Call, ty: &FieldType) -> Outcome {
 
 fn member(call: &mut Call, ty: &FieldType) -> Outcome {
     let found = match (call.values[0], call.values[1].canonical()) {
-        (Value::Json(array), Value::Whole(place @ 1..)) if array.starts_with('[') => {
+        (Value::Json(array), Value::Whole(place)) if array.starts_with('[') => {
             let elements: Vec<&RawValue> = parse(array)?;
-            usize::try_from(place - 1).ok().and_then(|index| elements.get(index).copied())
+            let index = if place < 0 { place + elements.len() as i128 } else { place - 1 };
+            usize::try_from(index).ok().and_then(|index| elements.get(index).copied())
         }
         (Value::Json(object), key) if object.starts_with('{') => {
             let members: BTreeMap<Cow<str>, &RawValue> = parse(object)?;

@@ -2,12 +2,11 @@
 
 use millrace_data::Value;
 
-use super::Takes::{Any, Boolean};
+use super::Takes::Any;
 use super::{Call, Function, Gives, Outcome, require_room};
 
 /// Each value is followed by whether its order falls, and whether its nulls come first.
-pub static ALL: &[Function] =
-    &[Function::new("sort_key", &[Any, Boolean, Boolean], Gives::Bytes, sort_key).of_list().seeing_null()];
+pub static ALL: &[Function] = &[Function::new("sort_key", &[Any], Gives::Bytes, sort_key).of_list().seeing_null()];
 
 /// From here on, a float no longer tells one whole number from the next.
 const EXACT_BELOW: f64 = (1u64 << 53) as f64;

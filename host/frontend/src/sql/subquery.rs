@@ -233,7 +233,7 @@ impl Planner<'_, '_> {
             } else {
                 Vec::new()
             };
-            let truth = all_of([is_present.clone()].into_iter().chain(compared)).unwrap_or_else(null);
+            let truth = all_of([(**is_present).clone()].into_iter().chain(compared)).unwrap_or_else(null);
             self.join_values(relation, dependent, test.place)?;
             truth
         } else {

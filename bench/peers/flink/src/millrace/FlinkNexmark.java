@@ -9,8 +9,6 @@ import org.apache.flink.api.connector.sink2.SinkWriter;
 import org.apache.flink.api.connector.sink2.WriterInitContext;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.table.api.bridge.java.StreamTableEnvironment;
-import org.apache.flink.table.functions.FunctionContext;
-import org.apache.flink.table.functions.ScalarFunction;
 import org.apache.flink.types.Row;
 import org.apache.flink.types.RowKind;
 
@@ -33,7 +31,6 @@ public final class FlinkNexmark {
     private static long run(Nexmark run) throws Exception {
         StreamExecutionEnvironment streams = LocalFlink.environment(run.threads(), TUNING);
         StreamTableEnvironment tables = StreamTableEnvironment.create(streams);
-        tables.createTemporaryFunction("label_of", new LabelOf(run));
         String script = Files.readString(Path.of(run.query())).replace("$EVENTS", run.events());
         String[] statements = script.strip().split(";");
         for (int index = 0; index < statements.length - 1; index++) {
@@ -41,28 +38,6 @@ public final class FlinkNexmark {
         }
         tables.toChangelogStream(tables.sqlQuery(statements[statements.length - 1])).sinkTo(new Results(run.results()));
         return streams.execute().getNetRuntime();
-    }
-
-    /** Stands in for a lookup join, which the connector for files lacks. */
-    public static final class LabelOf extends ScalarFunction {
-        private static final long serialVersionUID = 1;
-
-        private final Nexmark run;
-        private transient Map<Long, String> labels;
-
-        LabelOf(Nexmark run) {
-            super();
-            this.run = run;
-        }
-
-        @Override
-        public void open(FunctionContext context) {
-            labels = run.labels();
-        }
-
-        public String eval(Long code) {
-            return labels.get(code);
-        }
     }
 
     private record Results(String folder) implements Sink<Row> {

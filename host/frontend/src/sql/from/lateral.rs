@@ -75,7 +75,7 @@ impl Planner<'_, '_> {
             later = std::mem::take(&mut terms.conditions);
         }
         if let Cardinality::Total { is_present } = cardinality {
-            later.extend((terms.kind == JoinKind::Inner).then_some(is_present));
+            later.extend((terms.kind == JoinKind::Inner).then_some(*is_present));
             terms.kind = JoinKind::Left;
         }
         terms.conditions.extend(conditions);
