@@ -6,9 +6,22 @@ from random import Random
 from dialects import either
 from kinds import Kind
 
-PARTS_OF_DATES = "millennium century decade year isoyear quarter month week day doy dow isodow".split()
-PARTS_OF_TIMES = "hour minute second millisecond microsecond".split()
-SPANS = "year quarter month week day hour minute second millisecond".split()
+PARTS_OF_DATES = [
+    "millennium",
+    "century",
+    "decade",
+    "year",
+    "isoyear",
+    "quarter",
+    "month",
+    "week",
+    "day",
+    "doy",
+    "dow",
+    "isodow",
+]
+PARTS_OF_TIMES = ["hour", "minute", "second", "millisecond", "microsecond"]
+SPANS = ["year", "quarter", "month", "week", "day", "hour", "minute", "second", "millisecond"]
 ZONES = ["UTC", "Europe/Paris", "America/St_Johns", "Asia/Kolkata"]
 
 Plain = Callable[[Kind], str]
@@ -98,7 +111,8 @@ def timestamps(random: Random, plain: Plain) -> list[str]:
     seconds = f"{plain(Kind.INTEGER)} * 100000"
     return [
         # Every TIMESTAMP is an instant.
-        either(f"({time} AT TIME ZONE '{zone}')", f"(CAST({time} AS TIMESTAMPTZ) AT TIME ZONE '{zone}')"),
+        either(f"(coalesce({time}) AT TIME ZONE '{zone}')", f"(CAST({time} AS TIMESTAMPTZ) AT TIME ZONE '{zone}')"),
+        f"CAST(CAST(CAST({time} AS TIMESTAMP) AT TIME ZONE '{zone}' AS TIMESTAMPTZ) AS TIMESTAMP)",
         either(f"to_timestamp({seconds})", f"CAST(to_timestamp({seconds}) AS TIMESTAMP)"),
         f"time_bucket(INTERVAL '{random.choice([7, 20, 45])}' SECOND, {time}, TIMESTAMP '2024-01-01 00:00:03')",
         f"({time} + INTERVAL '{random.randint(1, 13)}' MONTH)",

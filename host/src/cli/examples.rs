@@ -24,8 +24,9 @@ Examples:
   host explain --plugin generator --window sliding:30s/10s --agg sum:n
   host explain job.toml --as mermaid";
 
-pub const FUNCTIONS: &str = "Example:
-  host functions | grep array";
+pub const FUNCTIONS: &str = "\
+Examples:
+  host functions > functions.txt";
 
 pub const PLUGINS: &str = "\
 Examples:

@@ -33,6 +33,11 @@ fn expressions_have_their_types_and_values() {
 }
 
 #[test]
+fn functions_have_their_types_and_values() {
+    check("functions");
+}
+
+#[test]
 fn there_is_one_equality_and_one_order() {
     check("comparisons");
 }

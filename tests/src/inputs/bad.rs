@@ -54,7 +54,7 @@ fn a_mistaken_command_says_what_would_do() {
         ("--time at --lag soon", &["--lag", "`soon`"]),
         ("--time at --time-format yyyy", &["--time-format", "%Y"]),
         ("--tz Mars/Base", &["`Mars/Base`", "Europe/Paris"]),
-        ("--agg mode:fare", &["`mode`", "median"]),
+        ("--agg skew:fare", &["`skew`", "median"]),
         ("--agg sum", &["sum:price"]),
         ("--set csv.separator=x", &["`separator`", "delimiter"]),
         ("--set cvs.null=x", &["`cvs`", "csv"]),

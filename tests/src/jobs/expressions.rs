@@ -79,7 +79,7 @@ fn a_field_that_must_be_after_a_date_is_read_as_a_time() {
     let flags = "--where \"d >= '2024-03-01 10:00'\" --agg count";
     let text = "d\n2024-03-01T09:00:00Z\n2024-03-01T09:00:00-02:00\n1709287205\n";
     assert_eq!(results_of("a.csv", text, flags), ["2"]);
-    run_on("a.csv", "d\n01/05/2024\n", flags).exits(1).says(&["line 2", "--time-format"]);
+    run_on("a.csv", "d\n01/05/2024\n", flags).exits(1).says(&["line 2", "strptime(…, '%d/%m/%Y')"]);
 }
 
 #[test]
@@ -129,7 +129,7 @@ fn a_long_expression_runs_and_a_deep_one_is_refused() {
         assert_eq!(run(condition).ok().stdout, "count\n1\n");
     }
     run(terms.clone() + " OR").exits(2).says(&["expected an expression"]);
-    run(format!("({terms}) IS UNKNOWN")).exits(2).says(&["not supported"]);
+    run(format!("({terms}) IS NFC NORMALIZED")).exits(2).says(&["not supported"]);
     for (start, end) in [("(", ")"), ("abs(", ")"), ("CAST(", " AS INT)"), ("NOT ", ""), ("", " IS NULL"), ("", "=v")] {
         run(nested(start, end, 5000)).exits(2).says(&["over 50 levels"]);
     }

@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::sorted_rows;
 use crate::support::{Folder, Node, rounds, wait_until};
 
-const OUTPUTS: [(&str, &str); 6] = [
+const OUTPUTS: [(&str, &str); 9] = [
     (
         "pairs",
         "SELECT l.k, l.v, r.v FROM l FULL JOIN r ON l.k = r.k AND r.t BETWEEN l.t AND l.t + INTERVAL '9' SECOND AND l.v <> r.v",
@@ -22,6 +22,17 @@ const OUTPUTS: [(&str, &str); 6] = [
     (
         "best",
         "SELECT k, v, window_end FROM TUMBLE(r, t, INTERVAL '20' SECOND) QUALIFY row_number() OVER (PARTITION BY window_end ORDER BY v DESC) <= 2",
+    ),
+    (
+        "ahead",
+        "SELECT v, lead(v) OVER w, sum(v) OVER (w ROWS BETWEEN 1 PRECEDING AND 2 FOLLOWING) FROM l WINDOW w AS (PARTITION BY k ORDER BY t)",
+    ),
+    ("next", "SELECT l.v, r.v FROM l ASOF LEFT JOIN r ON l.k = r.k AND l.t < r.t"),
+    (
+        "gathered",
+        "SELECT window_end, array_agg(v ORDER BY k DESC, v), string_agg(DISTINCT k, ' ' ORDER BY k), mode(k), sum(DISTINCT v), \
+         approx_count_distinct(v), round(corr(v, v % 7), 6), round(var_pop(v % 7), 4) \
+         FROM CUMULATE(r, t, INTERVAL '10' SECOND, INTERVAL '1' MINUTE) GROUP BY window_start, window_end",
     ),
     ("firsts", "SELECT k, v FROM once"),
 ];
@@ -50,7 +61,7 @@ fn start(folder: &Folder) -> &Folder {
 }
 
 /// Has the watermark pass every event, and returns the outputs.
-fn finish(folder: &Folder, flags: &str, records: usize) -> [String; 6] {
+fn finish(folder: &Folder, flags: &str, records: usize) -> [String; 9] {
     ["l.csv", "r.csv"].iter().for_each(|file| folder.append(file, "9000,last,0\n"));
     crate::checkpoints::progress::run_until_saved(folder, &format!("run job.sql {flags}"), records + 3);
     OUTPUTS.map(|(name, _)| folder.read(&format!("{name}.csv")))

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::Event;
 
-pub const ALL: [&str; 15] = [
+pub const ALL: [&str; 24] = [
     "count",
     "count:value",
     "sum:value",
@@ -20,7 +20,22 @@ pub const ALL: [&str; 15] = [
     "p99:value",
     "median:value",
     "trend:value",
+    "var_pop:value",
+    "stddev_pop:value",
+    "mode:value",
+    "approx_count_distinct:value",
+    "sum_distinct:value",
+    "covar_pop=covar_pop:value,abs(value)",
+    "covar_samp=covar_samp:value,abs(value)",
+    "corr=corr:value,abs(value)",
+    ARRAY,
 ];
+
+pub const ARRAY: &str = "array_agg:value";
+
+pub fn column(call: &str) -> String {
+    call.split_once('=').map_or_else(|| call.replace(':', "_"), |(name, _)| name.into())
+}
 
 /// The results that the contract allows; `None` for null.
 pub fn allowed(name: &str, events: &[Event]) -> Option<RangeInclusive<f64>> {
@@ -37,10 +52,14 @@ pub fn allowed(name: &str, events: &[Event]) -> Option<RangeInclusive<f64>> {
         let (low, high) = (sorted.get(rank.floor() as usize)?, sorted.get(rank.ceil() as usize)?);
         Some((low - low.abs() / 100.0).max(sorted[0])..=(high + high.abs() / 100.0).min(sorted[sorted.len() - 1]))
     };
-    let exact = match name.trim_end_matches(":value") {
+    let mean_size = sum(&|_, value| value.abs()) / count;
+    let squares = sum(&|_, value| (value - mean).powi(2));
+    let products = sum(&|_, value| (value - mean) * (value.abs() - mean_size));
+    let runs = || sorted.chunk_by(|a, b| a == b);
+    let exact = match name.split([':', '=']).next().unwrap() {
         "count" if name == "count" => events.len() as f64,
         "count" => count,
-        "distinct" => sorted.chunk_by(|a, b| a == b).count() as f64,
+        "distinct" | "approx_count_distinct" => runs().count() as f64,
         _ if points.is_empty() => return None,
         "sum" => sum(&|_, value| value),
         "min" => sorted[0],
@@ -48,6 +67,14 @@ pub fn allowed(name: &str, events: &[Event]) -> Option<RangeInclusive<f64>> {
         "avg" => mean,
         "var" => variance?,
         "stddev" => variance?.sqrt(),
+        "var_pop" => squares / count,
+        "stddev_pop" => (squares / count).sqrt(),
+        "covar_pop" => products / count,
+        "covar_samp" => variance.map(|_| products / (count - 1.0))?,
+        "corr" if sorted.iter().all(|value| value.abs() == sorted[0].abs()) => return None,
+        "corr" => products / (squares * sum(&|_, value| (value.abs() - mean_size).powi(2))).sqrt(),
+        "mode" => runs().rev().max_by_key(|run| run.len())?[0],
+        "sum_distinct" => runs().map(|run| run[0]).sum(),
         "first" => points[0].1,
         "last" => points[points.len() - 1].1,
         "median" => (sorted[(sorted.len() - 1) / 2] + sorted[sorted.len() / 2]) / 2.0,

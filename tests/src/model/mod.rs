@@ -19,6 +19,7 @@ pub struct Event {
 pub enum Shape {
     Totals,
     Sliding { size: i64, slide: i64, offset: i64 },
+    Cumulative { size: i64, step: i64, offset: i64 },
     Sessions { gap: i64 },
 }
 
@@ -62,6 +63,14 @@ fn windows_of(event: &Event, all: &[Event], shape: Shape) -> Vec<Option<(i64, i6
             .filter(|start| (start - offset) % slide == 0)
             .map(|start| Some((start, start + size)))
             .collect(),
+        Shape::Cumulative { size, step, offset } => {
+            let start = event.time - (event.time - offset).rem_euclid(size);
+            (1..=size / step)
+                .map(|steps| start + steps * step)
+                .filter(|&end| end > event.time)
+                .map(|end| Some((start, end)))
+                .collect()
+        }
         Shape::Sessions { gap } => {
             let times: Vec<i64> = all.iter().filter(|other| other.key == event.key).map(|other| other.time).collect();
             let session = times.chunk_by(|a, b| b - a < gap).find(|session| session.contains(&event.time)).unwrap();
@@ -91,8 +100,15 @@ pub fn assert_rows(rows: &[Value], groups: &[Group], aggregates: &[&str], job: &
     let expected: Vec<_> = groups.iter().map(|group| (group.bounds, json!(group.key))).collect();
     assert_eq!(rows.iter().map(place).collect::<Vec<_>>(), expected, "{job}");
     for (row, group) in rows.iter().zip(groups) {
-        for name in aggregates {
-            let (found, allowed) = (row[name.replace(':', "_")].as_f64(), aggregates::allowed(name, &group.events));
+        for &name in aggregates {
+            let found = &row[aggregates::column(name)];
+            if name == aggregates::ARRAY {
+                let found = Vec::from_iter(found.as_array().into_iter().flatten().map(Value::as_f64));
+                let values = group.events.iter().map(|event| event.value).filter(Option::is_some);
+                assert_eq!(found, Vec::from_iter(values), "{job}");
+                continue;
+            }
+            let (found, allowed) = (found.as_f64(), aggregates::allowed(name, &group.events));
             let agrees = allowed.as_ref().map_or(found.is_none(), |range| found.is_some_and(|it| range.contains(&it)));
             assert!(agrees, "{name} should be in {allowed:?}: {row}\n{job}\n{:?}", group.events);
         }

@@ -39,6 +39,9 @@ impl Shape {
             Self::Sliding { size, slide, offset } => {
                 vec![("window", format!("sliding:{size}ms/{slide}ms")), ("offset", format!("{offset}ms"))]
             }
+            Self::Cumulative { size, step, offset } => {
+                vec![("window", format!("cumulative:{size}ms/{step}ms")), ("offset", format!("{offset}ms"))]
+            }
             Self::Sessions { gap } => vec![("window", format!("session:{gap}ms"))],
         }
     }
@@ -64,6 +67,10 @@ impl Scenario {
     pub fn new(seed: u64) -> Self {
         let random = &mut Rng::with_seed(seed);
         let (shape, start) = (Shape::random(seed, random), random.choice([-1000, 1_700_000_000_000]).unwrap());
+        let shape = match shape {
+            Shape::Sliding { size, slide, offset } if seed % 10 == 1 => Shape::Cumulative { size, step: slide, offset },
+            _ => shape,
+        };
         let files = random.choice([1, 2, 3, 10]).unwrap();
         Self {
             seed,

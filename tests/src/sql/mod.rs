@@ -1,5 +1,8 @@
 //! SQL through the binary. `tests/sql` compares generated queries with DuckDB.
 
+mod advice;
+mod flink;
+mod live;
 mod refusals;
 
 use crate::checkpoints::progress::{assert_writes, run_until_saved};

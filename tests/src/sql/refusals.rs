@@ -24,12 +24,12 @@ fn what_is_not_supported_is_named_and_pointed_at() {
         ("SELECT qty FROM ^trades", "there is no table `trades`"),
         ("SELECT ^qty FROM t a JOIN t b ON a.code = b.code", "ambiguous"),
         ("SELECT ^qty, count(*) FROM t GROUP BY symbol", "must be in GROUP BY"),
-        ("SELECT qty FROM t ^EXCEPT SELECT qty FROM t", "EXCEPT is not supported"),
-        ("SELECT qty FROM t WHERE qty ^NOT IN (SELECT qty FROM t)", "use NOT EXISTS"),
-        ("SELECT a.qty FROM t a JOIN ^t b ON a.qty < b.qty", "without an equality"),
-        ("SELECT ^lead(qty) OVER (ORDER BY time) FROM t", "`lead` is not supported"),
-        ("SELECT sum(qty) OVER (ROWS BETWEEN 1 PRECEDING AND 1 ^FOLLOWING) FROM t", "FOLLOWING is not supported"),
-        ("SELECT ^sum(DISTINCT qty) FROM t", "does not support DISTINCT"),
+        ("SELECT (SELECT max(qty) FROM t b WHERE b.code = a.^cod) FROM t a", "did you mean `code`?"),
+        (
+            "SELECT (SELECT max(qty) FROM (SELECT * FROM t b WHERE b.code = ^a.code)) FROM t a",
+            "column of an outer query",
+        ),
+        ("SELECT ^nth_value(qty, 2 IGNORE NULLS) OVER (ORDER BY time) FROM t", "IGNORE NULLS"),
         ("WITH ^RECURSIVE r AS (SELECT qty FROM t) SELECT * FROM r", "RECURSIVE is not supported"),
         ("SELECT qty FROM t ^TABLESAMPLE SYSTEM (10)", "TABLESAMPLE is not supported"),
         ("SELECT qty FROM t WHERE time > TIMESTAMP '2024-03-02' - ^7", "7 * INTERVAL '1' DAY"),
@@ -48,6 +48,8 @@ fn what_could_never_answer_on_live_input_is_refused_with_the_way_to_ask() {
         ("SELECT qty FROM t ^ORDER BY qty", "Order by the time"),
         ("SELECT rank() ^OVER (ORDER BY qty) FROM t", "ORDER BY the time"),
         ("SELECT a.qty FROM t a LEFT JOIN ^t b ON a.code = b.code", "Bound the time"),
+        ("SELECT ntile(2) ^OVER (ORDER BY time) FROM t", "a window's bound"),
+        ("SELECT qty FROM t ^EXCEPT SELECT qty + 1 FROM t", "the time on both sides"),
     ] {
         assert_refused(&folder, ", follow = true", query, words);
     }
@@ -60,6 +62,9 @@ fn a_quoted_line_shows_no_secret() {
         "output = 'http://127.0.0.1:1/hunter2'",
         "schema_registry = 'http://me:hunter2@127.0.0.1:1'",
         "header = ['a: b', 'c: it''s hunter2']",
+        "'connector' = 'jdbc', 'password' = 'hunter2'",
+        "'url' = 'jdbc:postgresql://127.0.0.1:1/db?password=hunter2'",
+        "'properties.sasl.jaas.config' = 'x password=hunter2'",
     ] {
         let folder = with_trades();
         let error = folder.write("job.sql", format!("CREATE TABLE t WITH ({keys}) NONSENSE")).host("run job.sql");

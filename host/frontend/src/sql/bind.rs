@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 use millrace_expression::{is_function, no_such_function};
+use sql_syntax::place::Mistake;
 use sql_syntax::sugar;
 use sqlparser::ast::{
     AccessExpr, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, Ident,
@@ -201,12 +202,25 @@ impl Planner<'_, '_> {
             (Some(column), _) => column,
             (None, Some((_, value))) => self.repeat(value)?,
             (None, None) if let Some(level) = level => return Err(self.reads_outer(written, level)),
-            (None, None) => return Err(self.source.explain(names.scope.unknown(written))),
+            (None, None) => return Err(self.source.explain(self.unknown(written, names.scope))),
         };
         if let Expr::Identifier(name) = &mut value {
             name.span = written[0].span;
         }
         Ok(value)
+    }
+
+    /// A name like that of a table nearby must not be offered for one that is further out.
+    fn unknown(&self, written: &[Ident], own: &Scope) -> Mistake {
+        let has_its_table = |scope: &&Scope| written.len() > 1 && scope.has_table(&written[0]);
+        if std::iter::successors(Some(own), |scope| scope.outer).any(|scope| has_its_table(&scope)) {
+            return own.unknown(written);
+        }
+        if self.tables_before.iter().any(|scope| has_its_table(&scope)) {
+            let message = format!("to read the table `{}`, this subquery needs LATERAL before it", written[0].value);
+            return Mistake::at(written[0].span.start, message);
+        }
+        self.enclosing.iter().rfind(has_its_table).unwrap_or(own).unknown(written)
     }
 
     fn reads_outer(&self, written: &[Ident], level: usize) -> anyhow::Error {

@@ -93,6 +93,8 @@ struct Planner<'s, 'a> {
     subqueries: Vec<subquery::Subquery>,
     /// The scopes of the queries around the subquery that is being planned, innermost last.
     enclosing: Vec<scope::Scope<'static>>,
+    /// What stands before each subquery in `FROM` that is being planned, and cannot be read in it.
+    tables_before: Vec<scope::Scope<'static>>,
     /// How to ask for early results of the statement that is being planned, if it can have them and does not.
     early_advice: Option<String>,
     /// `--early`, until an aggregate takes it.
@@ -110,6 +112,7 @@ impl<'s, 'a> Planner<'s, 'a> {
             path_types: Vec::new(),
             table_defaults: Step::default(),
             enclosing: Vec::new(),
+            tables_before: Vec::new(),
             early_advice: None,
             catalog,
             source,

@@ -19,8 +19,9 @@ impl Planner<'_, '_> {
     /// It has no fields.
     pub fn one_row(&mut self) -> Result<Relation> {
         if !self.catalog.step_names().iter().any(|name| name == ONE_ROW) {
+            // It is a total, so that no message quotes the source's record.
             let step = serde_json::from_value(
-                serde_json::json!({ "plugin": "sequence", "options": { "events": 1, "splits": 1 } }),
+                serde_json::json!({ "plugin": "sequence", "options": { "events": 1, "splits": 1 }, "agg": "count" }),
             )?;
             let location = self.catalog.builder().step(self.step).location.clone();
             self.catalog.add_step(NamedStep {

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use millrace_arithmetic::join::{Bounds, JoinKind, JoinRules, LEFT, RIGHT};
+use millrace_arithmetic::join::{Bounds, JoinKind, JoinRules, LEFT, Overlap, RIGHT};
 use millrace_data::{Batch, Time};
 
 use super::output_of;
 use super::schedule::{Event, Row, batch_of, check, events, layout, seeds};
 use crate::{Data, FanOut, Join, JoinSpec, Lookup, LookupSpec, Operator, Port, SideColumn};
 
+const VALUE: usize = 1;
 const ID: usize = 2;
 
 fn sides(events: &[Event]) -> [Vec<Event>; 2] {
@@ -16,12 +17,7 @@ fn sides(events: &[Event]) -> [Vec<Event>; 2] {
 }
 
 /// The ids of each row's two sides.
-fn model(events: &[Event], kind: JoinKind, bounds: Bounds) -> Vec<[Option<i64>; 2]> {
-    let meet = |left: &Event, right: &Event| {
-        let gap = right.time - left.time;
-        let is_within = bounds.lowest.is_none_or(|low| gap >= low) && bounds.highest.is_none_or(|high| gap <= high);
-        left.key.is_some() && left.key == right.key && is_within
-    };
+fn model(events: &[Event], kind: JoinKind, meet: impl Fn(&Event, &Event) -> bool) -> Vec<[Option<i64>; 2]> {
     let ([lefts, rights], mut rows) = (sides(events), Vec::new());
     for left in &lefts {
         let matches = Vec::from_iter(rights.iter().filter(|right| meet(left, right)));
@@ -40,9 +36,13 @@ fn model(events: &[Event], kind: JoinKind, bounds: Bounds) -> Vec<[Option<i64>; 
     rows
 }
 
-fn join(kind: JoinKind, bounds: Bounds) -> Arc<JoinSpec> {
+fn have_one_key(left: &Event, right: &Event, nulls_meet: bool) -> bool {
+    left.key == right.key && (nulls_meet || left.key.is_some())
+}
+
+fn join(kind: JoinKind, bounds: Bounds, nulls_meet: bool) -> Arc<JoinSpec> {
     Arc::new(JoinSpec {
-        rules: JoinRules::new(kind, bounds, [true; 2]),
+        rules: JoinRules { nulls_meet, ..JoinRules::new(kind, bounds, [true; 2]) },
         sides: [layout(), layout()],
         condition: None,
         outputs: [LEFT, RIGHT].map(|side| SideColumn { side, column: ID }).into(),
@@ -55,9 +55,14 @@ fn every_kind_of_join_gives_the_models_rows() {
     for (seed, mut random) in seeds() {
         let (events, lowest) = (events(&mut random, 2), random.i64(-8..5));
         let [lowest, highest] = [lowest, lowest + random.i64(0..8)].map(|bound| (random.u8(..4) > 0).then_some(bound));
+        let nulls_meet = random.bool();
+        let meet = |left: &Event, right: &Event| {
+            let gap = right.time - left.time;
+            let is_within = lowest.is_none_or(|low| gap >= low) && highest.is_none_or(|high| gap <= high);
+            have_one_key(left, right, nulls_meet) && is_within
+        };
         for kind in [Inner, Left, Right, Full, Semi, Anti] {
-            let (spec, expected) =
-                (join(kind, Bounds { lowest, highest }), model(&events, kind, Bounds { lowest, highest }));
+            let (spec, expected) = (join(kind, Bounds { lowest, highest }, nulls_meet), model(&events, kind, meet));
             check(seed, &events, 2, || Join::new(&spec), expected.into_iter().map(Row::from).collect());
         }
     }
@@ -68,11 +73,19 @@ fn every_kind_of_lookup_gives_the_models_rows() {
     for (seed, mut random) in seeds() {
         let events = events(&mut random, 2);
         let [lefts, rights] = sides(&events);
+        let (nulls_meet, has_low, has_high) = (random.bool(), random.bool(), random.bool());
+        let overlap = Overlap { low: has_low.then_some([VALUE, VALUE]), high: has_high.then_some([VALUE, ID]) };
+        let rises = |from: Option<i64>, to: Option<i64>| from.is_some() && from <= to;
+        let meet = |left: &Event, right: &Event| {
+            have_one_key(left, right, nulls_meet)
+                && (!has_low || rises(right.value, left.value))
+                && (!has_high || rises(left.value, Some(right.id)))
+        };
         for kind in [JoinKind::Inner, JoinKind::Left, JoinKind::Semi, JoinKind::Anti] {
             let types = Vec::from_iter(layout().fields.into_iter().map(|field| field.ty));
             let spec = Arc::new(LookupSpec {
-                nulls_meet: false,
-                overlap: Default::default(),
+                nulls_meet,
+                overlap: overlap.clone(),
                 kind,
                 keys: [vec![0], vec![0]],
                 held_types: types.clone(),
@@ -89,7 +102,7 @@ fn every_kind_of_lookup_gives_the_models_rows() {
             let row = |[left, right]: [Option<i64>; 2]| {
                 [events[left.unwrap() as usize].row(), vec![right; spec.added.len()]].concat()
             };
-            let expected = model(&events, kind, Bounds::default()).into_iter().map(row).collect();
+            let expected = model(&events, kind, meet).into_iter().map(row).collect();
             check(seed, &lefts, 1, || FanOut::new(Lookup::new(&spec, true)), expected);
         }
     }
@@ -101,7 +114,7 @@ fn of_one_key(port: usize, ids: std::ops::Range<i64>) -> Data {
 
 #[test]
 fn a_key_that_matches_a_million_rows_gives_them_a_round_at_a_time() {
-    let mut operator = Join::new(&join(JoinKind::Inner, Bounds::default()));
+    let mut operator = Join::new(&join(JoinKind::Inner, Bounds::default(), false));
     output_of(|context| {
         (0..250).for_each(|batch| {
             operator.accept(Port(RIGHT), of_one_key(RIGHT, 4000 * batch..4000 * (batch + 1)), context).unwrap()
@@ -119,7 +132,7 @@ fn a_key_that_matches_a_million_rows_gives_them_a_round_at_a_time() {
 
 #[test]
 fn rows_are_dropped_as_the_watermark_passes() {
-    let mut operator = Join::new(&join(JoinKind::Full, Bounds { lowest: Some(0), highest: Some(50) }));
+    let mut operator = Join::new(&join(JoinKind::Full, Bounds { lowest: Some(0), highest: Some(50) }, false));
     let mut sizes = Vec::new();
     for start in (0..100_000).step_by(1000) {
         output_of(|context| {

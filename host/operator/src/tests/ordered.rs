@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use millrace_arithmetic::aggregate::Takes;
+use millrace_arithmetic::aggregate::{AggregateSpec, Takes};
 use millrace_arithmetic::join::{LEFT, RIGHT};
 use millrace_arithmetic::ordered::{RowOrder, SortKey};
 use millrace_data::Field;
 use millrace_data::time::Duration;
 
 use super::schedule::{Event, Row, check, events, layout, seeds};
-use crate::{Arguments, AsOfSpec, Frame, Layout, Ordered, OrderedSpec, OverCall, OverFunction, OverSpec, Task};
+use crate::{
+    Arguments, AsOfSpec, Edge, Frame, FramedCall, FramedFunction, FramedSpec, Layout, Ordered, OrderedSpec, OverCall,
+    OverFunction, OverSpec, Reading, Task,
+};
 
 fn in_order(events: &[Event]) -> Vec<Event> {
     let mut sorted = events.to_vec();
@@ -83,6 +86,10 @@ fn over_model(function: &OverFunction, rows: &[&Event], at: usize) -> Option<i64
         Frame::Range(_) => &rows[..rows.partition_point(|row| row.time <= time)],
     };
     let values = Vec::from_iter(framed.iter().filter_map(|row| row.value));
+    aggregate(spec, values)
+}
+
+fn aggregate(spec: &AggregateSpec, values: Vec<i64>) -> Option<i64> {
     match spec.text.split(':').next().unwrap() {
         "count" => Some(values.len() as i64),
         "sum" => values.into_iter().reduce(|sum, value| sum + value),
@@ -118,5 +125,67 @@ fn functions_over_rows_see_their_keys_rows_in_order_of_time() {
         let input = layout().fields;
         let task = Task::Over(OverSpec { input, calls, horizon: None });
         check(seed, &events, 1, by_time(layout(), Vec::new(), task), events.iter().map(with_results).collect());
+    }
+}
+
+fn framed_model(function: &FramedFunction, rows: &[&Event], at: usize) -> Option<i64> {
+    let group = |index: usize| rows[..=index].chunk_by(|a, b| a.time == b.time).count() as i64;
+    let beside = |edge: Edge, index: usize| match edge {
+        Edge::Unbounded => std::cmp::Ordering::Equal,
+        Edge::Rows(distance) => (index as i64 - at as i64).cmp(&distance),
+        Edge::Groups(distance) => (group(index) - group(at)).cmp(&distance),
+        Edge::Range(distance) => (rows[index].time - rows[at].time).cmp(&(distance as i64)),
+    };
+    let is_framed = |&index: &usize| beside(function.start, index).is_ge() && beside(function.end, index).is_le();
+    let mut values = (0..rows.len()).filter(is_framed).map(|index| rows[index].value);
+    match &function.reading {
+        Reading::Nth(_, place) => values.nth(*place as usize - 1)?,
+        Reading::Last(_) => values.next_back()?,
+        Reading::FirstWith { .. } => values.flatten().next(),
+        Reading::Aggregate(spec) => aggregate(spec, values.flatten().collect()),
+    }
+}
+
+fn random_framed(random: &mut fastrand::Rng) -> FramedFunction {
+    let (unit, first) = (random.u8(..3), random.i64(-4..4));
+    let [start, end] = [first, first + random.i64(0..5)].map(|distance| match unit {
+        _ if random.u8(..5) == 0 => Edge::Unbounded,
+        0 => Edge::Rows(distance),
+        1 => Edge::Groups(distance),
+        _ => Edge::Range(distance as f64),
+    });
+    let field = String::from("value");
+    let reading = match random.usize(..7) {
+        name @ 0..4 => {
+            Reading::Aggregate(Box::new(format!("{}:value", ["count", "sum", "min", "max"][name]).parse().unwrap()))
+        }
+        4 => Reading::Nth(field, random.u64(1..4)),
+        5 => Reading::Last(field),
+        _ => Reading::FirstWith { marker: field.clone(), field },
+    };
+    FramedFunction { reading, start, end }
+}
+
+#[test]
+fn a_row_waits_for_all_the_rows_of_its_frames() {
+    for (seed, mut random) in seeds() {
+        let events = events(&mut random, 1);
+        let functions = Vec::from_iter((0..random.usize(1..4)).map(|_| random_framed(&mut random)));
+        let sorted = in_order(&events);
+        let with_results = |event: &Event| -> Row {
+            let rows = Vec::from_iter(sorted.iter().filter(|other| other.key == event.key));
+            let at = rows.iter().position(|other| other.id == event.id).unwrap();
+            event.row().into_iter().chain(functions.iter().map(|function| framed_model(function, &rows, at))).collect()
+        };
+        let call = |function: &FramedFunction| {
+            let rank = matches!(function.reading, Reading::FirstWith { .. }).then_some(1);
+            let arguments = Arguments { takes: [Takes::Numbers, Takes::Numbers], value: Some(1), rank };
+            FramedCall { function: function.clone(), arguments }
+        };
+        let calls = functions.iter().map(call).collect();
+        let spec =
+            FramedSpec { input: layout().fields, calls, is_for_one_time: false, is_by_time: true, horizon: None };
+        let new = by_time(layout(), Vec::new(), Task::Framed(spec));
+        check(seed, &events, 1, new, events.iter().map(with_results).collect());
     }
 }

@@ -163,6 +163,12 @@ impl Planner<'_, '_> {
             TableFactor::Derived { lateral: true, subquery, alias, sample: None } if !scope.columns.is_empty() => {
                 self.lateral(subquery, alias.as_ref(), scope)?
             }
+            factor @ TableFactor::Derived { .. } => {
+                self.tables_before.push(Scope { columns: scope.columns.clone(), ..Scope::default() });
+                let rows = self.table_rows(factor, position, windows);
+                self.tables_before.pop();
+                rows?
+            }
             factor => self.table_rows(factor, position, windows)?,
         };
         if let Some(table) = own
