@@ -131,7 +131,8 @@ class Queries:
             conditions.append("(" + f" {operator} ".join(operands) + ")")
         if Kind.INTEGER in shared and self.chance(0.08):
             point, low, high = (sides[side].column(Kind.INTEGER) for side in [0, 1, 1])
-            conditions = [f"{point} BETWEEN {low} AND {high}"]
+            low_shift, high_shift = random.choices(["", "", " + 2", " - 2"], k=2)
+            conditions = [f"{point} BETWEEN {low}{low_shift} AND {high}{high_shift}"]
         if Kind.TIMESTAMP in shared and self.chance(0.5):
             one, other = random.sample([side.column(Kind.TIMESTAMP) for side in sides], 2)
             between = f"{one} BETWEEN {other} - {sides[0].interval()} AND {other} + {sides[0].interval()}"
@@ -188,6 +189,9 @@ class Queries:
             f"{one} {comparison} (SELECT max({other}) FROM {table})",
             f"{one} {comparison} {self.random.choice(['ANY', 'ALL'])} (SELECT {other} FROM {table})",
         ]
+        if self.chance(0.3):
+            pairs = [[side.plain(Kind.INTEGER), side.plain(Kind.TEXT)] for side in [own, theirs]]
+            forms.append(f"({', '.join(pairs[0])}) {negation}IN (SELECT {', '.join(pairs[1])} FROM {table})")
         if condition := self.join_condition(outer, inner):
             forms += [
                 f"{negation}EXISTS (SELECT 1 FROM {table} WHERE {condition})",

@@ -113,7 +113,7 @@ fn comparables<'a>(
 fn warn_of_figures(values: &Column, name: &str, context: &mut Context) {
     if let Some(text) = coerce::figures(values) {
         let warning = format!(
-            "min and max compare field `{name}` letter by letter, since it is text, such as `{text:.80}`; \
+            "an aggregate compares field `{name}` letter by letter, since it is text, such as `{text:.80}`; \
              to compare amounts, CAST it, after dropping any unit with replace"
         );
         context.diagnostics.warn(format!("compared as text {name}"), warning);

@@ -481,6 +481,8 @@ pub struct Ordered {
     /// If it does, whether it is a sort key of its own, with all its digits.
     pub is_by_time: bool,
     pub sort: Vec<SortKey<String>>,
+    /// Of rows that are level, the one that came last is first.
+    pub latest_first: bool,
     /// The input is live, and has no watermark to wait for.
     pub has_no_watermark: bool,
     /// No use is made of a key's rows after this many.

@@ -132,11 +132,6 @@ impl Dialect for ChainDialect {
 
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
         self.furthest_operand.set(self.furthest_operand.get().max(parser.get_current_index()));
-        let is_text = matches!(parser.peek_nth_token_ref(1).token, Token::SingleQuotedString(_));
-        // The word is idle in `JSON_OBJECT(KEY 'a' VALUE 1)`.
-        if keyword_at(parser, 0) == Keyword::KEY && is_text && keyword_at(parser, 2) == Keyword::VALUE {
-            parser.advance_token();
-        }
         parser.parse_keyword_with_tokens(Keyword::MAP, &[Token::LBracket]).then(|| parse_map(parser))
     }
 

@@ -48,6 +48,7 @@ pub fn expression(text: &str) -> Result<Expr, Mistake> {
 pub fn tokens(text: &str) -> Result<Vec<TokenWithSpan>, Mistake> {
     let mut tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(ParserError::from)?;
     refuse_hints(&tokens)?;
+    join_digits(&mut tokens);
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     if tokens.len() > MOST_TOKENS {
         return Err(Mistake::anywhere(format!("the SQL has over {MOST_TOKENS} words and signs")));
@@ -64,6 +65,21 @@ pub fn tokens(text: &str) -> Result<Vec<TokenWithSpan>, Mistake> {
         }
         None => Ok(tokens),
     }
+}
+
+/// `1_000` is one number, and not 1 with an alias.
+fn join_digits(tokens: &mut Vec<TokenWithSpan>) {
+    tokens.dedup_by(|next, first| {
+        let (Token::Number(digits, _), Token::Word(word)) = (&mut first.token, &next.token) else { return false };
+        let is_group = |group: &str| !group.is_empty() && group.bytes().all(|byte| byte.is_ascii_digit());
+        let goes_on = word.quote_style.is_none()
+            && word.value.strip_prefix('_').is_some_and(|rest| rest.split('_').all(is_group));
+        if goes_on {
+            digits.extend(word.value.split('_'));
+            first.span.end = next.span.end;
+        }
+        goes_on
+    });
 }
 
 /// Other hints only choose among plans that give the same rows.

@@ -2,13 +2,13 @@
 
 use sqlparser::ast::{
     AccessExpr, BinaryOperator as Binary, CeilFloorKind, DataType, DateTimeField, Expr, Function, FunctionArg,
-    FunctionArgExpr, FunctionArgumentClause, FunctionArguments, Ident, InTarget, Interval, JsonNullClause, ObjectName,
-    Spanned, Subscript, TimezoneInfo, Value,
+    FunctionArgExpr, FunctionArgumentClause, FunctionArgumentList, FunctionArguments, Ident, InTarget, Interval,
+    JsonNullClause, NullTreatment, ObjectName, Spanned, Subscript, TimezoneInfo, Value,
 };
 
 use crate::tree::{
-    all_of, any_of, arguments, as_argument, bare, binary, call, case, cast, is_not_null, is_null, name_of, not, number,
-    string,
+    all_of, any_of, arguments, as_argument, as_string, bare, binary, call, case, cast, is_not_null, is_null, name_of,
+    not, number, string,
 };
 
 /// `None` if the expression is plain already, or has no plain spelling. Its parts may still have to be respelled.
@@ -62,6 +62,7 @@ fn respelled(expression: &Expr) -> Option<Expr> {
         }
         Expr::AtTimeZone { timestamp, time_zone } => call("timezone", [own(time_zone), own(timestamp)]),
         Expr::Interval(interval) => multiple_of_unit(interval)?,
+        Expr::Cast { expr, data_type: DataType::Interval { fields: None, .. }, .. } => written_interval(expr)?,
         Expr::CompoundFieldAccess { root, access_chain } => slice(root, access_chain)?,
         Expr::BinaryOp { left, op: Binary::Arrow, right } => call("json_get", [own(left), own(right)]),
         Expr::BinaryOp { left, op: Binary::LongArrow, right } => call("json_get_string", [own(left), own(right)]),
@@ -76,7 +77,7 @@ fn respelled(expression: &Expr) -> Option<Expr> {
         Expr::AllOp { left, compare_op: Binary::NotEq, right } if !is_query(right) => {
             unless(true, call("equals_any", [own(left), own(right)]))
         }
-        Expr::Function(function) => plain_call(function)?,
+        Expr::Function(function) => plain_aggregate(function).or_else(|| plain_call(function))?,
         _ => return None,
     })
 }
@@ -104,6 +105,18 @@ fn is_in_no_zone(time: &Expr) -> bool {
         Expr::TypedString(typed) => has_none(&typed.data_type),
         Expr::Cast { data_type, .. } => has_none(data_type),
         Expr::AtTimeZone { timestamp, .. } => !is_in_no_zone(timestamp),
+        Expr::BinaryOp { left: time, op: Binary::Plus | Binary::Minus, .. }
+        | Expr::Floor { expr: time, .. }
+        | Expr::Ceil { expr: time, .. } => is_in_no_zone(time),
+        Expr::Function(function) => match (name_of(function).as_str(), &arguments(function)[..]) {
+            ("make_timestamp", _) => true,
+            ("strptime", [_, pattern]) => {
+                !["%z", "%:z", "%s"].iter().any(|offset| pattern.to_string().contains(offset))
+            }
+            ("date_trunc" | "time_bucket" | "date_bin", [_, time, ..]) => is_in_no_zone(time),
+            ("timezone", [_, time]) => !is_in_no_zone(time),
+            _ => false,
+        },
         _ => false,
     }
 }
@@ -115,6 +128,19 @@ fn is_in_zone(time: &Expr) -> bool {
         Expr::Function(function) => ["now", "current_timestamp", "to_timestamp"].contains(&name_of(function).as_str()),
         _ => false,
     }
+}
+
+/// Takes `'1 day'`, but no bare number, which is milliseconds.
+fn written_interval(text: &Expr) -> Option<Expr> {
+    as_string(text).filter(|text| text.contains([' ', ':']))?;
+    let value = text.clone().into();
+    Some(Expr::Interval(Interval {
+        value,
+        leading_field: None,
+        leading_precision: None,
+        last_field: None,
+        fractional_seconds_precision: None,
+    }))
 }
 
 /// Takes `INTERVAL (n) DAY`.
@@ -162,6 +188,34 @@ fn compare_rows(left: &Expr, operator: &Binary, right: &Expr) -> Option<Expr> {
     Some(Expr::Nested(any_of((0..left.len()).filter_map(decided_at))?.into()))
 }
 
+fn plain_aggregate(function: &Function) -> Option<Expr> {
+    let FunctionArguments::List(list) = &function.args else { return None };
+    let of = |name: &str, value: Expr| Function {
+        name: vec![Ident::with_span(function.name.span(), name)].into(),
+        args: FunctionArguments::List(FunctionArgumentList {
+            args: vec![FunctionArg::Unnamed(FunctionArgExpr::Expr(value))],
+            ..list.clone()
+        }),
+        ..function.clone()
+    };
+    let object = |parts: [Expr; 2]| {
+        let arrays = parts.map(|part| Expr::Function(of("array_agg", part)));
+        list.duplicate_treatment.is_none().then(|| call("to_json", [call("map_from_arrays", arrays)]))
+    };
+    match (name_of(function).as_str(), &arguments(function)[..], &list.args[..]) {
+        ("count", [Expr::Tuple(members)], _) => Some(Expr::Function(of("count", call("row", members.clone())))),
+        ("json_object_agg" | "jsonb_object_agg" | "json_group_object", &[name, value], _) => {
+            object([name.clone(), value.clone()])
+        }
+        ("json_objectagg", _, [member]) => object(named_argument(member, false)?),
+        ("json_arrayagg", &[value], _) => {
+            let array = Function { null_treatment: Some(NullTreatment::IgnoreNulls), ..of("array_agg", value.clone()) };
+            Some(call("to_json", [Expr::Function(array)]))
+        }
+        _ => None,
+    }
+}
+
 fn plain_call(function: &Function) -> Option<Expr> {
     let FunctionArguments::List(list) = &function.args else { return None };
     let has_clauses = function.filter.is_some() || function.over.is_some() || !function.within_group.is_empty();
@@ -192,6 +246,19 @@ fn plain_call(function: &Function) -> Option<Expr> {
         }
         ("date_add", [time, interval @ Expr::Interval(_)], []) => {
             Expr::Nested(binary(time.clone(), Binary::Plus, interval.clone()).into())
+        }
+        ("timezone", [zone, time], []) if is_in_no_zone(time) => call("from_timezone", [zone.clone(), time.clone()]),
+        ("date_trunc", [unit, time, zone], []) => {
+            let local = call("timezone", [zone.clone(), call("coalesce", [time.clone()])]);
+            call("from_timezone", [zone.clone(), call("date_trunc", [unit.clone(), local])])
+        }
+        ("date_bin" | "time_bucket", [length, rest @ ..], []) => {
+            call(&name, [written_interval(length)?].into_iter().chain(rest.iter().cloned()))
+        }
+        ("array_length", [array, dimension], []) if *dimension == number(1) => call("cardinality", [array.clone()]),
+        ("json_extract_path_text" | "jsonb_extract_path_text", [json, path @ .., last], []) => {
+            let parent = path.iter().fold(json.clone(), |json, key| call("json_get", [json, key.clone()]));
+            call("json_get_string", [parent, last.clone()])
         }
         ("json_array", _, [FunctionArgumentClause::JsonNullClause(nulls)]) => {
             call(if *nulls == JsonNullClause::NullOnNull { "json_build_array" } else { "json_array" }, given)

@@ -67,13 +67,17 @@ fn a_format_of_times_is_offered_as_the_front_end_spells_it() {
 }
 
 #[test]
-fn a_cast_of_a_day_first_date_is_offered_a_call() {
-    let folder = Folder::new();
-    folder.write("in.csv", "day,n\n13/03/2024,1\n");
-    let query = |day: &str| format!("SELECT CAST({day} AS DATE) AS d FROM 'in.csv'");
-    let error = sql(&folder, &query("day"), "").exits(1).stderr;
-    let call = between(&error, "would fit ", "\n").replace('…', "day");
-    assert_eq!(sql(&folder, &query(&call), "").ok().stdout, "d\n2024-03-13\n");
+fn a_cast_of_a_day_first_date_or_an_excel_date_is_offered_a_call() {
+    for day in ["13/07/2024", "45486"] {
+        let folder = Folder::new();
+        folder.write("in.csv", format!("day,n\n{day},1\n"));
+        let hours = |day: &str| {
+            let query = format!("SELECT strftime(CAST({day} AS TIMESTAMP), '%F %R') AS d FROM 'in.csv'");
+            sql(&folder, &query, "--tz Europe/Paris")
+        };
+        let call = between(&hours("day").exits(1).stderr, "would fit ", "\n").replace('…', "day");
+        assert_eq!(hours(&call).ok().stdout, "d\n2024-07-13 00:00\n");
+    }
 }
 
 #[test]

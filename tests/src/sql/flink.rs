@@ -26,6 +26,11 @@ fn with_sales() -> Folder {
 fn tables_windows_and_temporal_joins_have_their_answers() {
     let minutes = |count| format!("INTERVAL '{count}' MINUTE");
     let (one, two) = (minutes(1), minutes(2));
+    let first_of_each = |order: &str| {
+        format!(
+            "SELECT qty FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY shop ORDER BY {order}) AS n FROM sales) WHERE n = 1"
+        )
+    };
     for (query, rows) in [
         ("SELECT DISTINCT source FROM sales".into(), "sales.csv"),
         (
@@ -57,6 +62,12 @@ fn tables_windows_and_temporal_joins_have_their_answers() {
                 .into(),
             "6,,, 7,Oslo,y,3",
         ),
+        ("SELECT city FROM (SELECT place.city FROM shops)".into(), "Oslo"),
+        (first_of_each("arrival"), "2 6"),
+        (first_of_each("arrival DESC"), "6 7"),
+        ("SELECT sum(qty) OVER (PARTITION BY shop ORDER BY arrival) FROM sales".into(), "2 3 6 10"),
+        ("SELECT sum(qty) OVER (ORDER BY p) FROM (SELECT qty, PROCTIME() AS p FROM sales)".into(), "2 8 9 16"),
+        ("SELECT JSON_OBJECTAGG(KEY shop VALUE qty) ->> 'b' FROM sales WHERE qty > 5".into(), "6"),
     ] {
         let answer = sql(&with_sales(), &format!("{SALES}{query} ORDER BY 1"), "").ok().stdout;
         assert_eq!(Vec::from_iter(answer.lines().skip(1)).join(" "), rows, "{query}");
@@ -81,6 +92,30 @@ fn a_statement_set_fills_each_of_its_tables() {
 }
 
 #[test]
+fn the_last_row_of_a_key_is_the_last_to_come_of_those_that_are_level() {
+    for time in ["ts TIMESTAMP(3), WATERMARK FOR ts AS ts", "at TIMESTAMP(3), ts AS PROCTIME()"] {
+        let folder = Folder::new();
+        folder.write("in.csv", String::from_iter((0..3000).map(|n| format!("{n},2024-03-01 10:00:00\n"))));
+        let script = format!(
+            "CREATE TABLE t (n INT, {time}) WITH ('connector' = 'filesystem', 'path' = 'in.csv', 'format' = 'csv'); \
+             SELECT n FROM (SELECT *, ROW_NUMBER() OVER (ORDER BY ts DESC) AS place FROM t) WHERE place = 1"
+        );
+        assert_eq!(sql(&folder, &script, "").ok().stdout, "n\n2999\n", "{time}");
+    }
+}
+
+#[test]
+fn a_connector_writes_times_and_quotients_as_flink_does() {
+    let folder = with_sales();
+    let script = "SET 'table.local-time-zone' = 'Asia/Tokyo';
+        CREATE TABLE o (half INT, wall TIMESTAMP(3), instant TIMESTAMP_LTZ(3))
+        WITH ('connector' = 'filesystem', 'path' = 'out', 'format' = 'csv');
+        INSERT INTO o SELECT qty / 2, ts, ts + INTERVAL '0.25' SECOND FROM sales WHERE qty = 7";
+    folder.write("job.sql", format!("{SALES}{script}")).host("run job.sql --workers 1").ok();
+    assert_eq!(folder.read("out/0"), "3,1970-01-01 09:02:30,1970-01-01 00:02:30.25Z\n");
+}
+
+#[test]
 fn a_null_in_a_column_that_must_have_none_is_a_bad_record() {
     let folder = with_sales();
     let script = "CREATE TABLE t (millis BIGINT, shop STRING NOT NULL, qty INT) \
@@ -97,6 +132,7 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         "'connector' = 'kafka', 'topic' = 't', 'properties.bootstrap.servers' = '127.0.0.1:1', 'format' = 'json'";
     for (script, name) in [
         (table("'connector' = 'datagen'"), "`datagen`"),
+        (table("'connector.type' = 'filesystem'"), "'connector.type'"),
         (table(&format!("{files}, 'csv.ignore-parse-errors' = 'true'")), "'csv.ignore-parse-errors'"),
         (table(&format!("{files}, 'csv.array-element-delimiter' = '|'")), "'csv.array-element-delimiter'"),
         (table(&format!("{topic}, 'scan.startup.mode' = 'group-offsets'")), "'scan.startup.mode'"),

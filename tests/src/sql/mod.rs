@@ -82,6 +82,13 @@ fn a_date_that_meets_a_time_in_a_join_stays_a_date() {
 }
 
 #[test]
+fn a_day_after_a_date_is_midnight_when_the_clocks_change() {
+    let query =
+        "SELECT strftime(DATE '2024-11-02' + n * INTERVAL '1' DAY, '%d %R') AS d FROM range(3) AS t(n) ORDER BY n";
+    assert_eq!(sql(&Folder::new(), query, "--tz America/New_York").ok().stdout, "d\n02 00:00\n03 00:00\n04 00:00\n");
+}
+
+#[test]
 fn a_sum_of_intervals_is_exact_to_the_nanosecond() {
     let folder = Folder::new();
     folder.write("a.csv", "a,b\n2024-03-01T00:00:00.000001Z,2024-03-01T00:00:04.500Z\n");

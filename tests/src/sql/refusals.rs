@@ -29,7 +29,7 @@ fn what_is_not_supported_is_named_and_pointed_at() {
             "SELECT (SELECT max(qty) FROM (SELECT * FROM t b WHERE b.code = ^a.code)) FROM t a",
             "column of an outer query",
         ),
-        ("SELECT ^nth_value(qty, 2 IGNORE NULLS) OVER (ORDER BY time) FROM t", "IGNORE NULLS"),
+        ("SELECT nth_value(qty, 2 ^IGNORE NULLS) OVER (ORDER BY time) FROM t", "IGNORE NULLS"),
         ("WITH ^RECURSIVE r AS (SELECT qty FROM t) SELECT * FROM r", "RECURSIVE is not supported"),
         ("SELECT qty FROM t ^TABLESAMPLE SYSTEM (10)", "TABLESAMPLE is not supported"),
         ("SELECT qty FROM t WHERE time > TIMESTAMP '2024-03-02' - ^7", "7 * INTERVAL '1' DAY"),

@@ -53,7 +53,7 @@ impl AggregateSpec {
         let has_rank = rank.is_some_and(|rank| !rank.is_empty());
         ensure!(
             has_rank == has_second_field(function, plugin) || function.collects(),
-            "`{name}` needs two fields, as in {name}:symbol,price"
+            "`{name}` needs two fields, as in {name}:qty,price"
         );
         let (field, rank, opaque) = (field.map(Into::into), rank.map(Into::into), plugin.cloned().map(Opaque::new));
         let spec = Self { text: String::new(), column, function, parameter, field, rank, opaque };
@@ -155,7 +155,9 @@ fn function_named(name: &str) -> Result<(&'static Function, f64)> {
         let is_plain = |function: &&Function| !function.has_percentage() && !is_variant(function);
         let names = FUNCTIONS.iter().filter(is_plain).map(|function| function.name);
         let names = Vec::from_iter(names).join(", ");
-        format!("there is no aggregate `{name}`; write FUNCTION:FIELD with one of {names}, q90, p50, p99, …")
+        format!(
+            "there is no aggregate `{name}`; write FUNCTION:FIELD with one of {names}, q90, p50, p99, sum_distinct, …"
+        )
     })?;
     let letter = &name[..1];
     ensure!(

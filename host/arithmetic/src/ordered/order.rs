@@ -69,6 +69,8 @@ pub struct RowOrder {
     /// If it does, whether its digits below the millisecond come before the keys too.
     pub nanos_lead: bool,
     pub keys: Vec<SortKey<usize>>,
+    /// Peers go the other way.
+    pub latest_first: bool,
     /// Rows may share a split and a position without having come together, so their values must decide.
     pub compares_values: bool,
 }
@@ -139,7 +141,11 @@ impl RowOrder {
             let pairs = a.0.batch.table.row(a.1).exact_values().zip(b.0.batch.table.row(b.1).exact_values());
             pairs.map(|(a, b)| a.compare(b)).find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
         };
-        let ordering = self.rank(a, b).then_with(|| a.0.batch.order_of(a.1).cmp(&b.0.batch.order_of(b.1)));
+        let by_arrival = || {
+            let ordering = a.0.batch.order_of(a.1).cmp(&b.0.batch.order_of(b.1));
+            if self.latest_first { ordering.reverse() } else { ordering }
+        };
+        let ordering = self.rank(a, b).then_with(by_arrival);
         if self.compares_values { ordering.then_with(by_values) } else { ordering }
     }
 

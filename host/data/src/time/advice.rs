@@ -19,7 +19,7 @@ impl FormatAdvice {
         let number = Decimal::parse(text);
         let mut ways = Vec::from_iter(fitting_patterns(text).iter().map(|pattern| self.for_pattern(pattern)));
         if number.is_some_and(Decimal::is_likely_excel) {
-            ways.push(self.for_name(EXCEL, "TIMESTAMP '1899-12-30' + … * INTERVAL '1' DAY"));
+            ways.push(self.for_name(EXCEL, "DATE '1899-12-30' + … * INTERVAL '1' DAY"));
         } else if number.is_some() {
             ways.extend(UNITS.iter().map(|(name, digits)| self.for_name(name, &format!("from_epoch(…, {digits})"))));
         }

@@ -138,13 +138,21 @@ fn is_array(operand: &Operand) -> bool {
     matches!(operand.ty, FieldType::Array(_))
 }
 
+/// Text beside an array of other values takes the array for text.
+fn is_element(value: &Operand, array: &Operand) -> bool {
+    matches!(&array.ty, FieldType::Array(element) if value.ty != FieldType::Text || **element == FieldType::Text)
+}
+
 /// Some functions of text have the name of one of arrays.
 fn for_arrays(function: &'static Function, arguments: &[Operand]) -> &'static Function {
     let name = match function.name {
         "length" => "cardinality",
         "contains" => "array_contains",
-        "||" if arguments.iter().all(is_array) => "array_concat",
+        "reverse" => "array_reverse",
+        "||" | "concat" if arguments.iter().all(is_array) => "array_concat",
+        "||" if arguments.len() == 2 && is_element(&arguments[1], &arguments[0]) => "array_append",
+        "||" if arguments.len() == 2 && is_element(&arguments[0], &arguments[1]) => "array_prepend",
         _ => return function,
     };
-    functions::named(name).filter(|_| is_array(&arguments[0])).unwrap_or(function)
+    functions::named(name).filter(|_| is_array(&arguments[usize::from(name == "array_prepend")])).unwrap_or(function)
 }

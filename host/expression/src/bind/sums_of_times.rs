@@ -98,8 +98,13 @@ impl Binder<'_> {
     }
 
     fn moved(&mut self, time: &Operand, operator: Arithmetic, millis: &Operand) -> Bound {
-        let time = if time.ty == FieldType::Date { self.as_time(time)? } else { time.clone() };
-        Ok(self.apply(&time, operator, millis, time.ty.clone()))
+        if time.ty != FieldType::Date {
+            return Ok(self.apply(time, operator, millis, time.ty.clone()));
+        }
+        // A date moves on the clock, so that a day later is the next midnight even when the clocks change.
+        let midnight = time.derive(self.builder.call(&functions::START_IN_UTC, &[time.slot]), FieldType::Time);
+        let reading = self.apply(&midnight, operator, millis, FieldType::Time);
+        Ok(reading.derive(self.builder.call(&functions::FROM_CLOCK, &[reading.slot]), FieldType::Time))
     }
 
     fn on_date(&mut self, date: &Operand, time: &Operand) -> Operand {

@@ -34,7 +34,9 @@ pub use objects::OBJECT;
 pub use patterns::{Action, Pattern, Search, Searcher};
 pub use text::JOIN;
 pub use time_parts::part_named;
-pub use times::{ADD_MONTHS, ON_DATE, check_format, check_unit, is_meant_as_time, read_literal};
+pub use times::{
+    ADD_MONTHS, FROM_CLOCK, ON_DATE, START_IN_UTC, check_format, check_unit, is_meant_as_time, read_literal,
+};
 
 /// A failure is the message for a bad record.
 pub type Outcome<T = ()> = Result<T, String>;
@@ -337,5 +339,5 @@ fn append(text: &mut String, more: &str) -> Outcome {
 
 #[inline]
 fn require_room(bytes: usize) -> Outcome {
-    if bytes > LONGEST_RECORD { Err(format!("the text would be over {} MiB", LONGEST_RECORD >> 20)) } else { Ok(()) }
+    if bytes > LONGEST_RECORD { Err(format!("the value would be over {} MiB", LONGEST_RECORD >> 20)) } else { Ok(()) }
 }

@@ -41,6 +41,17 @@ pub(super) fn add_months(
     Ok(instant_of(moved, zone))
 }
 
+pub static START_IN_UTC: Function = Function::new("start in UTC", &[Any], Gives::Time, |call| {
+    let &[Value::Date(date)] = call.values else { return call.give(Value::Null) };
+    call.give(date.start_in_utc())
+});
+
+/// The time at which the clocks read as those of UTC do at another.
+pub static FROM_CLOCK: Function = Function::new("from clock", &[Takes::Time], Gives::Time, |call| {
+    let PreciseTime { time: reading, nanos } = time(call, 0);
+    call.give(in_range(PreciseTime { time: from_clock(reading, call.zone()), nanos })?)
+});
+
 /// The time at which the clocks show a time of day on a date.
 pub static ON_DATE: Function = Function::new("on date", &[Any, Any], Gives::Time, |call| {
     let &[Value::Date(date), Value::TimeOfDay(time)] = call.values else { return call.give(Value::Null) };

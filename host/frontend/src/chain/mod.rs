@@ -111,6 +111,7 @@ impl<'a> Chain<'_, 'a> {
             time_leads: true,
             is_by_time: false,
             sort: Vec::new(),
+            latest_first: false,
             has_no_watermark: false,
             top: None,
             task,

@@ -19,15 +19,17 @@ pub struct TimeLink {
     /// The two rise together, and each tells the other.
     pub marks_time: bool,
     pub may_be_null: bool,
+    /// It is a processing time.
+    pub is_clock: bool,
 }
 
 impl TimeLink {
     pub fn exact(offset: i64) -> Self {
-        Self { span: Bounds::exactly(offset), marks_time: true, may_be_null: false }
+        Self { span: Bounds::exactly(offset), marks_time: true, may_be_null: false, is_clock: false }
     }
 
     pub fn within(span: Bounds) -> Self {
-        Self { span, marks_time: false, may_be_null: false }
+        Self { span, marks_time: false, may_be_null: false, is_clock: false }
     }
 
     /// Its value minus the row's time, if that is always the same.
@@ -41,7 +43,13 @@ impl TimeLink {
 
     /// The link when the value, or the row's time the other way, has moved by this much.
     pub fn shifted(self, shift: Bounds) -> Self {
-        Self { span: self.span.plus(shift), marks_time: self.marks_time && shift.only_value().is_some(), ..self }
+        let is_fixed = shift.only_value().is_some();
+        Self {
+            span: self.span.plus(shift),
+            marks_time: self.marks_time && is_fixed,
+            is_clock: self.is_clock && is_fixed,
+            ..self
+        }
     }
 }
 
@@ -74,6 +82,9 @@ impl Facts {
     pub fn link(&self, expression: &Expr) -> Option<TimeLink> {
         match bare(expression) {
             Expr::Identifier(name) => self.of_field(&name.value),
+            Expr::Function(function) if name_of(function) == "proctime" => {
+                Some(TimeLink { is_clock: true, ..TimeLink::within(Bounds::default()) })
+            }
             Expr::Function(function) if name_of(function) == "date_trunc" => {
                 let [unit, time] = arguments(function)[..] else { return None };
                 Some(self.link(time)?.shifted(Bounds { lowest: Some(-longest(as_string(unit)?)?), highest: Some(0) }))

@@ -24,12 +24,14 @@ pub struct Terms {
     pub conditions: Vec<Expr>,
     /// Its `MATCH_CONDITION`.
     pub as_of: Option<Expr>,
+    /// It was written as a subquery in an expression.
+    pub gives_values: bool,
     pub place: Location,
 }
 
 impl Terms {
     pub fn new(kind: JoinKind, conditions: Vec<Expr>, place: Location) -> Self {
-        Self { kind, conditions, as_of: None, place }
+        Self { kind, conditions, as_of: None, gives_values: false, place }
     }
 }
 
@@ -74,7 +76,7 @@ impl Planner<'_, '_> {
         terms: Terms,
     ) -> Result<()> {
         let (Terms { kind, place, .. }, sides) = (&terms, Sides { right: right_fields });
-        let (kind, place) = (*kind, *place);
+        let (kind, place, gives_values) = (*kind, *place, terms.gives_values);
         if let Some(condition) = terms.conditions.iter().find(|condition| has_part(condition, is_subquery)) {
             return Err(self
                 .source
@@ -130,7 +132,7 @@ impl Planner<'_, '_> {
         let mut keys = keys.collect::<Result<Vec<_>>>()?;
         let rules =
             JoinRules { exact_bounds, nulls_meet, ..JoinRules::new(kind, bounds, [left.is_timed, right.is_timed]) };
-        self.require_answers([left, &right], rules, place)?;
+        self.require_answers([left, &right], rules, place, gives_values)?;
         let (calling, rest): (Vec<_>, Vec<_>) = rest.into_iter().partition(|condition| self.calls_plugin(condition));
         if kind != JoinKind::Inner
             && let Some(condition) = calling.first()
@@ -179,13 +181,11 @@ impl Planner<'_, '_> {
         may_compute: bool,
     ) -> Result<Overlap<String>> {
         let mut overlap = Overlap::default();
-        for Comparison { operands: [own, other], operator } in
-            conditions.iter().filter_map(|condition| sides.comparison(condition))
-        {
+        for comparison in conditions.iter().filter_map(|condition| sides.comparison(condition)) {
+            let may_compute = may_compute || as_field(&comparison.operands[LEFT]).is_some();
+            let Comparison { operands: [own, other], operator } = comparison.loosened();
             let end = if matches!(operator, Binary::Gt | Binary::GtEq) { &mut overlap.low } else { &mut overlap.high };
-            if let (None, Some(other)) = (&end, as_field(&other))
-                && (may_compute || as_field(&own).is_some())
-            {
+            if let (None, Some(other), true) = (&end, as_field(&other), may_compute) {
                 *end = Some([self.compute(left, &own, None)?, other.into()]);
             }
         }
@@ -224,11 +224,22 @@ impl Planner<'_, '_> {
         Ok([self.compute(left, &operands[LEFT], None)?, self.compute(right, &operands[RIGHT], None)?])
     }
 
-    fn require_answers(&self, sides: [&Relation; 2], rules: JoinRules, place: Location) -> Result<()> {
+    fn require_answers(
+        &self,
+        sides: [&Relation; 2],
+        rules: JoinRules,
+        place: Location,
+        gives_values: bool,
+    ) -> Result<()> {
         let waits_for_ever =
             |side: usize| rules.kind.keeps_unmatched(side) && rules.holds_for_ever(side) && sides[1 - side].is_live;
         if ![LEFT, RIGHT].into_iter().any(waits_for_ever) {
             return Ok(());
+        }
+        if gives_values {
+            let message = "this subquery could never answer on live input. Tie it to the row by a window's bound, or \
+                           use an aggregate with OVER (… ORDER BY the time RANGE …)";
+            return Err(self.source.error(place, message));
         }
         let what = if rules.kind == JoinKind::Anti {
             "NOT EXISTS or NOT IN".into()

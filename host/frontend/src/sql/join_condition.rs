@@ -6,7 +6,7 @@ use millrace_arithmetic::join::{Bounds, LEFT, RIGHT};
 use sql_syntax::parse::{Level, chain};
 use sqlparser::ast::{BinaryOperator as Binary, Expr};
 
-use super::expression::{bare, binary, conjuncts, fields_of, text};
+use super::expression::{as_count, bare, binary, conjuncts, fields_of, text};
 use super::facts::{Facts, fixed_interval};
 
 /// Tells the sides of expressions.
@@ -93,6 +93,24 @@ impl Sides<'_> {
 }
 
 impl Comparison {
+    /// One that holds wherever this does, with no constant added to its right side.
+    pub fn loosened(self) -> Self {
+        let [own, other] = &self.operands;
+        let (terms, signs) = chain(bare(other), Level::Sum);
+        let (&[field, shift], &[sign]) = (&terms[..], &signs[..]) else { return self };
+        if fixed_interval(shift).is_none_or(|millis| millis < 0) && as_count(shift).is_none() {
+            return self;
+        }
+        let (widens, back) = match sign {
+            Binary::Plus => (matches!(self.operator, Binary::Lt | Binary::LtEq), Binary::Minus),
+            _ => (matches!(self.operator, Binary::Gt | Binary::GtEq), Binary::Plus),
+        };
+        // This leaves room however the sums are rounded, and gives the left side the type that the sum had.
+        let signs = [back.clone(), if widens { back } else { sign.clone() }];
+        let own = signs.into_iter().fold(own.clone(), |own, sign| binary(own, sign, shift.clone()));
+        Self { operands: [own, bare(field).clone()], operator: self.operator }
+    }
+
     /// What it says of the right row's time minus the left's.
     pub fn bounds(&self, facts: [&Facts; 2]) -> Option<TimeBounds> {
         let left = facts[LEFT].link(&self.operands[LEFT])?;

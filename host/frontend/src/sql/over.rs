@@ -13,7 +13,7 @@ use super::Planner;
 use super::bind::is_over;
 use super::expression::{binary, cast, field, has_part, number, parts, replace, text};
 use super::facts::TimeLink;
-use super::over_call::{has_frame_of_time, with_simpler_calls};
+use super::over_call::{has_frame_of_time, in_order_of_arrival, with_simpler_calls};
 use super::query::Sort;
 use super::relation::Relation;
 use super::source::start;
@@ -35,6 +35,7 @@ pub struct Arrangement {
     is_by_exact_time: bool,
     /// All the rows of a partition have one time.
     is_for_one_time: bool,
+    latest_first: bool,
     /// What asks for it, and where.
     clause: &'static str,
     place: Location,
@@ -45,6 +46,7 @@ impl Planner<'_, '_> {
     pub fn functions_over_rows(&mut self, relation: &mut Relation, mut expressions: Vec<&mut Expr>) -> Result<()> {
         let mut orders: Vec<SameOrder> = Vec::new();
         for expression in &mut expressions {
+            replace(expression, &mut |part| anyhow::Ok(in_order_of_arrival(part, &relation.facts)))?;
             replace(expression, &mut |part| anyhow::Ok(with_simpler_calls(part)))?;
             replace(expression, &mut |part| {
                 let Expr::Function(call @ Function { over: Some(WindowType::WindowSpec(window)), .. }) = part else {
@@ -125,7 +127,10 @@ impl Planner<'_, '_> {
         let is_for_one_time = had_one_time && has_one_time(relation);
         let is_by_exact_time =
             is_by_time && relation.facts.of_field(&sort[0].field).is_some_and(|link| link.offset().is_some());
-        Ok(Arrangement { partition, sort, is_by_time, is_by_exact_time, is_for_one_time, clause, place })
+        // This is how Flink's scripts ask for the last row of each key.
+        let is_attribute = |link: TimeLink| link.is_clock || self.is_for_flink() && link.offset() == Some(0);
+        let latest_first = matches!(&sort[..], [key] if key.is_descending && relation.facts.of_field(&key.field).is_some_and(is_attribute));
+        Ok(Arrangement { partition, sort, is_by_time, is_by_exact_time, is_for_one_time, latest_first, clause, place })
     }
 
     /// Keeps a stretch of the rows of each partition: those after `offset`, and no more than `limit`.
@@ -145,7 +150,7 @@ impl Planner<'_, '_> {
 
     fn never_answers(&self, &Arrangement { clause, place, .. }: &Arrangement) -> anyhow::Error {
         let advice = match clause {
-            "OVER" => "ORDER BY the time, rising, with a frame that ends, or add a window's bound to PARTITION BY",
+            "OVER" => "ORDER BY the time, rising, or add a window's bound to PARTITION BY",
             _ => "Order by the time, rising",
         };
         self.source.error(place, format!("this {clause} could never answer on live input, since it depends on rows that may always be still to come. {advice}"))
@@ -184,7 +189,9 @@ impl Planner<'_, '_> {
             function.end == Edge::Unbounded && matches!(function.reading, Reading::Last(_) | Reading::Aggregate(_))
         };
         if relation.is_live && !is_for_one_time && functions().any(needs_all) {
-            return Err(self.never_answers(&arrangement));
+            let message = "this OVER could never answer on live input, since it needs the last row of its partition. \
+                           Add a window's bound to PARTITION BY";
+            return Err(self.source.error(arrangement.place, message));
         }
         let may_wait_for_ever =
             !is_for_one_time && !functions().all(|function| function.ends_in_time(is_by_exact_time));
@@ -219,7 +226,7 @@ impl Planner<'_, '_> {
         if !time_leads && relation.is_live {
             return Err(self.never_answers(&arrangement));
         }
-        let Arrangement { partition, mut sort, is_by_time, .. } = arrangement;
+        let Arrangement { partition, mut sort, is_by_time, latest_first, .. } = arrangement;
         if is_by_time && !has_ranges {
             sort.remove(0);
         } else if !time_leads && sort.is_empty() {
@@ -227,7 +234,8 @@ impl Planner<'_, '_> {
             sort.extend(partition.iter().map(|key| SortKey::ascending(key.clone())));
         }
         let has_no_watermark = relation.is_live && !relation.is_timed;
-        let ordered = Ordered { partition, time_leads, is_by_time, sort, has_no_watermark, top: None, task };
+        let ordered =
+            Ordered { partition, time_leads, is_by_time, sort, latest_first, has_no_watermark, top: None, task };
         self.append(relation, "sql", Operation::Ordered(ordered))
     }
 }

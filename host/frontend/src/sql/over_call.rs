@@ -5,12 +5,13 @@ use millrace_arithmetic::aggregate::AggregateSpec;
 use millrace_operator::{Edge, Frame, FramedFunction, OverFunction, Reading};
 use sqlparser::ast::BinaryOperator::{Divide, Gt, LtEq, Minus, Modulo, Multiply, Plus};
 use sqlparser::ast::{
-    Expr, Function, Ident, NullTreatment, Spanned, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowSpec,
-    WindowType,
+    Expr, Function, Ident, NullTreatment, OrderBySort, Spanned, WindowFrame, WindowFrameBound, WindowFrameUnits,
+    WindowSpec, WindowType,
 };
 
 use super::Planner;
 use super::expression::{arguments, as_count, binary, call, case, enclosed, name_of, number, text};
+use super::facts::Facts;
 use super::facts::fixed_interval;
 use super::relation::Relation;
 use super::source::start;
@@ -38,7 +39,7 @@ fn window_of(function: &Function) -> Option<&WindowSpec> {
     if let Some(WindowType::WindowSpec(window)) = &function.over { Some(window) } else { None }
 }
 
-fn ignores_nulls(function: &Function) -> bool {
+pub fn ignores_nulls(function: &Function) -> bool {
     function.null_treatment == Some(NullTreatment::IgnoreNulls)
 }
 
@@ -51,6 +52,24 @@ pub fn has_frame_of_time(function: &Function) -> bool {
     window_of(function)
         .and_then(|window| window.window_frame.as_ref())
         .is_some_and(|frame| bounds(frame).into_iter().any(is_of_time))
+}
+
+/// No two rows have one processing time, though the clock may read the same for them. So they have no peers.
+pub fn in_order_of_arrival(expression: &Expr, facts: &Facts) -> Option<Expr> {
+    let Expr::Function(function) = expression else { return None };
+    let mut window = window_of(function)?.clone();
+    let [key] = &window.order_by[..] else { return None };
+    let link = facts.link(&key.expr).filter(|link| link.is_clock && !has_frame_of_time(function))?;
+    if link.offset().is_none() && key.options.sort != Some(OrderBySort::Desc) {
+        window.order_by.clear();
+    }
+    let so_far = WindowFrame { units: WindowFrameUnits::Rows, ..WindowFrame::default() };
+    window.window_frame = Some(WindowFrame { units: so_far.units, ..window.window_frame.unwrap_or(so_far) });
+    let name = match name_of(function).as_str() {
+        "rank" | "dense_rank" => vec![Ident::with_span(function.name.span(), "row_number")].into(),
+        _ => function.name.clone(),
+    };
+    Some(Expr::Function(Function { name, over: Some(WindowType::WindowSpec(window)), ..function.clone() }))
 }
 
 /// Spells with simpler calls those that need the size of their partition, or that have a default. A null that is there

@@ -175,6 +175,7 @@ impl Planner<'_, '_> {
             time_leads: by_time || keys.is_empty(),
             is_by_time: by_time,
             sort: keys,
+            latest_first: false,
             has_no_watermark: relation.is_live && !relation.is_timed,
             top: limit.map(|limit| offset.saturating_add(limit).try_into().unwrap_or(usize::MAX)),
             task: OrderedTask::Slice { offset, limit },

@@ -15,7 +15,7 @@ use crate::input;
 use crate::step::{NamedStep, Role, Step};
 
 pub const EARLY_NEEDS: &str = "early results need the outermost SELECT to group its rows, \
-    with no DISTINCT, OVER, subquery, ORDER BY or LIMIT after that";
+    with no grouping sets, and no DISTINCT, OVER, subquery, ORDER BY or LIMIT after that";
 
 /// Plans a script in the step with this index. Returns the nodes that give the rows of its `SELECT`, if it has one.
 /// `early` is for that.

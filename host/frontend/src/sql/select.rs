@@ -199,7 +199,7 @@ impl Planner<'_, '_> {
     pub fn items(&mut self, item: &SelectItem, names: Names) -> Result<Vec<(String, Expr)>> {
         let (name, expression) = match item {
             SelectItem::ExprWithAlias { expr, alias } => (alias.value.clone(), expr),
-            SelectItem::UnnamedExpr(expr) => (default_name(expr, names.scope), expr),
+            SelectItem::UnnamedExpr(expr) => (default_name(expr, names.scope, self.is_for_flink()), expr),
             SelectItem::Wildcard(options) => return self.wildcard(None, options, names.scope),
             SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options)
                 if let [part] = &name.0[..] =>
@@ -319,6 +319,7 @@ impl Planner<'_, '_> {
                 time_leads: true,
                 is_by_time: false,
                 sort: Vec::new(),
+                latest_first: false,
                 has_no_watermark: !relation.is_timed,
                 top: None,
                 task: OrderedTask::Dedup { span: None, passes_nulls: false },
@@ -333,13 +334,16 @@ impl Planner<'_, '_> {
     }
 }
 
-/// A column keeps its name, and anything else is named as it is written.
-fn default_name(expression: &Expr, scope: &Scope) -> String {
+/// A column keeps its name, and anything else is named as it is written. Flink names a path by its last part.
+fn default_name(expression: &Expr, scope: &Scope, is_for_flink: bool) -> String {
     let Some(mut names) = as_names(super::expression::bare(expression)) else { return expression.to_string() };
     let is_element =
         |table: &Ident| scope.columns_of(Some(table)).any(|column| is_named(table, &column.name) && column.has_paths);
     if names.len() > 1 && scope.has_table(&names[0]) && !is_element(&names[0]) {
         names.remove(0);
+    }
+    if is_for_flink {
+        names.drain(..names.len() - 1);
     }
     let spelled = scope.columns.iter().find(|column| names.len() == 1 && column.name == names[0].value);
     let spelled =

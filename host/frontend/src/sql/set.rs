@@ -87,7 +87,7 @@ impl Planner<'_, '_> {
         let [mut in_left, mut in_right] = [0, 1].map(|side| call("count", [field(&marks[side].source)]));
         let mut values = Vec::from_iter(columns.iter().map(|column| field(&column.source)));
         if relation.is_live && !values.iter().any(|value| relation.can_be_time(value)) {
-            let advice = "Select a window's bound or the time on both sides, or use EXISTS with a bound in time";
+            let advice = "Select a window's bound or the time on both sides, if both are live; or use EXISTS";
             return Err(self.source.error(
                 place,
                 format!(
@@ -140,6 +140,7 @@ impl Planner<'_, '_> {
                 span: a.span.around_both(b.span),
                 marks_time: a.offset().is_some() && a.offset() == b.offset(),
                 may_be_null: a.may_be_null || b.may_be_null,
+                is_clock: a.is_clock && b.is_clock,
             });
             (column.source.clone(), link)
         };

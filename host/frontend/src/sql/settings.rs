@@ -12,7 +12,8 @@ use super::{Planner, Source};
 const IDLE: &str = "table.exec.source.idle-timeout";
 
 /// They choose how Flink runs or shows a job, and not which rows it gives in the end.
-const WITHOUT_EFFECT: [&str; 6] = [
+const WITHOUT_EFFECT: [&str; 7] = [
+    "table.dml-sync",
     "pipeline.name",
     "execution.runtime-mode",
     "sql-client.execution.result-mode",

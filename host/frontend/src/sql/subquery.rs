@@ -10,8 +10,8 @@ use sqlparser::tokenizer::Location;
 use super::Planner;
 use super::dependent::{Cardinality, Dependent, Outer};
 use super::expression::{
-    all_of, bare, binary, boolean, call, call_of, case, enclosed, field, fields_of, has_part, is_null, not, null,
-    replace,
+    all_of, any_of, bare, binary, boolean, call, call_of, case, enclosed, field, fields_of, has_part, is_null, not,
+    null, replace,
 };
 use super::join::Terms;
 use super::relation::Relation;
@@ -182,22 +182,24 @@ impl Planner<'_, '_> {
             fields: dependent.fields.clone(),
             conditions: dependent.conditions.clone(),
         };
-        match (operands, &dependent.columns[..]) {
-            // A null operand is unknown beside any row, and any other beside a null one. As a key, that is quick to find.
-            ([operand], [(_, value)]) if fields_of(value).is_subset(&probe.fields) && probe.conditions.is_empty() => {
-                let is_for_null = self.fresh("is for null");
-                let mut nulls = probe.rows.branch();
-                self.filter(&mut nulls, vec![is_null(value.clone())])?;
-                self.define(&mut nulls, &is_for_null, &boolean(false))?;
-                self.define(&mut probe.rows, &is_for_null, &boolean(true))?;
-                probe.rows.unite(nulls);
-                probe.conditions.push(Expr::IsNotDistinctFrom(
-                    enclosed(is_null(operand.clone())).into(),
-                    field(&is_for_null).into(),
-                ));
-                probe.fields.insert(is_for_null);
-            }
-            _ => probe.conditions.extend(all_of(comparisons(operator, operands, dependent)).map(is_null)),
+        let values = Vec::from_iter(dependent.columns.iter().map(|(_, value)| value.clone()));
+        let has_null = |parts: &[Expr]| any_of(parts.iter().cloned().map(is_null)).unwrap_or_else(null);
+        let has_key =
+            probe.conditions.is_empty() && values.iter().all(|value| fields_of(value).is_subset(&probe.fields));
+        // A null operand may be unknown beside any row, and any other only beside a null. As a key, that is quick to find.
+        if has_key {
+            let is_for_null = self.fresh("is for null");
+            let mut nulls = probe.rows.branch();
+            self.filter(&mut nulls, vec![has_null(&values)])?;
+            self.define(&mut nulls, &is_for_null, &boolean(false))?;
+            self.define(&mut probe.rows, &is_for_null, &boolean(true))?;
+            probe.rows.unite(nulls);
+            let key = Expr::IsNotDistinctFrom(enclosed(has_null(operands)).into(), field(&is_for_null).into());
+            probe.conditions.push(key);
+            probe.fields.insert(is_for_null);
+        }
+        if !has_key || values.len() > 1 {
+            probe.conditions.extend(all_of(comparisons(operator, operands, dependent)).map(is_null));
         }
         Ok(Some(probe))
     }
@@ -251,12 +253,8 @@ impl Planner<'_, '_> {
     }
 
     fn join_values(&mut self, relation: &mut Relation, dependent: Dependent, place: Location) -> Result<()> {
-        self.join(
-            relation,
-            dependent.relation,
-            &dependent.fields,
-            Terms::new(JoinKind::Left, dependent.conditions, place),
-        )
+        let terms = Terms { gives_values: true, ..Terms::new(JoinKind::Left, dependent.conditions, place) };
+        self.join(relation, dependent.relation, &dependent.fields, terms)
     }
 
     /// Gives every row the value of each subquery in an expression, and puts that in its place.

@@ -75,11 +75,11 @@ fn every_kind_of_lookup_gives_the_models_rows() {
         let [lefts, rights] = sides(&events);
         let (nulls_meet, has_low, has_high) = (random.bool(), random.bool(), random.bool());
         let overlap = Overlap { low: has_low.then_some([VALUE, VALUE]), high: has_high.then_some([VALUE, ID]) };
-        let rises = |from: Option<i64>, to: Option<i64>| from.is_some() && from <= to;
+        // A null end is lowest here. It is the condition that turns such rows away.
         let meet = |left: &Event, right: &Event| {
             have_one_key(left, right, nulls_meet)
-                && (!has_low || rises(right.value, left.value))
-                && (!has_high || rises(left.value, Some(right.id)))
+                && (!has_low || left.value.is_some() && right.value <= left.value)
+                && (!has_high || left.value.is_some_and(|value| value <= right.id))
         };
         for kind in [JoinKind::Inner, JoinKind::Left, JoinKind::Semi, JoinKind::Anti] {
             let types = Vec::from_iter(layout().fields.into_iter().map(|field| field.ty));

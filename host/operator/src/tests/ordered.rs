@@ -21,7 +21,7 @@ fn in_order(events: &[Event]) -> Vec<Event> {
 }
 
 fn by_time(layout: Layout, keys: Vec<SortKey<usize>>, task: Task) -> impl Fn() -> Ordered {
-    let order = RowOrder { time_leads: true, nanos_lead: false, keys, compares_values: false };
+    let order = RowOrder { time_leads: true, keys, ..RowOrder::default() };
     let spec = Arc::new(OrderedSpec { layout, spelled: Vec::new(), order, arrives_in_order: false, top: None, task });
     move || Ordered::new(&spec)
 }
@@ -169,8 +169,14 @@ fn random_framed(random: &mut fastrand::Rng) -> FramedFunction {
 #[test]
 fn a_row_waits_for_all_the_rows_of_its_frames() {
     for (seed, mut random) in seeds() {
-        let events = events(&mut random, 1);
+        let mut events = events(&mut random, 1);
         let functions = Vec::from_iter((0..random.usize(1..4)).map(|_| random_framed(&mut random)));
+        let mut edges = functions.iter().flat_map(|function| [function.start, function.end]);
+        // A range measures a column.
+        let keys = Vec::from_iter(edges.any(|edge| matches!(edge, Edge::Range(_))).then(|| SortKey::ascending(1)));
+        if !keys.is_empty() {
+            events.iter_mut().for_each(|event| event.value = Some(event.time));
+        }
         let sorted = in_order(&events);
         let with_results = |event: &Event| -> Row {
             let rows = Vec::from_iter(sorted.iter().filter(|other| other.key == event.key));
@@ -185,7 +191,7 @@ fn a_row_waits_for_all_the_rows_of_its_frames() {
         let calls = functions.iter().map(call).collect();
         let spec =
             FramedSpec { input: layout().fields, calls, is_for_one_time: false, is_by_time: true, horizon: None };
-        let new = by_time(layout(), Vec::new(), Task::Framed(spec));
+        let new = by_time(layout(), keys, Task::Framed(spec));
         check(seed, &events, 1, new, events.iter().map(with_results).collect());
     }
 }

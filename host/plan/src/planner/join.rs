@@ -237,6 +237,7 @@ fn as_of(
     let order = RowOrder {
         time_leads: true,
         nanos_lead: false,
+        latest_first: false,
         keys: vec![SortKey::ascending(fields.len() - 1)],
         compares_values: sides.iter().any(|side| !side.has_distinct_order),
     };

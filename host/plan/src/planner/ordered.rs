@@ -79,6 +79,7 @@ impl Planner<'_> {
             time_leads: ordered.time_leads,
             nanos_lead: ordered.is_by_time,
             keys: sort,
+            latest_first: ordered.latest_first,
             compares_values: !stream.has_distinct_order,
         };
         let spec = OrderedSpec {
@@ -111,6 +112,7 @@ impl Planner<'_> {
             order: RowOrder {
                 time_leads: true,
                 nanos_lead: false,
+                latest_first: false,
                 keys: Vec::new(),
                 compares_values: !stream.has_distinct_order,
             },
@@ -147,6 +149,7 @@ impl Planner<'_> {
             order: RowOrder {
                 time_leads: true,
                 nanos_lead: false,
+                latest_first: false,
                 keys: Vec::new(),
                 compares_values: !stream.has_distinct_order,
             },

@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 pub use definition::{ColumnDefinition, ColumnKind, TableDefinition};
-use respelling::{is_word, mark_as_of_joins, with_plain_windows};
+use respelling::{drop_key_words, is_word, mark_as_of_joins, with_plain_windows};
 use sql_syntax::parse::{Parsed, parse};
 use sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, Ident, Query, TableFactor, Visit, Visitor};
 use sqlparser::keywords::Keyword;
@@ -61,6 +61,7 @@ impl Visit for Statement {
 
 pub fn script(source: &Source) -> Result<Vec<Statement>> {
     let mut tokens = with_plain_windows(&source.tokens);
+    drop_key_words(&mut tokens);
     mark_as_of_joins(&mut tokens).map_err(|mistake| source.explain(mistake))?;
     let read = |parser: &mut Parser| {
         let mut statements = Vec::new();

@@ -65,6 +65,24 @@ pub fn mark_as_of_joins(tokens: &mut [TokenWithSpan]) -> Result<(), Mistake> {
     Ok(())
 }
 
+/// Drops the idle word of `JSON_OBJECT(KEY k VALUE v)`.
+pub fn drop_key_words(tokens: &mut Vec<TokenWithSpan>) {
+    let (mut in_object, mut is_idle) = (Vec::new(), vec![false; tokens.len()]);
+    for (index, window) in tokens.windows(3).enumerate() {
+        let [before, token, next] = window else { continue };
+        match token.token {
+            Token::LParen => in_object.push(is_word(before, "JSON_OBJECT") || is_word(before, "JSON_OBJECTAGG")),
+            Token::RParen => _ = in_object.pop(),
+            _ => {}
+        }
+        let starts_member = in_object.last() == Some(&true) && matches!(before.token, Token::LParen | Token::Comma);
+        let has_name = matches!(next.token, Token::Word(_) | Token::SingleQuotedString(_)) && !is_word(next, "VALUE");
+        is_idle[index + 1] = starts_member && is_word(token, "KEY") && has_name;
+    }
+    let mut is_idle = is_idle.into_iter();
+    tokens.retain(|_| is_idle.next() == Some(false));
+}
+
 /// Takes the words from the start of a join on.
 fn has_match_condition(tokens: &[TokenWithSpan]) -> bool {
     let mut depth = 0;

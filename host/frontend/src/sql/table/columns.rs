@@ -139,6 +139,13 @@ impl Planner<'_, '_> {
         let watermark = self.watermark(&definition)?;
         self.used.extend(output.columns.iter().chain(&output.relation.unlisted).map(|column| column.source.clone()));
         let is_by_clock = output.relation.facts.of_field(ARRIVAL_TIME).is_some();
+        if is_by_clock && definition.columns.iter().any(is_clock) {
+            output
+                .relation
+                .facts
+                .0
+                .insert(ARRIVAL_TIME.into(), Some(TimeLink { is_clock: true, ..TimeLink::exact(0) }));
+        }
         let mut read = Output { relation: output.relation.clone(), columns: output.columns.clone() };
         let relation = &mut output.relation;
         let mut columns = if definition.stored().next().is_none() { output.columns.clone() } else { Vec::new() };

@@ -2,12 +2,14 @@
 
 use anyhow::Result;
 use millrace_connector::NOWHERE;
-use millrace_data::{Time, Value};
+use millrace_data::{FieldType, Time, Value};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use sql_syntax::types::field_type;
+use sqlparser::ast::{DataType, Expr, TimezoneInfo};
 use sqlparser::tokenizer::Location;
 
-use super::Declared;
-use crate::sql::expression::string;
+use super::{Declared, is_time};
+use crate::sql::expression::{call, cast, string};
 use crate::sql::scope::is_named;
 use crate::sql::statement::{Setting, TableDefinition};
 use crate::sql::{Planner, Source};
@@ -35,7 +37,38 @@ const OF_OUTPUTS: [&str; 1] = ["sink."];
 
 impl Declared {
     pub(super) fn connector(&self) -> Option<&Setting> {
-        self.definition.options.iter().find(|option| option.key.eq_ignore_ascii_case("connector"))
+        self.option("connector")
+    }
+
+    fn option(&self, key: &str) -> Option<&Setting> {
+        self.definition.options.iter().find(|option| option.key.eq_ignore_ascii_case(key))
+    }
+
+    /// A value for one of its columns. What has read Flink's output must be able to read this.
+    pub(super) fn as_written(&self, value: Expr, data_type: &DataType) -> Expr {
+        let format = self.option("format").or(self.option("value.format")).map(Setting::text);
+        let has_text = matches!(format.as_deref(), Some("csv" | "json"));
+        match field_type(data_type) {
+            _ if self.connector().is_none() => cast(value, data_type.clone()),
+            // Flink takes only whole numbers here, so a fraction comes from a division that it would have cut.
+            Ok(FieldType::Whole) => cast(call("trunc", [value]), data_type.clone()),
+            Ok(ty) if has_text && is_time(&ty) => {
+                let standard = self
+                    .option("json.timestamp-format.standard")
+                    .or(self.option("value.json.timestamp-format.standard"));
+                let between = if standard.is_some_and(|option| option.text().eq_ignore_ascii_case("ISO-8601")) {
+                    'T'
+                } else {
+                    ' '
+                };
+                let (time, pattern) = (cast(value, data_type.clone()), format!("%F{between}%T%.f"));
+                if matches!(data_type, DataType::Timestamp(_, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone)) {
+                    return call("strftime", [time, string(&pattern)]);
+                }
+                call("strftime", [call("timezone", [string("UTC"), time]), string(&format!("{pattern}Z"))])
+            }
+            _ => cast(value, data_type.clone()),
+        }
     }
 }
 
@@ -188,10 +221,7 @@ impl<'t> Translation<'t> {
             "csv" => self.csv(&key)?,
             "json" => {
                 self.take_one_of(&key("fail-on-missing-field"), &["false"])?;
-                self.take_one_of(
-                    &key("timestamp-format.standard"),
-                    if is_input { &["SQL", "ISO-8601"] } else { &["ISO-8601"] },
-                )?;
+                self.take_one_of(&key("timestamp-format.standard"), &["SQL", "ISO-8601"])?;
                 self.add(if is_input { "plugin" } else { "format" }, "json");
             }
             // Such files are known by their content.
@@ -277,7 +307,9 @@ impl<'t> Translation<'t> {
         if let Some(group) = self.take("properties.group.id") {
             self.add("kafka-group", &group.text());
         }
-        match self.take_one_of("scan.startup.mode", &["earliest-offset", "latest-offset", "timestamp"])? {
+        let start = self.take_one_of("scan.startup.mode", &["earliest-offset", "latest-offset", "timestamp"])?;
+        self.take_one_of("properties.auto.offset.reset", &["earliest"])?;
+        match start {
             Some("latest-offset") => self.add("kafka-start", "latest"),
             Some("timestamp") => {
                 let option = self.require("scan.startup.timestamp-millis")?;

@@ -54,6 +54,13 @@ impl Planner<'_, '_> {
 
     /// That of a table whose options are Millrace's own.
     fn own_step(&self, Declared { definition, types, .. }: &Declared) -> Result<Step> {
+        if let Some(option) = definition.options.iter().find(|option| option.key.starts_with("connector.")) {
+            let message = format!(
+                "the option '{}' is of Flink's old connectors; use 'connector', 'path' and 'format'",
+                option.key
+            );
+            return Err(self.source.error(option.place, message));
+        }
         if let Some(column) = definition.partitioned_by.first() {
             return Err(self.source.error(column.span.start, "PARTITIONED BY needs a connector; an output names its columns in braces, as in 'out/k={k}/part.parquet'"));
         }
@@ -97,7 +104,7 @@ impl Planner<'_, '_> {
         }
         let TableDefinition { primary_key, is_key_enforced, columns, .. } = &declared.definition;
         let is_database = step.output.as_deref().is_some_and(|output| output.starts_with("postgres"));
-        for key in primary_key.iter().filter(|_| *is_key_enforced || is_database) {
+        for key in primary_key.iter().filter(|_| *is_key_enforced && declared.connector().is_none() || is_database) {
             let column = columns.iter().find(|column| is_named(key, &column.name.value));
             step.primary_key.push(column.map_or(key, |column| &column.name).value.clone());
         }

@@ -7,7 +7,7 @@ use sqlparser::ast::{DataType, Expr};
 use super::columns::required;
 use super::connector::Direction;
 use crate::sql::Planner;
-use crate::sql::expression::{cast, field, null};
+use crate::sql::expression::{field, null};
 use crate::sql::relation::Output;
 use crate::sql::scope::is_named;
 use crate::sql::statement::{ColumnDefinition, ColumnKind, Insert};
@@ -49,7 +49,7 @@ impl Planner<'_, '_> {
             let advice = self.catalog.builder().step(step).spell("early", "5s");
             let mut output = self.results(&insert.query, early, advice)?;
             let flag = if early.is_some() { output.columns.pop() } else { None };
-            self.fit_columns(&mut output, insert, &columns)?;
+            self.fit_columns(&mut output, insert, &columns, &name)?;
             output.columns.extend(flag);
             united = Some(match united {
                 Some(earlier) if earlier.columns.len() != output.columns.len() => {
@@ -70,6 +70,7 @@ impl Planner<'_, '_> {
         output: &mut Output,
         insert: &Insert,
         declared: &[(&ColumnDefinition, &DataType)],
+        name: &str,
     ) -> Result<()> {
         let table = &insert.table;
         let wanted = if insert.columns.is_empty() { declared.len() } else { insert.columns.len() };
@@ -103,7 +104,7 @@ impl Planner<'_, '_> {
         }
         output.columns.clear();
         for (value, &(column, data_type)) in values.into_iter().zip(declared) {
-            let value = required(column, cast(value.unwrap_or_else(null), data_type.clone()));
+            let value = required(column, self.declared[name].as_written(value.unwrap_or_else(null), data_type));
             output.columns.push(Rename {
                 source: self.compute(&mut output.relation, &value, None)?,
                 name: column.name.value.clone(),
