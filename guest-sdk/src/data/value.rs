@@ -322,8 +322,13 @@ impl From<Value<'_>> for OwnedValue {
 }
 
 impl Ord for OwnedValue {
+    #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        self.get().compare(other.get())
+        match (self, other) {
+            (Self::Whole(one), Self::Whole(other)) => one.cmp(other),
+            (Self::Null, Self::Null) => Ordering::Equal,
+            _ => self.get().compare(other.get()),
+        }
     }
 }
 

@@ -86,18 +86,18 @@ impl Csv {
         {
             return None;
         }
-        let grid = Grid::new(batch.records(), dialect.delimiter, width)?;
+        let grid = Grid::new(batch.records(), dialect, width)?;
         // Empty rows, repeated headers, totals and joined files all show in the first cell.
         let (header, text) = (self.names[0].as_bytes(), grid.text());
         let is_ordinary = |cell: &[u8]| {
             is_bare(cell) && (cell[0].is_ascii_digit() && cell.len() != header.len() || !is_label(cell, header))
         };
-        let first = grid.spans(0);
+        let first = grid.spans(0)?;
         if !all_cells(text, &first, is_ordinary) {
             return None;
         }
         let column = |reads: &Reads| {
-            if reads.cell == 0 { reads.column(text, &first) } else { reads.column(text, &grid.spans(reads.cell)) }
+            if reads.cell == 0 { reads.column(text, &first) } else { reads.column(text, &grid.spans(reads.cell)?) }
         };
         let columns = self.fields.iter().map(column).collect();
         Option::inspect(columns, |_| self.hopes.fulfil())

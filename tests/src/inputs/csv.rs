@@ -265,3 +265,37 @@ fn a_time_may_lie_in_any_number_of_columns() {
     let results = results_of("a.csv", "mm,hh,DD,MM,YY\n30,10,1,3,2024\n", flags);
     assert_eq!(results, ["2024-03-01T10:30:00Z,2024-03-01T10:31:00Z,1"]);
 }
+
+#[test]
+fn quotes_give_the_same_cells_in_a_plain_batch_as_in_any_other() {
+    let cells = [
+        ("a", Some("a")),
+        (" a ", Some("a")),
+        ("", None),
+        ("\"\"", None),
+        ("\"b\"", Some("b")),
+        ("\",\"", Some(",")),
+        ("\"over sixty-four bytes, so that it lies across the stretches that are searched, at once\"", None),
+        ("\" c\"", Some(" c")),
+        ("\"c \"", Some("c ")),
+        ("\"d\"\"e\"", Some("d\"e")),
+        ("f\"g", Some("f\"g")),
+        (" \"h,i\"", Some("h,i")),
+        ("\"j\nk\"", Some("j\nk")),
+    ];
+    for seed in 0..crate::support::rounds(20) {
+        let mut random = fastrand::Rng::with_seed(seed);
+        // Most files have only the plain kinds, and perhaps one other.
+        let other = random.usize(..cells.len());
+        let mut pick = || cells[if random.u8(..40) == 0 { other } else { random.usize(..7) }];
+        let rows = Vec::from_iter((0..100).map(|_| [pick(), pick()]));
+        let line = |(id, [x, y]): (usize, &[(&str, _); 2])| format!("\"{id}\",{},{}\n", x.0, y.0);
+        let text = format!("id,x,y\n{}", String::from_iter(rows.iter().enumerate().map(line)));
+        let value = |(written, value): (&str, Option<&str>)| {
+            serde_json::json!(value.or(Some(written.trim_matches('"')).filter(|text| !text.is_empty())))
+        };
+        let found = Folder::new().write("a.csv", text).host("run --input a.csv --format json").rows();
+        let found = Vec::from_iter(found.iter().map(|row| [row["x"].clone(), row["y"].clone()]));
+        assert_eq!(found, Vec::from_iter(rows.iter().map(|row| row.map(value))), "seed {seed}");
+    }
+}

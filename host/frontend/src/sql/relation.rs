@@ -46,6 +46,8 @@ pub struct Relation {
 pub struct Scan {
     pub node: usize,
     pub is_pipe: bool,
+    /// Of its local files.
+    pub bytes: u64,
     /// The fields that are stated to be numbers.
     pub numbers: BTreeSet<String>,
     /// What the node calls the fields that have been renamed.

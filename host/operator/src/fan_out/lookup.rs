@@ -181,6 +181,7 @@ impl Expansion for Lookup {
         let stays_small = !Batch::is_full(0, keys.len() * table.widest / 4);
         if stays_small
             && self.spec.condition.is_none()
+            && self.spec.overlap.pairs().next().is_none()
             && let Some(rows) = table.only_rows()
         {
             // Keys are numbered in the order of their rows, so unless some rows were left out, the two are the same.

@@ -1,6 +1,6 @@
 //! Tells a front end what some nodes give, so that it can resolve names before the job is whole.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use millrace_connector::Target;
@@ -34,6 +34,8 @@ pub struct Survey {
     pub is_live: bool,
     pub is_timed: bool,
     pub has_pipe: bool,
+    /// Of the local files that are read.
+    pub bytes: u64,
     /// Whether a name such as `a.b` reaches into the field `a`.
     pub has_paths: bool,
     /// The fields that tell a row's time, each with its value minus that time if this is always the same.
@@ -74,7 +76,11 @@ impl Survey {
             }
             unlisted.extend(reads.values().flat_map(|read| read.newer_fields.clone()));
         }
+        let files = BTreeSet::from_iter(
+            planner.plan.splits.iter().filter_map(|split| split.kind.location()).map(Location::name),
+        );
         Ok(Self {
+            bytes: files.iter().filter_map(|name| std::fs::metadata(name).ok()).map(|file| file.len()).sum(),
             fields: all.then_some(stream.schema),
             unlisted,
             listed: reads

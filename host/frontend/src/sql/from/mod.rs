@@ -104,7 +104,9 @@ impl Planner<'_, '_> {
         let condition =
             condition.map(|condition| self.bind_plain(condition, Names::of(&scope), "WHERE")).transpose()?;
         let mut correlated = if outer.is_some() { self.take_correlated(&mut items, &scope)? } else { Vec::new() };
-        order::reorder(&mut items, condition.as_ref(), &scope);
+        // A job must resume with the plan that it was saved with.
+        let by_size = self.catalog.builder().job.options.checkpoint.is_none();
+        order::reorder(&mut items, condition.as_ref(), &scope, by_size);
         let mut last = Vec::new();
         for condition in condition.iter().flat_map(conjuncts) {
             let fields = fields_of(&condition);

@@ -1,5 +1,5 @@
-//! The order in which tables are joined. It is that in which they are written, unless that would pair a table with
-//! all the rows before it although a later one has an equality with those.
+//! The order in which tables are joined. It is that in which they are written, unless that would hold the largest in
+//! memory, or pair a table with all the rows before it although a later one has an equality with those.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -24,8 +24,29 @@ impl Item {
     }
 }
 
-/// `condition` is that of `WHERE`.
-pub(super) fn reorder(items: &mut Vec<Item>, condition: Option<&Expr>, scope: &Scope) {
+/// The first table streams past the others, which are held. This one should, if it is not the first already.
+fn largest(items: &[Item]) -> Option<usize> {
+    /// For less, rows may as well keep the order of the first table.
+    const LEAST_SAVED: u64 = 1 << 20;
+    let bytes = |item: &Item| match &item.rows {
+        Rows::Table(table) if item.can_move() && !table.is_live && !table.is_timed && table.path_roots.is_empty() => {
+            table.scan.as_ref().filter(|scan| !scan.is_pipe).map(|scan| scan.bytes)
+        }
+        _ => None,
+    };
+    let sizes = Vec::from_iter(items.iter().map_while(bytes));
+    let (index, &most) = sizes.iter().enumerate().max_by_key(|(_, bytes)| **bytes)?;
+    (most >= sizes[0] + LEAST_SAVED).then_some(index)
+}
+
+/// `condition` is that of `WHERE`. With `by_size`, the order depends on the files as they are now.
+pub(super) fn reorder(items: &mut Vec<Item>, condition: Option<&Expr>, scope: &Scope, by_size: bool) {
+    if let Some(index) = largest(items).filter(|_| by_size) {
+        items[..=index].rotate_right(1);
+        let conditions = std::mem::take(&mut items[0].terms.conditions);
+        items[index].terms.conditions.extend(conditions);
+        place_conditions(items, 1..index + 1, scope);
+    }
     let mut start = 1;
     while start < items.len() {
         let end = (start..items.len()).find(|&index| !items[index].can_move()).unwrap_or(items.len());
@@ -51,6 +72,11 @@ fn reorder_run(items: &mut Vec<Item>, run: Range<usize>, condition: Option<&Expr
     }
     let mut moved = Vec::from_iter(items.drain(run.clone()).map(Some));
     items.splice(run.start..run.start, order.iter().filter_map(|index| moved[index - run.start].take()));
+    place_conditions(items, run, scope);
+}
+
+/// Gives each condition of some inner joins to the first at which all its tables are there.
+fn place_conditions(items: &mut [Item], run: Range<usize>, scope: &Scope) {
     let conditions =
         Vec::from_iter(items[run.clone()].iter_mut().flat_map(|item| std::mem::take(&mut item.terms.conditions)));
     for condition in conditions {

@@ -137,7 +137,8 @@ impl Planner<'_, '_> {
                 .filter(|field| field.ty.is_number())
                 .map(|field| field.name.clone())
                 .collect();
-            relation.scan = Some(Scan { node, is_pipe: survey.has_pipe, numbers, sources: BTreeMap::new() });
+            relation.scan =
+                Some(Scan { node, is_pipe: survey.has_pipe, bytes: survey.bytes, numbers, sources: BTreeMap::new() });
         }
         for (column, _) in &declared {
             relation.facts.0.entry(column.clone()).or_default();
