@@ -89,6 +89,24 @@ fn a_day_after_a_date_is_midnight_when_the_clocks_change() {
 }
 
 #[test]
+fn the_largest_table_is_streamed_unless_a_checkpoint_or_a_path_needs_the_first() {
+    let folder = Folder::new();
+    folder
+        .write("few.jsonl", "{\"k\":1,\"n\":10,\"more\":{\"n\":7}}\n{\"k\":2,\"n\":20}\n")
+        .write("kinds.csv", "k,n\n10,3\n");
+    folder.write("many.csv", format!("k,n\n{}", "1,1\n2,1\n3,1\n".repeat(100_000)));
+    let tables = "'few.jsonl' f JOIN 'kinds.csv' t ON t.k = f.n JOIN 'many.csv' m ON m.k = f.k";
+    for (factor, flags, records, total) in [
+        ("f.n", "", "done: 300,000 records", 3_000_000),
+        ("f.n", "--checkpoint saved", "done: 2 records", 3_000_000),
+        ("f.more.n", "", "done: 2 records", 2_100_000),
+    ] {
+        let run = sql(&folder, &format!("SELECT sum({factor} * t.n * m.n) AS n FROM {tables}"), flags).ok();
+        assert_eq!(run.says(&[records]).stdout, format!("n\n{total}\n"));
+    }
+}
+
+#[test]
 fn a_sum_of_intervals_is_exact_to_the_nanosecond() {
     let folder = Folder::new();
     folder.write("a.csv", "a,b\n2024-03-01T00:00:00.000001Z,2024-03-01T00:00:04.500Z\n");

@@ -97,4 +97,13 @@ impl<'a> Source<'a> {
         Err(self
             .error(self.find(clause.split(' ').next().unwrap_or(clause), from), format!("{clause} is not supported")))
     }
+
+    /// Whether a name is anywhere followed by a dot or a bracket.
+    pub fn has_path_from(&self, name: &str) -> bool {
+        let last = name.rsplit('.').next().unwrap_or(name).to_lowercase();
+        self.tokens.windows(2).any(|pair| match (&pair[0].token, &pair[1].token) {
+            (Token::Word(word), Token::Period | Token::LBracket) => word.value.to_lowercase().ends_with(&last),
+            _ => false,
+        })
+    }
 }

@@ -106,7 +106,7 @@ impl Planner<'_, '_> {
         let mut correlated = if outer.is_some() { self.take_correlated(&mut items, &scope)? } else { Vec::new() };
         // A job must resume with the plan that it was saved with.
         let by_size = self.catalog.builder().job.options.checkpoint.is_none();
-        order::reorder(&mut items, condition.as_ref(), &scope, by_size);
+        order::reorder(&mut items, condition.as_ref(), &scope, by_size.then_some(self.source));
         let mut last = Vec::new();
         for condition in condition.iter().flat_map(conjuncts) {
             let fields = fields_of(&condition);

@@ -8,8 +8,10 @@ use millrace_arithmetic::join::JoinKind;
 use sqlparser::ast::{BinaryOperator as Binary, Expr};
 
 use super::{Item, Rows, owners};
+use crate::sql::Source;
 use crate::sql::expression::{bare, conjuncts};
 use crate::sql::join_condition::common_to_branches;
+use crate::sql::relation::Relation;
 use crate::sql::scope::Scope;
 
 /// A condition that reads several tables, by their indexes as written.
@@ -25,11 +27,13 @@ impl Item {
 }
 
 /// The first table streams past the others, which are held. This one should, if it is not the first already.
-fn largest(items: &[Item]) -> Option<usize> {
+fn largest(items: &[Item], source: &Source) -> Option<usize> {
     /// For less, rows may as well keep the order of the first table.
     const LEAST_SAVED: u64 = 1 << 20;
+    // Only the first table can give fields that are not among its columns.
+    let is_reached_into = |table: &Relation| table.path_roots.iter().any(|root| source.has_path_from(root));
     let bytes = |item: &Item| match &item.rows {
-        Rows::Table(table) if item.can_move() && !table.is_live && !table.is_timed && table.path_roots.is_empty() => {
+        Rows::Table(table) if item.can_move() && !table.is_live && !table.is_timed && !is_reached_into(table) => {
             table.scan.as_ref().filter(|scan| !scan.is_pipe).map(|scan| scan.bytes)
         }
         _ => None,
@@ -39,9 +43,9 @@ fn largest(items: &[Item]) -> Option<usize> {
     (most >= sizes[0] + LEAST_SAVED).then_some(index)
 }
 
-/// `condition` is that of `WHERE`. With `by_size`, the order depends on the files as they are now.
-pub(super) fn reorder(items: &mut Vec<Item>, condition: Option<&Expr>, scope: &Scope, by_size: bool) {
-    if let Some(index) = largest(items).filter(|_| by_size) {
+/// `condition` is that of `WHERE`. If the script is given, the order depends on the files as they are now.
+pub(super) fn reorder(items: &mut Vec<Item>, condition: Option<&Expr>, scope: &Scope, script: Option<&Source>) {
+    if let Some(index) = script.and_then(|source| largest(items, source)) {
         items[..=index].rotate_right(1);
         let conditions = std::mem::take(&mut items[0].terms.conditions);
         items[index].terms.conditions.extend(conditions);
