@@ -6,6 +6,6 @@ target/kafka/fetched: tests/kafka/pom.xml
 	touch $@
 
 # Needs JDK 17 and Maven. The tests start and stop their own brokers on loopback.
-test-kafka: build target/kafka/fetched target/service-tools/installed
+test-kafka: build target/kafka/fetched target/servers/installed target/service-tools/installed
 	$(PYTEST) tests/services/test_kafka_*.py
 	cargo test $(CARGO_FLAGS) --test end-to-end --test binary -- --ignored --test-threads=1 kafka::
