@@ -107,6 +107,12 @@ fn the_largest_table_is_streamed_unless_a_checkpoint_or_a_path_needs_the_first()
 }
 
 #[test]
+fn a_grouping_set_leaves_out_just_one_of_two_columns_that_have_one_value() {
+    let query = "SELECT a, b FROM (SELECT symbol AS a, symbol AS b FROM 'trades.csv' WHERE qty = 5) GROUP BY ROLLUP (a, b) ORDER BY a, b";
+    assert_eq!(sql(&with_trades(), query, "").ok().stdout, "a,b\nGLOBEX,GLOBEX\nGLOBEX,\n,\n");
+}
+
+#[test]
 fn a_sum_of_intervals_is_exact_to_the_nanosecond() {
     let folder = Folder::new();
     folder.write("a.csv", "a,b\n2024-03-01T00:00:00.000001Z,2024-03-01T00:00:04.500Z\n");

@@ -98,6 +98,12 @@ impl<'a> Source<'a> {
             .error(self.find(clause.split(' ').next().unwrap_or(clause), from), format!("{clause} is not supported")))
     }
 
+    pub fn has_call_of(&self, word: &str) -> bool {
+        self.tokens.windows(2).any(|pair| {
+            matches!((&pair[0].token, &pair[1].token), (Token::Word(own), Token::LParen) if own.value.eq_ignore_ascii_case(word))
+        })
+    }
+
     /// Whether a name is anywhere followed by a dot or a bracket.
     pub fn has_path_from(&self, name: &str) -> bool {
         let last = name.rsplit('.').next().unwrap_or(name).to_lowercase();

@@ -65,6 +65,9 @@ impl Planner<'_, '_> {
         }
         let taken = self.used.clone();
         let Factor { mut output, name: table, window } = self.factor(factor)?;
+        if ["ROLLUP", "CUBE", "SETS"].iter().any(|word| self.source.has_call_of(word)) {
+            self.give_own_fields(&mut output)?;
+        }
         let mut assigned_bounds: Option<[String; 2]> = None;
         let has_window = window.is_some();
         if position == TablePosition::Only {
@@ -89,6 +92,17 @@ impl Planner<'_, '_> {
             });
         }
         Ok((Rows::Table(output.relation), own))
+    }
+
+    /// Two columns of one value share a field, but a grouping set may leave out just one of them.
+    fn give_own_fields(&mut self, output: &mut Output) -> Result<()> {
+        let mut seen = BTreeSet::new();
+        for column in output.columns.iter_mut().filter(|column| !seen.insert(column.source.clone())) {
+            let copy = self.fresh(&format!("copy as {}", column.name));
+            self.define(&mut output.relation, &copy, &field(&column.source))?;
+            column.source = copy;
+        }
+        Ok(())
     }
 
     fn nested_join(
