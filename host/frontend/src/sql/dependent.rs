@@ -132,7 +132,7 @@ impl Planner<'_, '_> {
         {
             return Ok(None);
         }
-        let fields = fields_in(&from.scope);
+        let fields = from.scope.fields();
         Ok(Some(Dependent {
             relation: from.relation,
             fields,
@@ -291,7 +291,7 @@ impl Planner<'_, '_> {
         }
         let later = conditions.extract_if(.., |condition| has_part(condition, is_subquery)).collect();
         let inner = std::mem::replace(&mut from.relation, values.relation);
-        self.join(&mut from.relation, inner, &fields_in(&from.scope), Terms::new(JoinKind::Inner, conditions, place))?;
+        self.join(&mut from.relation, inner, &from.scope.fields(), Terms::new(JoinKind::Inner, conditions, place))?;
         from.relation.is_grouped = false;
         self.filter(&mut from.relation, later)?;
         let key = |(outer, copy): (String, String)| Key {
@@ -340,10 +340,6 @@ impl FromClause<'_> {
         self.scope.owns(field)
             || self.windows.pending.iter().any(|window| window.bounds.iter().any(|bound| bound == field))
     }
-}
-
-fn fields_in(scope: &Scope) -> BTreeSet<String> {
-    scope.columns.iter().flat_map(|column| fields_of(&column.value)).collect()
 }
 
 /// Has every clause that takes rows together keep those of different keys apart, and selects the keys.

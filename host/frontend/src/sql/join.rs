@@ -113,7 +113,8 @@ impl Planner<'_, '_> {
                 {
                     of_side[side].push(condition)
                 }
-                _ if found.exact.is_some() || sides.equality(&condition).is_some() => {}
+                _ if found.exact.is_some()
+                    || comparison.is_some_and(|comparison| comparison.operator == Binary::Eq) => {}
                 _ if nulls_meet && sides.sameness(&condition).is_some() => {}
                 _ => rest.push(condition),
             }

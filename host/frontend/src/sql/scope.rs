@@ -1,5 +1,7 @@
 //! The columns that a query can name.
 
+use std::collections::BTreeSet;
+
 use sql_syntax::place::Mistake;
 use sqlparser::ast::{Expr, Ident};
 
@@ -105,6 +107,11 @@ impl Scope<'_> {
             Some(table) => column.table.as_ref().is_some_and(|own| is_named(table, own)),
             None => !column.is_hidden,
         })
+    }
+
+    /// Those that its columns read.
+    pub fn fields(&self) -> BTreeSet<String> {
+        self.columns.iter().flat_map(|column| fields_of(&column.value)).collect()
     }
 
     /// The value of `column`, `table.column`, or either with a path after it.

@@ -183,7 +183,7 @@ impl Planner<'_, '_> {
                 .source
                 .error(place, format!("two tables here are named `{table}`; give one another name with AS")));
         }
-        let fields = own.columns.iter().flat_map(|column| fields_of(&column.value)).collect();
+        let fields = own.fields();
         let version = self.version_of(written, kind, scope)?;
         let looks_ahead =
             |condition: &Expr| matches!(bare(condition), Expr::BinaryOp { op: Binary::Lt | Binary::LtEq, .. });
@@ -207,11 +207,11 @@ impl Planner<'_, '_> {
             (None, Some(time)) => Some(AsOf::Version(time)),
             (None, None) => is_as_of.then_some(AsOf::InCondition),
         };
-        let left_fields = || before.columns.iter().flat_map(|column| fields_of(&column.value)).collect();
+
         let as_of = spelling.map(|spelling| AsOfTerms {
             spelling,
             is_outer: kind != JoinKind::Inner,
-            left_fields: left_fields(),
+            left_fields: before.fields(),
         });
         self.source.refuse(
             place,
