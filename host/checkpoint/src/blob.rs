@@ -19,6 +19,11 @@ pub trait BlobStore: Send + Sync {
     fn append(&self, file: &str, bytes: &[u8]) -> Result<()>;
     fn read(&self, file: &str, offset: u64, length: u64) -> Result<Vec<u8>>;
 
+    /// A file to be read in place, if this machine can. It stays readable after a commit has deleted it.
+    fn open(&self, _file: &str) -> Result<Option<File>> {
+        Ok(None)
+    }
+
     /// Puts whole files where the coordinator's commit will find them, if they are not there yet.
     fn share(&self, _blobs: &[&BlobRef]) -> Result<()> {
         Ok(())
@@ -56,6 +61,11 @@ impl BlobStore for FolderStore {
         file.and_then(|mut file| file.write_all(bytes)).with_context(|| cannot_save(&self.0))
     }
 
+    fn open(&self, file: &str) -> Result<Option<File>> {
+        let path = self.path(file)?;
+        File::open(&path).map(Some).with_context(|| damaged_or_missing(&path))
+    }
+
     fn read(&self, file: &str, offset: u64, length: u64) -> Result<Vec<u8>> {
         let read = |path: &Path| {
             let file = File::open(path)?;
@@ -65,8 +75,12 @@ impl BlobStore for FolderStore {
             Ok(bytes)
         };
         let path = self.path(file)?;
-        read(&path).with_context(|| format!("the checkpoint's file {} is damaged or missing", path.display()))
+        read(&path).with_context(|| damaged_or_missing(&path))
     }
+}
+
+fn damaged_or_missing(path: &Path) -> String {
+    format!("the checkpoint's file {} is damaged or missing", path.display())
 }
 
 /// Gives a blob to `take`, a block at a time. Whether they were the right bytes is known only at the end.

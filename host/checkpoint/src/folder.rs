@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 
 use super::bucket::{self, CheckpointBucket};
-use super::stored::Manifest;
+use super::stored::{Manifest, size_of_state};
 use super::{BlobStore, Checkpoint, FolderStore, Lease, Objects, envelope, local_folder, private, read_blob};
 
 const LOCK: &str = "lock";
@@ -129,6 +129,11 @@ impl CheckpointFolder {
         }
         self.committed = files_of(manifest);
         self.remove_files(|name| !self.committed.contains(name)).with_context(|| cannot_save(&self.path))
+    }
+
+    /// The bytes of a manifest's state that the last one did not have.
+    pub fn new_state(&self, manifest: &Manifest) -> u64 {
+        size_of_state(manifest.state_blobs().filter(|blob| !self.committed.contains(&blob.at.file)))
     }
 
     /// Makes a checkpoint durable, and removes the one before. No worker may be saving its state meanwhile.

@@ -11,6 +11,7 @@ mod objects;
 pub mod private;
 mod state;
 pub mod stored;
+mod upload;
 
 pub use blob::{BlobStore, BlobWriter, FolderStore, read_blob, try_read_blob};
 pub use bucket::{is_checkpoint_object, local_folder};
@@ -19,3 +20,4 @@ pub use folder::{CheckpointFolder, is_checkpoint_folder, read_checkpoint, staged
 pub use lease::{Lease, SharedStore};
 pub use objects::{Objects, clear_member_folder, member_store, objects_of};
 pub use state::{StateReader, StateWriter};
+pub use upload::{Deferred, Upload};

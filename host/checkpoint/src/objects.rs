@@ -110,6 +110,10 @@ impl BlobStore for ObjectStore {
         }
     }
 
+    fn open(&self, file: &str) -> Result<Option<File>> {
+        if self.path(file)?.exists() { self.local().open(file) } else { Ok(None) }
+    }
+
     fn share(&self, blobs: &[&BlobRef]) -> Result<()> {
         for (file, object) in objects_of(blobs.iter().copied()) {
             self.upload(&file, &object).context("cannot save a checkpoint")?;

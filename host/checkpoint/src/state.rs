@@ -6,17 +6,18 @@ use anyhow::{Context, Result, ensure};
 
 use super::stored::Blob;
 use super::stored::state::State;
-use super::{BlobStore, BlobWriter, format2, read_blob};
+use super::{BlobStore, BlobWriter, Deferred, format2, read_blob};
 
 /// Takes one operator's state on one worker, a blob at a time.
 pub struct StateWriter<'a> {
     file: &'a mut BlobWriter,
     blobs: Vec<Blob>,
+    deferred: Vec<Deferred>,
 }
 
 impl<'a> StateWriter<'a> {
     pub fn new(file: &'a mut BlobWriter) -> Self {
-        Self { file, blobs: Vec::new() }
+        Self { file, blobs: Vec::new(), deferred: Vec::new() }
     }
 
     /// Saves what every worker will read.
@@ -35,12 +36,24 @@ impl<'a> StateWriter<'a> {
 
     fn write<S: State>(&mut self, state: &S, partitions: Option<Range<u32>>) -> Result<()> {
         self.file.write(&bincode::serialize(state)?)?;
-        self.blobs.push(Blob { kind: S::KIND.into(), version: S::VERSION, partitions, at: self.file.end_blob() });
+        self.blobs.push(Blob {
+            kind: S::KIND.into(),
+            version: S::VERSION,
+            partitions,
+            at: self.file.end_blob(),
+            run: None,
+        });
         Ok(())
     }
 
-    pub fn into_blobs(self) -> Vec<Blob> {
-        self.blobs
+    /// Saves something that no longer changes, once the input has been let go on.
+    pub fn write_later(&mut self, write: Deferred) {
+        self.deferred.push(write);
+    }
+
+    /// What has been written, and what is still to be.
+    pub fn finish(self) -> (Vec<Blob>, Vec<Deferred>) {
+        (self.blobs, self.deferred)
     }
 }
 
@@ -75,7 +88,7 @@ impl StateReader<'_> {
         own.map(|blob| self.fetch(blob))
     }
 
-    fn fetch<S: State>(&self, blob: &Blob) -> Result<S> {
+    pub fn fetch<S: State>(&self, blob: &Blob) -> Result<S> {
         ensure!(
             blob.version == S::VERSION,
             "the checkpoint has `{}` of version {}; upgrade Millrace",

@@ -61,9 +61,17 @@ pub struct Policy {
     #[arg(long, value_name = "DURATION", default_value = "1m")]
     plugin_timeout: Duration,
 
-    /// The most state that a job may have here [default: half the memory]
+    /// The most memory that a job's state may take here [default: half the memory]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     max_state: Option<u64>,
+
+    /// Where the rest of it goes, whatever the job says [default: the user's cache folder]
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+
+    /// The most disk that a job's state may take here [default: nine tenths of the free space]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    max_disk: Option<u64>,
 }
 
 /// Whether a path, which need not exist yet, is under a folder once links are followed.
@@ -242,6 +250,8 @@ impl Policy {
         ensure!(plugins.plugin_timeout <= self.plugin_timeout, "its --plugin-timeout is {}", self.plugin_timeout);
         let most = self.max_state.unwrap_or_else(Options::default_max_state);
         options.max_state = Some(options.max_state.map_or(most, |asked| asked.min(most)));
+        options.max_disk = options.max_disk.into_iter().chain(self.max_disk).min();
+        options.state_dir.clone_from(&self.state_dir);
         Ok(())
     }
 }

@@ -7,7 +7,8 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Column, Date, Decimal, Kind, PARTITIONS, PreciseTime, Table, Time, TimeOfDay, Value, make_room};
+use super::partition::{PARTITION_BITS, partition_of_hash};
+use super::{Column, Date, Decimal, Kind, PreciseTime, Table, Time, TimeOfDay, Value, make_room};
 
 /// The tag of a value is its [`Kind`], but that of short text, which is never empty, is this plus its length.
 const SHORT_TEXT: u8 = 8;
@@ -143,39 +144,45 @@ impl KeyList {
     }
 
     /// That of a key that is given as its bytes, with or without the zeros at the end of its code.
-    pub fn partition_of_encoded(bytes: &[u8]) -> u32 {
-        let list = Self::of_encoded(bytes);
-        list.partition_of(list.codes[0])
+    #[inline]
+    pub fn hash_of_encoded(bytes: &[u8]) -> u64 {
+        short_code(bytes).map_or_else(|| hash_of_long(bytes), hash_of_short)
     }
 
     /// A list of one key that is given in that way.
     pub fn of_encoded(bytes: &[u8]) -> Self {
         let mut list = Self::default();
-        let mut short = [0; 16];
-        let code = match short.get_mut(..bytes.len()) {
-            Some(start) => {
-                start.copy_from_slice(bytes);
-                u128::from_le_bytes(short)
-            }
-            None => list.store(bytes),
-        };
-        list.codes.push(code);
+        list.push_encoded(bytes);
         list
     }
 
-    /// A key's partition, by a hash that is the same in every process and release.
+    #[inline]
+    pub fn push_encoded(&mut self, bytes: &[u8]) {
+        let code = short_code(bytes).unwrap_or_else(|| self.store(bytes));
+        self.codes.push(code);
+    }
+
+    /// Calls `take` with a key's bytes, without the zeros at the end of a short key's code.
+    #[inline]
+    pub fn with_trimmed<R>(&self, index: u32, take: impl FnOnce(&[u8]) -> R) -> R {
+        let code = self.codes[index as usize];
+        let short = code.to_le_bytes();
+        take(self.long_bytes(code).unwrap_or(&short[..short.len() - code.leading_zeros() as usize / 8]))
+    }
+
     #[inline]
     pub fn partition_of(&self, code: u128) -> u32 {
-        let mix = |hash: u64, word: u64| {
-            let product = u128::from(hash ^ word ^ 0x243F_6A88_85A3_08D3) * 0x9E37_79B9_7F4A_7C15;
-            product as u64 ^ (product >> 64) as u64
-        };
-        let word_of = |bytes: &[u8]| bytes.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
-        let hash = match self.long_bytes(code) {
-            None => mix(mix(0, code as u64), (code >> 64) as u64),
-            Some(bytes) => bytes.chunks(8).map(word_of).fold(0, mix),
-        };
-        (hash % u64::from(PARTITIONS)) as u32
+        partition_of_hash(self.hash_of(code))
+    }
+
+    /// A key's hash, which is the same in every process and release. Its highest bits are the key's partition.
+    #[inline]
+    pub fn hash_of(&self, code: u128) -> u64 {
+        self.long_bytes(code).map_or_else(|| hash_of_short(code), hash_of_long)
+    }
+
+    pub fn hashes(&self) -> impl Iterator<Item = u64> {
+        self.codes.iter().map(|&code| self.hash_of(code))
     }
 
     /// Appends some keys' values to the key columns.
@@ -201,6 +208,31 @@ impl KeyList {
             })
         })
     }
+}
+
+#[inline]
+fn short_code(bytes: &[u8]) -> Option<u128> {
+    let mut short = [0; 16];
+    short.get_mut(..bytes.len())?.copy_from_slice(bytes);
+    Some(u128::from_le_bytes(short))
+}
+
+#[inline(always)]
+fn mix(hash: u64, word: u64) -> u64 {
+    let product = u128::from(hash ^ word ^ 0x243F_6A88_85A3_08D3) * 0x9E37_79B9_7F4A_7C15;
+    product as u64 ^ (product >> 64) as u64
+}
+
+#[inline(always)]
+fn hash_of_short(code: u128) -> u64 {
+    mix(mix(0, code as u64), (code >> 64) as u64).rotate_right(PARTITION_BITS)
+}
+
+#[inline]
+fn hash_of_long(bytes: &[u8]) -> u64 {
+    let (words, rest) = bytes.as_chunks();
+    let last = (!rest.is_empty()).then(|| rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)));
+    words.iter().map(|&word| u64::from_be_bytes(word)).chain(last).fold(0, mix).rotate_right(PARTITION_BITS)
 }
 
 #[inline(always)]
@@ -253,16 +285,23 @@ pub fn code_of_text(text: &[u8]) -> Option<u128> {
     Some(bytes << 8 | u128::from(SHORT_TEXT + text.len() as u8))
 }
 
+/// Appends a value as a key has it.
 #[inline]
-fn encode(value: Value, bytes: &mut Vec<u8>) {
-    let value = value.canonical();
+pub fn encode(value: Value, bytes: &mut Vec<u8>) {
+    encode_exactly(if matches!(value, Value::Text("")) { Value::Null } else { value.canonical() }, bytes);
+}
+
+/// Appends a value as it is, where a key would have the one form of all that are equal to it.
+#[inline]
+pub fn encode_exactly(value: Value, bytes: &mut Vec<u8>) {
     let mut put = |tag: u8, parts: &[&[u8]]| {
         bytes.push(tag);
         parts.iter().for_each(|part| bytes.extend_from_slice(part));
     };
     let tag = value.kind() as u8;
     match value {
-        Value::Null | Value::Text("") => put(Kind::Null as u8, &[]),
+        Value::Null => put(tag, &[]),
+        Value::Text("") => put(tag, &[&0u32.to_le_bytes()]),
         Value::Text(text) => encode_text(text.as_bytes(), bytes),
         Value::Bytes(string) => put(tag, &[&(string.len() as u32).to_le_bytes(), string]),
         Value::Boolean(truth) => put(tag, &[&[truth.into()]]),
@@ -291,7 +330,7 @@ fn encode_text(text: &[u8], bytes: &mut Vec<u8>) {
 }
 
 #[inline]
-fn decode<'a>(bytes: &mut &'a [u8]) -> Value<'a> {
+pub fn decode<'a>(bytes: &mut &'a [u8]) -> Value<'a> {
     fn fixed<const N: usize>(bytes: &mut &[u8]) -> [u8; N] {
         bytes.split_off(..N).and_then(|taken| taken.try_into().ok()).unwrap_or([0; N])
     }

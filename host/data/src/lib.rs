@@ -12,6 +12,7 @@ mod partition;
 pub mod stored;
 pub mod time;
 mod types;
+pub mod varint;
 
 pub use batch::{Batch, EarlySource, EventOrder, Origin, Origins, SplitId, widest_row};
 pub use cast::{Caster, spell};
@@ -24,7 +25,7 @@ pub use millrace_sdk::{
     TimeOfDay, Value, Wanted,
 };
 pub use order::{Order, Top};
-pub use partition::{PARTITIONS, owner, partitions_of};
+pub use partition::{PARTITIONS, hashes_of, owner, partition_of_hash, partitions_of};
 pub use time::{all_within, ascends_in_range, is_ascending, time_range};
 pub use types::{common_type, decimal_type, fits};
 

@@ -1,8 +1,21 @@
 //! Keys hash to a fixed number of partitions, and each worker has a range of them.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
-pub const PARTITIONS: u32 = 4096;
+pub(crate) const PARTITION_BITS: u32 = 12;
+pub const PARTITIONS: u32 = 1 << PARTITION_BITS;
+
+/// That of a key with this [hash](crate::KeyList::hash_of).
+#[inline]
+pub fn partition_of_hash(hash: u64) -> u32 {
+    (hash >> (u64::BITS - PARTITION_BITS)) as u32
+}
+
+/// The hashes of the keys in some partitions, of which there is at least one.
+pub fn hashes_of(partitions: &Range<u32>) -> RangeInclusive<u64> {
+    let first_of = |partition: u32| u64::from(partition) << (u64::BITS - PARTITION_BITS);
+    first_of(partitions.start)..=first_of(partitions.end).wrapping_sub(1)
+}
 
 /// The worker that has the keys of a partition.
 #[inline]

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod coerce;
+mod cold;
 mod compute;
 mod diagnostics;
 mod elements;
@@ -130,9 +131,24 @@ pub trait Operator {
         false
     }
 
-    /// The bytes of its state.
+    /// The bytes of its state in memory.
     fn size(&self) -> usize {
         0
+    }
+
+    /// Whether it does anything when it is asked to [spill](Self::spill).
+    fn can_spill(&self) -> bool {
+        false
+    }
+
+    /// Frees its memory, now or as soon as the work that it is in the middle of allows.
+    fn spill(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Sees to the merges of its state on disk, and returns the bytes of that.
+    fn tend(&mut self) -> Result<u64> {
+        Ok(0)
     }
 
     /// If it joins, how many rows have gone without a match.

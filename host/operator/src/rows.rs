@@ -4,7 +4,7 @@ use anyhow::Result;
 use millrace_checkpoint::stored::state::{HeldEvent, HeldEvents};
 use millrace_checkpoint::{StateReader, StateWriter};
 use millrace_data::time::TimeZone;
-use millrace_data::{Batch, Field, KeyList, Origin, Origins, OwnedValue, Table, Time, Value};
+use millrace_data::{Batch, Field, FieldType, KeyList, Origin, Origins, OwnedValue, Table, Time, Value};
 
 use super::types::{conform, typed_keys};
 
@@ -31,6 +31,14 @@ impl Layout {
         Ok((self.list_keys)(&typed_keys(&keys, &types, &self.zone)?, &Vec::from_iter(0..types.len())))
     }
 
+    pub fn keys_of(&self, table: &Table) -> KeyList {
+        (self.list_keys)(table, &self.keys)
+    }
+
+    pub fn types(&self) -> Vec<FieldType> {
+        self.fields.iter().map(|field| field.ty.clone()).collect()
+    }
+
     fn names(&self) -> impl Iterator<Item = &String> {
         self.fields.iter().map(|field| &field.name)
     }
@@ -41,7 +49,7 @@ impl Layout {
         let (mut blob, mut bytes) =
             (HeldEvents { group, fields: self.names().cloned().collect(), events: Vec::new() }, 0);
         for batch in batches.filter(|batch| !batch.table.is_empty()).flat_map(Batch::pieces) {
-            for (row, partition) in (self.list_keys)(&batch.table, &self.keys).partitions().enumerate() {
+            for (row, partition) in self.keys_of(&batch.table).partitions().enumerate() {
                 let (order, origin) = (batch.order_of(row), batch.origins.get(row).map(|origin| origin.0));
                 let values = batch.table.row(row).exact_values().map(Into::into).collect();
                 blob.events.push(HeldEvent { partition, time: order.time.0, nanos: order.nanos, origin, values });
@@ -67,12 +75,12 @@ impl Layout {
         if nanos.iter().all(|&nanos| nanos == 0) {
             nanos = Vec::new();
         }
-        conform(&mut table, &Vec::from_iter(self.fields.iter().map(|field| field.ty.clone())), &self.zone)?;
+        conform(&mut table, &self.types(), &self.zone)?;
         let batch = Batch { table, origins: Origins::Each(origins), nanos, ..Batch::default() };
         if !state.is_untyped {
             return Ok(batch);
         }
-        let keys = (self.list_keys)(&batch.table, &self.keys);
+        let keys = self.keys_of(&batch.table);
         let of_others = (0..).zip(keys.partitions()).filter(|(_, partition)| !state.partitions.contains(partition));
         Ok(batch.without(of_others.map(|(row, _)| row)))
     }

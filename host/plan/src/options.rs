@@ -34,9 +34,17 @@ pub struct Options {
     #[arg(long, value_name = "N", help_heading = "Running")]
     pub workers: Option<NonZeroU16>,
 
-    /// Stop the job if its state outgrows this on a node [default: half the memory]
+    /// The memory that state may take on a node; the rest goes to disk [default: half the memory]
     #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Running")]
     pub max_state: Option<u64>,
+
+    /// Where that state goes [default: the user's cache folder]
+    #[arg(long, value_name = "DIR", help_heading = "Running")]
+    pub state_dir: Option<PathBuf>,
+
+    /// Stop the job if its state outgrows this on a node's disk [default: nine tenths of the free space]
+    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Running")]
+    pub max_disk: Option<u64>,
 
     /// Save progress in this folder; the same command then resumes from it
     #[arg(long, value_name = "DIR", help_heading = "Running")]
@@ -62,6 +70,11 @@ pub struct Options {
 impl Options {
     pub fn default_max_state() -> u64 {
         millrace_console::machine::memory() / 2
+    }
+
+    /// `None` if none is named, and the user has no cache folder.
+    pub fn state_folder(&self) -> Option<PathBuf> {
+        self.state_dir.clone().or_else(|| Some(dirs::cache_dir()?.join("millrace-state")))
     }
 
     pub fn registry(&self) -> Result<PluginRegistry> {

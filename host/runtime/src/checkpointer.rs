@@ -14,7 +14,7 @@ use millrace_plan::resume::ReadProgress;
 use millrace_remote::Outage;
 
 use super::committer::Committer;
-use super::message::{BarrierAck, Directive, Status, WorkerSnapshot};
+use super::message::{BarrierAck, Directive, Status, UploadedRuns, WorkerSnapshot};
 use super::{Ending, RunningJob};
 
 /// A commit may take this long, or until the next checkpoint is due, before the input waits for it.
@@ -45,6 +45,15 @@ struct Attempt {
     snapshots: Vec<WorkerSnapshot>,
 }
 
+/// A checkpoint that every worker has answered. It is committed once their runs are in the store.
+struct Sealed {
+    manifest: Manifest,
+    ending: Option<Ending>,
+    barrier: u64,
+    /// How many workers have runs.
+    uploads: usize,
+}
+
 pub struct Checkpointer {
     job: Arc<RunningJob>,
     committer: Committer,
@@ -56,6 +65,9 @@ pub struct Checkpointer {
     /// Set once that has been told.
     stall: Option<Outage>,
     attempt: Option<Attempt>,
+    sealed: Option<Sealed>,
+    /// Some may be of barriers that have failed.
+    uploaded: Vec<UploadedRuns>,
     /// Each with its output. What was prepared at a barrier that failed goes with the next.
     prepared: Vec<(usize, Committable)>,
 }
@@ -78,6 +90,8 @@ impl Checkpointer {
             commit_deadline: due,
             stall: None,
             attempt: None,
+            sealed: None,
+            uploaded: Vec::new(),
             prepared: Vec::new(),
         }
     }
@@ -91,6 +105,10 @@ impl Checkpointer {
         }
     }
 
+    pub fn take_runs(&mut self, runs: UploadedRuns) {
+        self.uploaded.push(runs);
+    }
+
     pub fn step(
         &mut self,
         statuses: &[Status],
@@ -98,6 +116,9 @@ impl Checkpointer {
         accounts: &Accounts,
         rejects: Option<&mut (dyn SinkWriter + 'static)>,
     ) -> Result<Step> {
+        if self.sealed.is_some() {
+            return self.commit_if_uploaded();
+        }
         if self.attempt.is_none() {
             if !self.committer.is_free()? {
                 return Ok(Step::Direct(self.direct_during_commit()));
@@ -110,7 +131,8 @@ impl Checkpointer {
             if let (Some(writer), Some(output)) = (rejects, self.job.plan.rejects_output()) {
                 self.prepared.extend(writer.prepare()?.into_iter().map(|prepared| (output, prepared)));
             }
-            return self.commit(accounts);
+            self.seal(accounts);
+            return self.commit_if_uploaded();
         }
         if attempt.answers == statuses.len() {
             // Nothing is read meanwhile, so the backlog will clear.
@@ -151,10 +173,11 @@ impl Checkpointer {
         Some(Attempt { called: now, ending, barrier: None, answers: 0, snapshots: Vec::new() })
     }
 
-    fn commit(&mut self, accounts: &Accounts) -> Result<Step> {
-        let Some(Attempt { called, ending, snapshots, .. }) = self.attempt.take() else {
-            return Ok(Step::Direct(Directive::Run));
+    fn seal(&mut self, accounts: &Accounts) {
+        let Some(Attempt { called, ending, snapshots, barrier: Some(barrier), .. }) = self.attempt.take() else {
+            return;
         };
+        let uploads = snapshots.iter().filter(|snapshot| snapshot.has_runs).count();
         let (job, is_finished) = (&self.job, ending == Some(Ending::Finished));
         let manifest = Manifest {
             format: millrace_checkpoint::FORMAT,
@@ -171,17 +194,42 @@ impl Checkpointer {
             next_split: job.splits.next_split(),
             operators: if is_finished { Vec::new() } else { operators(job, snapshots) },
             outputs: Vec::new(),
+            pause: job.clock.since(called).as_micros() as u64,
+            written: 0,
         };
-        self.committer.start(manifest, std::mem::take(&mut self.prepared))?;
+        self.sealed = Some(Sealed { manifest, ending, barrier, uploads });
         self.number += 1;
         self.due = job.clock.now() + job.plan.options.checkpoint_every.to_std();
         self.commit_deadline = self.due.max(job.clock.now() + SLOW_COMMIT);
         job.update_overview(|overview| {
             overview.checkpoints.count += 1;
             if !is_finished {
-                overview.checkpoints.longest_pause = overview.checkpoints.longest_pause.max(job.clock.since(called));
+                overview.checkpoints.last_pause = job.clock.since(called);
+                overview.checkpoints.longest_pause =
+                    overview.checkpoints.longest_pause.max(overview.checkpoints.last_pause);
             }
         });
+    }
+
+    fn commit_if_uploaded(&mut self) -> Result<Step> {
+        let Some(Sealed { barrier, uploads, ending, .. }) = self.sealed else {
+            return Ok(Step::Direct(Directive::Run));
+        };
+        self.uploaded.retain(|runs| runs.barrier == barrier);
+        let Some(Sealed { mut manifest, .. }) = self.sealed.take_if(|_| self.uploaded.len() == uploads) else {
+            // Nothing may move after a run's last checkpoint.
+            return Ok(Step::Direct(if ending.is_some() {
+                Directive::Barrier(barrier)
+            } else {
+                self.direct_during_commit()
+            }));
+        };
+        for (vertex, blob) in self.uploaded.drain(..).flat_map(|runs| runs.blobs) {
+            if let Some(operator) = manifest.operators.get_mut(vertex) {
+                operator.blobs.push(blob);
+            }
+        }
+        self.committer.start(manifest, std::mem::take(&mut self.prepared))?;
         let Some(ending) = ending else { return Ok(Step::Direct(Directive::Run)) };
         self.committer.wait()?;
         Ok(Step::End(ending))

@@ -73,6 +73,7 @@ impl CommitState {
         for (index, (output, state)) in job.plan.outputs.iter().zip(&mut self.outputs).enumerate() {
             output.sink.record(state, prepared.extract_if(.., |(of, _)| *of == index).map(|(_, own)| own).collect())?;
         }
+        manifest.written = self.folder.new_state(&manifest);
         for _ in 0..MOST_TRIES {
             let written = self.outputs.iter().filter(|state| state.is_begun());
             manifest.outputs = written.chain(&job.start.retired_outputs).cloned().collect();
@@ -83,7 +84,9 @@ impl CommitState {
             }
             if is_done {
                 job.update_overview(|overview| {
-                    overview.checkpoints.last = Some((manifest.number, Time(manifest.taken)))
+                    overview.checkpoints.last = Some((manifest.number, Time(manifest.taken)));
+                    overview.checkpoints.last_size = stored::size_of_state(manifest.state_blobs());
+                    overview.checkpoints.last_written = manifest.written;
                 });
                 return self.folder.mark_published(&manifest);
             }

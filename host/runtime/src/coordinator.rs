@@ -63,7 +63,10 @@ impl Coordinator {
         self.exchanged += bytes;
     }
 
-    pub fn take_report(&mut self, Report { diagnostics, reads, seen, ack, metrics, results }: Report) -> Result<()> {
+    pub fn take_report(
+        &mut self,
+        Report { diagnostics, reads, seen, ack, uploaded, metrics, results }: Report,
+    ) -> Result<()> {
         self.accounts.counts += diagnostics.counts;
         for (read, counts) in reads {
             self.accounts.counts += counts;
@@ -99,6 +102,9 @@ impl Coordinator {
             (Some(ack), Some(checkpointer)) => checkpointer.take_ack(ack),
             (Some(ack), None) => self.stop.take_ack(&ack),
             (None, _) => {}
+        }
+        if let Some((runs, checkpointer)) = uploaded.zip(self.checkpointer.as_mut()) {
+            checkpointer.take_runs(runs);
         }
         Ok(())
     }

@@ -14,6 +14,7 @@ use millrace_plan::Plan;
 use millrace_plan::resume::StartPoint;
 use parking_lot::Mutex;
 
+use super::memory::MemoryPool;
 use super::overview::{Excerpts, Overview};
 use super::splits::SplitScheduler;
 use super::{Clock, Publishers, Topology};
@@ -38,6 +39,7 @@ pub struct RunningJob {
     pub(super) publishers: Option<Arc<dyn Publishers>>,
     pub(super) clock: Arc<dyn Clock>,
     pub(super) splits: Arc<SplitScheduler>,
+    pub(super) memory: MemoryPool,
     /// By vertex: the tables that have been read again, and are still to be sent to the other nodes.
     pub(super) new_tables: Mutex<BTreeMap<usize, Arc<Table>>>,
     overview: Mutex<Overview>,
@@ -61,6 +63,7 @@ impl RunningJob {
         let overview = Mutex::new(Overview { counts: start.counts, reads: start.reads.clone(), ..Overview::default() });
         let (new_tables, is_interrupted, is_halted) = Default::default();
         Self {
+            memory: MemoryPool::new(&plan.options, topology),
             plan,
             topology,
             start,

@@ -13,6 +13,7 @@ mod inbox;
 mod job;
 mod link;
 mod lookups;
+mod memory;
 mod message;
 mod misreading;
 pub mod overview;
@@ -20,6 +21,7 @@ mod splits;
 mod stop;
 mod topology;
 mod trial;
+mod upload;
 mod wire;
 mod worker;
 

@@ -63,7 +63,6 @@ pub struct Status {
     pub stop_stage: StopStage,
     /// The vertices that have results which did not fit in a round, each with its watermark.
     pub backlogs: Vec<(usize, Time)>,
-    pub state_size: usize,
     /// How much has reached its windows that give early results.
     pub early_input: u64,
     /// Only that of the first worker counts.
@@ -112,6 +111,7 @@ pub struct Report {
     /// The wanted fields that a record has now mentioned, by reading step.
     pub seen: BTreeSet<(usize, String)>,
     pub ack: Option<BarrierAck>,
+    pub uploaded: Option<UploadedRuns>,
     pub metrics: Option<WorkerMetrics>,
     pub results: Results,
 }
@@ -119,7 +119,11 @@ pub struct Report {
 impl Report {
     /// The other parts come only with counts.
     pub fn is_empty(&self) -> bool {
-        self.diagnostics.is_empty() && self.reads.is_empty() && self.ack.is_none() && self.metrics.is_none()
+        self.diagnostics.is_empty()
+            && self.reads.is_empty()
+            && self.ack.is_none()
+            && self.uploaded.is_none()
+            && self.metrics.is_none()
     }
 
     pub fn take(&mut self) -> Self {
@@ -136,11 +140,21 @@ pub enum BarrierAck {
     Backlogged,
 }
 
-/// One worker's part of a checkpoint. The state itself is already in the store.
+/// The rest of a worker's part of a checkpoint, which follows its answer to the barrier.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct UploadedRuns {
+    pub barrier: u64,
+    /// Each with its vertex.
+    pub blobs: Vec<(usize, Blob)>,
+}
+
+/// One worker's part of a checkpoint. The state that it names is already in the store.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct WorkerSnapshot {
     /// Each with its vertex.
     pub blobs: Vec<(usize, Blob)>,
+    /// Whether [`UploadedRuns`] are to follow.
+    pub has_runs: bool,
     /// Each with its output.
     pub prepared: Vec<(usize, Committable)>,
     /// From a node's first worker: those that the node reads.

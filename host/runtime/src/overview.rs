@@ -61,7 +61,11 @@ pub struct Checkpoints {
     pub count: u64,
     /// The number and time of the last one that is safe on disk.
     pub last: Option<(u64, Time)>,
-    /// The longest that the input has been stopped for one.
+    /// The bytes of that one's state, and of the part that it had to write.
+    pub last_size: u64,
+    pub last_written: u64,
+    /// How long the input was stopped for the last, and the longest that it has been.
+    pub last_pause: Duration,
     pub longest_pause: Duration,
 }
 
@@ -88,8 +92,9 @@ pub struct VertexMetrics {
     pub taken: u64,
     pub given: u64,
     pub busy: Duration,
-    /// The bytes of its state.
+    /// The bytes of its state in memory, and on disk.
     pub state: usize,
+    pub state_on_disk: u64,
     /// If it joins, the rows that have gone without a match.
     pub unmatched: Option<u64>,
 }

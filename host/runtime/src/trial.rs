@@ -8,9 +8,11 @@ use millrace_plan::resume::StartPoint;
 use millrace_plan::{Operation, Plan};
 
 use super::Topology;
+use super::memory::MemoryPool;
 
 /// Each worker's share goes to an instance of its own, one after another.
 pub fn try_plugin_state(plan: &Plan, start: &StartPoint, store: &dyn BlobStore, topology: Topology) -> Result<()> {
+    let memory = MemoryPool::new(&plan.options, topology);
     for vertex in &plan.vertices {
         let Some(saved) = start.operators.iter().find(|saved| saved.id == vertex.id) else { continue };
         let runners = topology.runners(vertex).len();
@@ -20,7 +22,7 @@ pub fn try_plugin_state(plan: &Plan, start: &StartPoint, store: &dyn BlobStore, 
                 Operation::Combine(spec)
                     if spec.window.aggregates.iter().any(|aggregate| aggregate.opaque.is_some()) =>
                 {
-                    Box::new(Combine::new(spec))
+                    Box::new(Combine::new(spec, &memory.storage)?)
                 }
                 _ => break,
             };

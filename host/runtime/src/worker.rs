@@ -8,12 +8,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Error, Result, anyhow};
-use bytesize::ByteSize;
+use anyhow::Result;
 use millrace_arithmetic::watermark::Slowest;
 use millrace_checkpoint::{BlobWriter, CheckpointFolder, state_file_name};
 use millrace_data::Time;
-use millrace_plan::Options;
 use millrace_plugin::meter;
 
 use super::clock::Interval;
@@ -21,8 +19,10 @@ use super::dataflow::Dataflow;
 use super::driver::SourceDriver;
 use super::early::EarlyClock;
 use super::inbox::Inbox;
+use super::memory::MemoryWatch;
 use super::message::{BarrierAck, Directive, Envelope, Message, Status, StopStage, WorkerSnapshot};
 use super::overview::WorkerMetrics;
+use super::upload::Uploader;
 use super::{RunningJob, wire};
 
 /// How many rounds a worker may be ahead of the job's slowest stage. This is the back pressure.
@@ -36,9 +36,8 @@ const TICK: Duration = Duration::from_millis(25);
 /// A worker that does not apply them is woken when there is work.
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 const METRICS_EVERY: Duration = Duration::from_millis(500);
-/// Measuring the state takes at most one part in this many of the time, or in the second number near the limit.
-const MEASURING_SHARE: u32 = 50;
-const MEASURING_SHARE_NEAR_LIMIT: u32 = 10;
+/// How often it looks whether its runs have reached the store.
+const UPLOAD_POLL: Duration = Duration::from_millis(2);
 
 /// What a worker tells the others as it closes a round.
 #[derive(PartialEq)]
@@ -65,8 +64,8 @@ pub struct Worker {
     early: Option<EarlyClock>,
     ticks: Interval,
     metrics: Interval,
-    state_size: usize,
-    next_measure: Instant,
+    memory: MemoryWatch,
+    uploader: Uploader,
     started: Instant,
     /// How long back pressure has kept it from reading, and since when it has now.
     held: Duration,
@@ -98,8 +97,8 @@ impl Worker {
             early: if me == 0 { EarlyClock::of(plan, &*job.clock) } else { None },
             ticks: Interval::new(TICK, now),
             metrics: Interval::new(METRICS_EVERY, now),
-            state_size: 0,
-            next_measure: now,
+            memory: MemoryWatch::new(job, local_index),
+            uploader: Uploader::new(job.topology.member > 0),
             started: now,
             held: Duration::ZERO,
             held_since: None,
@@ -140,6 +139,10 @@ impl Worker {
         if !self.obey(inbox)? {
             return Ok(TICK);
         }
+        if let Some(runs) = self.uploader.take_finished()? {
+            inbox.graph.report.uploaded = Some(runs);
+        }
+        self.memory.enforce(&mut inbox.graph, self.job.clock.now())?;
         let has_backlog = inbox.statuses.iter().any(Status::has_backlog);
         let lead = if has_backlog { self.lead / BACKLOG_SHORTENS_LEAD } else { self.lead };
         let is_far_ahead = self.dataflow.round() >= self.dataflow.unfinished() + lead;
@@ -158,7 +161,6 @@ impl Worker {
         if may_read && self.speaks_for_node && self.ticks.fire(now) {
             self.job.splits.tick();
         }
-        self.measure_state(inbox, now)?;
         if self.metrics.fire(now) {
             self.report_metrics(inbox);
         }
@@ -188,13 +190,16 @@ impl Worker {
         Ok(true)
     }
 
-    fn save(&self, inbox: &mut Inbox, barrier: u64) -> Result<BarrierAck> {
+    fn save(&mut self, inbox: &mut Inbox, barrier: u64) -> Result<BarrierAck> {
         if inbox.graph.has_backlog() {
             return Ok(BarrierAck::Backlogged);
         }
         let Some(store) = self.job.store.clone() else { return Ok(BarrierAck::Saved(WorkerSnapshot::default())) };
-        let file = BlobWriter::new(store.clone(), state_file_name(self.job.start.run(), barrier, self.me));
-        let saved = inbox.graph.save(file)?;
+        let file = state_file_name(self.job.start.run(), barrier, self.me);
+        let (saved, runs) = inbox.graph.save(BlobWriter::new(store.clone(), file.clone()))?;
+        if saved.has_runs {
+            self.uploader.start(store.clone(), file, barrier, runs)?;
+        }
         // The coordinator's own files go with its commit, in the background.
         if self.job.topology.member > 0 {
             let staged = saved.prepared.iter().flat_map(|(_, prepared)| &prepared.blobs);
@@ -229,7 +234,6 @@ impl Worker {
                 _ => StopStage::Running,
             },
             backlogs: inbox.graph.backlogs(),
-            state_size: self.state_size,
             early_input: inbox.graph.early_input(),
             directive: if self.me == 0 { inbox.directive } else { Directive::Run },
         };
@@ -302,7 +306,11 @@ impl Worker {
         let own_split =
             if may_read { self.job.splits.next_inline_due(self.job.topology.local_index(self.me)) } else { None };
         let wakes = own_split.into_iter().chain(self.early.as_ref().and_then(EarlyClock::next_round));
-        let longest = if self.speaks_for_node { TICK } else { LONGEST_SLEEP };
+        let longest = match self.speaks_for_node {
+            _ if self.uploader.is_busy() => UPLOAD_POLL,
+            true => TICK,
+            false => LONGEST_SLEEP,
+        };
         wakes.map(|due| due.saturating_duration_since(now)).fold(longest, Duration::min)
     }
 
@@ -317,36 +325,5 @@ impl Worker {
             open_splits,
             plugins: if self.speaks_for_node { meter::plugins() } else { Vec::new() },
         });
-    }
-
-    /// Enforces `--max-state`.
-    fn measure_state(&mut self, inbox: &mut Inbox, now: Instant) -> Result<()> {
-        if now < self.next_measure {
-            return Ok(());
-        }
-        let RunningJob { plan, topology, clock, .. } = &*self.job;
-        self.state_size = inbox.graph.measure();
-        let neighbours = topology.workers_of(topology.member).filter(|&worker| worker != self.me);
-        let total = self.state_size + neighbours.map(|worker| inbox.statuses[worker].state_size).sum::<usize>();
-        let limit = plan.options.max_state.unwrap_or_else(Options::default_max_state);
-        let share = if total as u64 > limit / 4 { MEASURING_SHARE_NEAR_LIMIT } else { MEASURING_SHARE };
-        self.next_measure = clock.now() + TICK.max(share * clock.since(now));
-        if total as u64 <= limit { Ok(()) } else { Err(self.too_much_state(inbox, limit)) }
-    }
-
-    fn too_much_state(&self, inbox: &Inbox, limit: u64) -> Error {
-        let plan = &self.job.plan;
-        let largest = plan.vertices.iter().zip(&inbox.graph.metrics).max_by_key(|(_, metrics)| metrics.state);
-        let holds_rows = largest.is_some_and(|(vertex, _)| vertex.holds_rows());
-        let advice = match (holds_rows, self.told.watermarks.contains(&Time::START)) {
-            (false, true) => "No window can close before there is a watermark: add --lag, or raise --max-state",
-            (false, false) => "Use a shorter window or lag, or fewer keys, or raise --max-state",
-            (true, true) => {
-                "No row can go before there is a watermark: give each input a time and a lag, or raise --max-state"
-            }
-            (true, false) => "Bound how long its rows and keys are kept, or use a shorter lag, or raise --max-state",
-        };
-        let title = largest.map_or("", |(vertex, _)| &vertex.title);
-        anyhow!("the job's state is over {}, most of it in `{title}`. {advice}", ByteSize(limit))
     }
 }

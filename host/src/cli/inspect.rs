@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use millrace_checkpoint::stored::Manifest;
+use bytesize::ByteSize;
+use millrace_checkpoint::stored::{Manifest, size_of_state};
 use millrace_checkpoint::{Checkpoint, read_checkpoint};
 use millrace_connector::file::FileSink;
 use millrace_connector::{SplitKind, Target};
@@ -83,8 +84,9 @@ fn of_checkpoint(folder: &Path) -> Result<Vec<String>> {
                 let columns =
                     Vec::from_iter(columns.map(|column| format!("{} {}", column.name, FieldType::from(&column.ty))));
                 job.extend((!columns.is_empty()).then(|| format!("  columns: {}", columns.join(", "))));
+                job.extend(state_of_step(&manifest, &step.name));
             }
-            let size = manifest.state_blobs().map(|blob| blob.length).sum();
+            let size = size_of_state(manifest.state_blobs());
             (manifest.format, manifest, size)
         }
     };
@@ -92,9 +94,23 @@ fn of_checkpoint(folder: &Path) -> Result<Vec<String>> {
     let mut lines = vec![format!("checkpoint {}, format {format}, taken at {taken}, {state}", saved.number)];
     lines.extend(job);
     lines.push(format!("{} read, {} written", count(saved.counts.records, "record"), count(saved.counts.rows, "row")));
-    lines.push(format!("state: {}", bytesize::ByteSize(if saved.is_finished { 0 } else { state_size })));
+    lines.push(format!("state: {}", ByteSize(if saved.is_finished { 0 } else { state_size })));
+    if saved.pause > 0 && !saved.is_finished {
+        let pause = saved.pause as f64 / 1000.0;
+        lines.push(format!(
+            "this checkpoint wrote {} of that, and stopped the input for {pause:.1} ms",
+            ByteSize(saved.written)
+        ));
+    }
     lines.extend(splits_and_outputs(&saved));
     Ok(lines)
+}
+
+fn state_of_step(saved: &Manifest, step: &str) -> Option<String> {
+    let blobs = saved.operators.iter().filter(|operator| operator.step() == step).flat_map(|operator| &operator.blobs);
+    let (runs, others): (Vec<_>, Vec<_>) = blobs.partition(|blob| blob.run.is_some());
+    let [on_disk, in_memory] = [runs, others].map(size_of_state).map(ByteSize);
+    (on_disk.0 + in_memory.0 > 0).then(|| format!("  holds: {in_memory} from memory, {on_disk} in runs on disk"))
 }
 
 fn splits_and_outputs(saved: &Manifest) -> Vec<String> {
@@ -113,7 +129,7 @@ fn splits_and_outputs(saved: &Manifest) -> Vec<String> {
             continue;
         }
         if let Some(spool) = &output.spool {
-            let waiting = bytesize::ByteSize(spool.runs.iter().map(|run| run.blob.length - run.offset).sum());
+            let waiting = ByteSize(spool.runs.iter().map(|run| run.blob.length - run.offset).sum());
             lines.push(format!("output {}: {waiting} of rows in the checkpoint", output.address));
         }
         for file in &output.files {

@@ -36,6 +36,8 @@ pub use sliding::Sliding;
 pub use spec::AggregateSpec;
 pub use states::{Event, Events, States};
 
+pub const SHARDS: u16 = 1 << 12;
+
 /// The state of one function over the events of one key, in a frame or a window.
 trait Aggregate: Clone + Default + Send + Sync + 'static {
     type Stored: Serialize + DeserializeOwned;
@@ -75,6 +77,15 @@ trait Aggregate: Clone + Default + Send + Sync + 'static {
     fn heap_size(&self) -> usize {
         0
     }
+
+    /// Cuts it into states that have no value in common, each with a number below [`SHARDS`] that depends on its values
+    /// alone. It is then never in memory as a whole, unless it has `None`.
+    fn shards(&self) -> Option<Vec<(u16, Self::Stored)>> {
+        None
+    }
+
+    /// Learns that it will get no more values of the shards that it has had, and keeps only what its result needs.
+    fn close_shards(&mut self) {}
 
     fn store(&self) -> Self::Stored;
 

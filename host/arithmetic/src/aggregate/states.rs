@@ -60,6 +60,9 @@ impl<'a> Events<'a> {
     }
 }
 
+/// Its number, and its stored form.
+pub type Shard = (u16, Vec<u8>);
+
 /// States are addressed by slot.
 pub trait Store: Any + Send + Sync {
     /// New slots start empty.
@@ -80,6 +83,11 @@ pub trait Store: Any + Send + Sync {
     fn size(&self) -> usize;
     /// Appends a state in its stored form.
     fn encode(&self, slot: u32, bytes: &mut Vec<u8>) -> bincode::Result<()>;
+    /// The stored forms of a state's [shards](Aggregate::shards), if it has those.
+    fn encode_shards(&self, _slot: u32) -> bincode::Result<Option<Vec<Shard>>> {
+        Ok(None)
+    }
+    fn close_shards(&mut self) {}
     /// Adds a slot for each of the stored states.
     fn decode(&mut self, bytes: &[u8]) -> bincode::Result<()>;
     fn slot_count(&self) -> usize;
@@ -154,6 +162,15 @@ impl<A: Aggregate> Store for Vec<A> {
 
     fn encode(&self, slot: u32, bytes: &mut Vec<u8>) -> bincode::Result<()> {
         bincode::serialize_into(bytes, &self[slot as usize].store())
+    }
+
+    fn encode_shards(&self, slot: u32) -> bincode::Result<Option<Vec<Shard>>> {
+        let encode = |(shard, state)| Ok((shard, bincode::serialize(&state)?));
+        self[slot as usize].shards().map(|shards| shards.into_iter().map(encode).collect()).transpose()
+    }
+
+    fn close_shards(&mut self) {
+        self.iter_mut().for_each(A::close_shards);
     }
 
     fn decode(&mut self, mut bytes: &[u8]) -> bincode::Result<()> {

@@ -31,6 +31,7 @@ enum Bucket {
 }
 
 /// The rows of a batch that have still to probe.
+#[derive(Clone)]
 pub struct Probe {
     side: usize,
     next: RowId,
@@ -42,6 +43,11 @@ pub struct Probe {
 impl Probe {
     pub fn is_done(&self) -> bool {
         self.next.row == self.end
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = RowId> + use<> {
+        let next = self.next;
+        (next.row..self.end).map(move |row| RowId { row, ..next })
     }
 }
 
@@ -66,6 +72,11 @@ impl HeldRows {
             rows.sort_by_key(|&row| batch.table.times[row as usize]);
             batch = batch.take(&rows);
         }
+        self.insert_as_given(side, batch, key_columns)
+    }
+
+    /// The same for rows that must keep their places, and will never be asked to expire.
+    pub fn insert_as_given(&mut self, side: usize, batch: Batch, key_columns: &[usize]) -> Probe {
         let (rows, keyed_rows) = (batch.table.len(), complete_rows(&batch.table, self.rules.required(key_columns)));
         let mut keys = KeyList::matching(&batch.table, key_columns);
         if keyed_rows.len() < rows {
@@ -181,11 +192,9 @@ impl HeldRows {
         true
     }
 
-    /// For rows that are restored, which have probed before.
-    pub fn note_all_matched(&mut self, probe: Probe) {
-        for row in probe.next.row..probe.end {
-            self.note_match(probe.side, RowId { row, ..probe.next });
-        }
+    /// For rows that have had a match before they came here.
+    pub fn note_all_matched(&mut self, probe: &Probe) {
+        probe.rows().for_each(|id| _ = self.note_match(probe.side, id));
     }
 
     pub fn forget(&mut self, side: usize, rows: &[RowId]) {

@@ -11,7 +11,7 @@ use millrace_data::{PreciseTime, Time};
 pub use overlap::Overlap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-pub use side::{RowId, Side};
+pub use side::{Change, ChangedRows, RowId, Side};
 pub use table::LookupTable;
 
 pub const LEFT: usize = 0;

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
+use std::hash::{BuildHasher, RandomState};
 
 use millrace_data::{Batch, Column, EventOrder, Kind, Origin, Origins, PreciseTime, Time};
 
@@ -36,10 +37,52 @@ struct Segment {
     batch: Batch,
     keys: Vec<u32>,
     statuses: Vec<Status>,
+    /// Those of its first rows, as they were at the last seal.
+    sealed: Vec<Status>,
+    /// That of its first row, once it has been sealed. It is drawn at random, so that no two workers or runs share one.
+    first_serial: Option<u64>,
     /// How many of its rows are not gone.
     held: usize,
     /// No row has more bytes.
     widest: usize,
+}
+
+/// Rows that have come, or have had their first match, since the last seal.
+pub struct ChangedRows {
+    pub batch: Batch,
+    /// For each row.
+    pub changes: Vec<Change>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Change {
+    /// Tells a row from the others of its key.
+    pub serial: u64,
+    pub is_matched: bool,
+    /// An earlier seal has given it, with no match.
+    pub was_sealed: bool,
+}
+
+impl Segment {
+    fn seal(&mut self, tells_of_matches: bool) -> Option<ChangedRows> {
+        let has_new_matches = tells_of_matches && self.sealed != self.statuses[..self.sealed.len()];
+        let first = if has_new_matches { 0 } else { self.sealed.len() };
+        let is_changed =
+            |&row: &usize| self.statuses[row] != Status::Gone && self.sealed.get(row) != Some(&self.statuses[row]);
+        let rows = Vec::from_iter((first..self.statuses.len()).filter(is_changed).map(|row| row as u32));
+        if rows.is_empty() {
+            return None;
+        }
+        let first_serial = *self.first_serial.get_or_insert_with(|| RandomState::new().hash_one(()));
+        let change = |&row: &u32| Change {
+            serial: first_serial.wrapping_add(row.into()),
+            is_matched: self.statuses[row as usize] == Status::Matched,
+            was_sealed: (row as usize) < self.sealed.len(),
+        };
+        let changed = ChangedRows { batch: self.batch.take(&rows), changes: rows.iter().map(change).collect() };
+        self.sealed.clone_from(&self.statuses);
+        Some(changed)
+    }
 }
 
 /// The rows of one batch that have not yet expired.
@@ -210,6 +253,11 @@ impl Side {
             let rows = (0..).zip(&segment.statuses).filter(|(_, own)| **own == status).map(|(row, _)| row);
             segment.batch.take(&Vec::from_iter(rows))
         })
+    }
+
+    /// A copy of the rows that have come since this was last called and, if it is asked, of those that have had a match.
+    pub fn seal(&mut self, tells_of_matches: bool) -> Vec<ChangedRows> {
+        self.segments.iter_mut().filter_map(|segment| segment.seal(tells_of_matches)).collect()
     }
 
     pub fn count_unmatched(&self) -> usize {

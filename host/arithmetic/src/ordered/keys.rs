@@ -10,6 +10,8 @@ pub struct RecentKeys {
     table: KeyTable,
     /// The time of each key's last row; `None` for a number that is free.
     latest: Vec<Option<Time>>,
+    /// Whether each key has had a row since it was last sealed.
+    is_changed: Vec<bool>,
     in_use: usize,
     left_by_last_sweep: usize,
 }
@@ -19,10 +21,34 @@ impl RecentKeys {
     pub fn intern(&mut self, keys: &KeyList, times: &[Time]) -> Vec<u32> {
         let numbers = self.table.intern(keys);
         self.latest.resize(self.table.list.len(), None);
+        self.is_changed.resize(self.table.list.len(), false);
         for (&number, &time) in numbers.iter().zip(times) {
+            self.is_changed[number as usize] = true;
             self.in_use += usize::from(self.latest[number as usize].replace(time).is_none());
         }
         numbers
+    }
+
+    /// The indexes of the keys that have no number.
+    pub fn missing(&self, keys: &KeyList) -> Vec<u32> {
+        self.table.missing(keys)
+    }
+
+    /// For a key whose state has changed with no row.
+    pub fn note_change(&mut self, number: u32) {
+        self.is_changed[number as usize] = true;
+    }
+
+    /// The same for those of some keys that have numbers.
+    pub fn note_changes(&mut self, keys: &KeyList) {
+        self.table.find(keys).into_iter().flatten().for_each(|number| self.note_change(number));
+    }
+
+    /// The keys that have changed since this was last called, each with the time of its last row.
+    pub fn take_changed(&mut self) -> Vec<(u32, Time)> {
+        let changed = self.all().filter(|&(number, _)| self.is_changed[number as usize]).collect();
+        self.is_changed.fill(false);
+        changed
     }
 
     /// No number is this high.

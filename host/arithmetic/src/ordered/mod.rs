@@ -9,5 +9,5 @@ mod seen;
 pub use cutoffs::Cutoffs;
 pub use keys::RecentKeys;
 pub use order::{RowOrder, SortKey};
-pub use queue::OrderedQueue;
+pub use queue::{Feed, OrderedQueue};
 pub use seen::SeenKeys;

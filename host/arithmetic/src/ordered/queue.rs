@@ -13,22 +13,41 @@ use super::order::{SortRow, Sortable};
 
 const MOST_BYTES_OF_PEERS: usize = 1 << 30;
 
+/// Rows that are already in order, and are not in memory.
+pub trait Feed {
+    /// It has at least one row.
+    fn next_batch(&mut self) -> Result<Option<Batch>>;
+}
+
 struct Run {
     rows: Sortable,
     order: Rc<RowOrder>,
     /// Counts the runs as they come. It keeps the events of one record in their order.
     number: u64,
+    /// Tells apart the runs of one feed, which share a number.
+    turn: u64,
     /// No row has more bytes.
     widest: usize,
 }
 
 /// The rows of a run from one on. The greatest is the one whose next row comes first.
-struct Cursor {
+struct Cursor<F> {
     run: Rc<Run>,
     next: usize,
+    /// The rows that follow the run.
+    feed: Option<Box<F>>,
 }
 
-impl Cursor {
+impl<F: Feed> Cursor<F> {
+    /// At the start of a feed's next batch, if it has one.
+    fn fed(mut feed: Box<F>, order: &Rc<RowOrder>, number: u64, turn: u64) -> Result<Option<Self>> {
+        let Some(batch) = feed.next_batch()? else { return Ok(None) };
+        let run = Run { widest: batch.widest_row(), rows: order.sortable(batch), order: order.clone(), number, turn };
+        Ok(Some(Self { run: run.into(), next: 0, feed: Some(feed) }))
+    }
+}
+
+impl<F> Cursor<F> {
     fn head(&self) -> SortRow<'_> {
         (&self.run.rows, self.next)
     }
@@ -38,44 +57,79 @@ impl Cursor {
     }
 }
 
-impl Ord for Cursor {
+impl<F> Ord for Cursor<F> {
     fn cmp(&self, other: &Self) -> Ordering {
         self.compare_row(self.next, other).reverse()
     }
 }
 
-impl PartialOrd for Cursor {
+impl<F> PartialOrd for Cursor<F> {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl PartialEq for Cursor {
+impl<F> PartialEq for Cursor<F> {
     fn eq(&self, other: &Self) -> bool {
         self.cmp(other).is_eq()
     }
 }
 
-impl Eq for Cursor {}
+impl<F> Eq for Cursor<F> {}
 
-pub struct OrderedQueue {
+pub struct OrderedQueue<F> {
     order: Rc<RowOrder>,
-    cursors: BinaryHeap<Cursor>,
+    cursors: BinaryHeap<Cursor<F>>,
     runs_made: u64,
-    rows: usize,
+    /// Those that no feed has given.
+    resident_rows: usize,
 }
 
-impl OrderedQueue {
+impl<F: Feed> OrderedQueue<F> {
     pub fn new(order: &RowOrder) -> Self {
-        Self { order: Rc::new(order.clone()), cursors: BinaryHeap::new(), runs_made: 0, rows: 0 }
+        Self { order: Rc::new(order.clone()), cursors: BinaryHeap::new(), runs_made: 0, resident_rows: 0 }
     }
 
-    pub fn len(&self) -> usize {
-        self.rows
+    pub fn resident_rows(&self) -> usize {
+        self.resident_rows
     }
 
     pub fn is_empty(&self) -> bool {
-        self.len() == 0
+        self.cursors.is_empty()
+    }
+
+    pub fn push_feed(&mut self, feed: F) -> Result<()> {
+        self.runs_made += 1;
+        self.cursors.extend(Cursor::fed(feed.into(), &self.order, self.runs_made, 0)?);
+        Ok(())
+    }
+
+    /// Oldest first, each with how many rows of its last batch have left.
+    pub fn feeds(&self) -> Vec<(&F, usize)> {
+        self.by_number().filter_map(|cursor| Some((cursor.feed.as_deref()?, cursor.next))).collect()
+    }
+
+    /// Moves the rows that no feed has given to a queue of their own.
+    pub fn split_off_resident(&mut self) -> Self {
+        let resident_rows = std::mem::take(&mut self.resident_rows);
+        Self { resident_rows, ..self.split_off(|cursor| cursor.feed.is_none()) }
+    }
+
+    /// Moves the newest feeds to a queue of their own.
+    pub fn split_off_feeds(&mut self, count: usize) -> Self {
+        let fed = self.by_number().filter(|cursor| cursor.feed.is_some());
+        let first = fed.rev().take(count).map(|cursor| cursor.run.number).min().unwrap_or(u64::MAX);
+        self.split_off(|cursor| cursor.feed.is_some() && cursor.run.number >= first)
+    }
+
+    fn split_off(&mut self, is_moved: impl Fn(&Cursor<F>) -> bool) -> Self {
+        let moved;
+        (moved, self.cursors) = std::mem::take(&mut self.cursors).into_iter().partition(is_moved);
+        Self { order: self.order.clone(), cursors: moved, runs_made: self.runs_made, resident_rows: 0 }
+    }
+
+    fn by_number(&self) -> impl DoubleEndedIterator<Item = &Cursor<F>> {
+        BTreeMap::from_iter(self.cursors.iter().map(|cursor| (cursor.run.number, cursor))).into_values()
     }
 
     pub fn push(&mut self, batch: Batch) {
@@ -94,9 +148,9 @@ impl OrderedQueue {
             rows = rows.take(&sorted);
         }
         self.runs_made += 1;
-        self.rows += sorted.len();
-        let run = Run { rows, order: self.order.clone(), number: self.runs_made, widest };
-        self.cursors.push(Cursor { run: run.into(), next: 0 });
+        self.resident_rows += sorted.len();
+        let run = Run { rows, order: self.order.clone(), number: self.runs_made, turn: 0, widest };
+        self.cursors.push(Cursor { run: run.into(), next: 0, feed: None });
     }
 
     /// That of the row that comes first.
@@ -129,34 +183,43 @@ impl OrderedQueue {
             }
             ensure!(bytes_of_peers <= MOST_BYTES_OF_PEERS, "over 1 GiB of rows are level in the order of an OVER");
             let span = start..cursor.next;
+            if cursor.feed.is_none() {
+                self.resident_rows -= span.len();
+            }
             if span.end < table.len() {
                 self.cursors.push(cursor);
+            } else if let Some(feed) = cursor.feed {
+                self.cursors.extend(Cursor::fed(feed, &self.order, run.number, run.turn + 1)?);
             }
             if span.is_empty() {
                 break;
             }
             spans.push((run, span));
         }
-        self.rows -= rows;
         Ok(merge(&spans))
     }
 
-    /// A copy of the rows, a run at a time, in the order in which the runs came.
+    /// A copy of the rows that no feed has given, a run at a time, in the order in which the runs came.
     pub fn copies(&self) -> impl Iterator<Item = Batch> {
-        let by_number = BTreeMap::from_iter(self.cursors.iter().map(|cursor| (cursor.run.number, cursor)));
-        by_number.into_values().map(|Cursor { run, next }| run.rows.batch.slice(*next..run.rows.batch.table.len()))
+        let resident = self.by_number().filter(|cursor| cursor.feed.is_none());
+        resident.map(|Cursor { run, next, .. }| run.rows.batch.slice(*next..run.rows.batch.table.len()))
     }
 
+    /// The bytes of those rows.
     pub fn size(&self) -> usize {
-        self.cursors.iter().map(|cursor| size_of::<Run>() + cursor.run.rows.size()).sum()
+        self.cursors
+            .iter()
+            .filter(|cursor| cursor.feed.is_none())
+            .map(|cursor| size_of::<Run>() + cursor.run.rows.size())
+            .sum()
     }
 }
 
 /// The spans of one run follow each other, so each run is copied in one stretch, and then all are interleaved.
 fn merge(spans: &[(Rc<Run>, Range<usize>)]) -> Option<Batch> {
-    let mut stretches: BTreeMap<u64, (&Run, Range<usize>)> = BTreeMap::new();
+    let mut stretches: BTreeMap<(u64, u64), (&Run, Range<usize>)> = BTreeMap::new();
     for (run, span) in spans {
-        stretches.entry(run.number).or_insert((run, span.clone())).1.end = span.end;
+        stretches.entry((run.number, run.turn)).or_insert((run, span.clone())).1.end = span.end;
     }
     let (mut all, mut shifts) = (None::<Batch>, BTreeMap::new());
     for (number, (run, stretch)) in stretches {
@@ -169,7 +232,7 @@ fn merge(spans: &[(Rc<Run>, Range<usize>)]) -> Option<Batch> {
     }
     let mut rows = Vec::new();
     for (run, span) in spans {
-        let shift = shifts[&run.number];
+        let shift = shifts[&(run.number, run.turn)];
         rows.extend(span.clone().map(|row| row.wrapping_add(shift) as u32));
     }
     all.map(|all| if rows.is_sorted() { all } else { all.take(&rows) })

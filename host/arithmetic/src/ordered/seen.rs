@@ -20,7 +20,7 @@ const LONG: u8 = u8::MAX;
 /// Entries laid end to end: a length, a key and, if keys expire, a time. They lie in pages, so that it grows without
 /// being copied. An address is a page's number and a place in it, and outlives the entries before it.
 #[derive(Default)]
-struct Log {
+pub struct Log {
     /// One that is longer than [`PAGE`] has only one entry.
     pages: VecDeque<Vec<u8>>,
     /// The address of the first page.
@@ -66,6 +66,21 @@ impl Log {
         Ok(address)
     }
 
+    /// A copy of the entries from one on.
+    fn copy_from(&self, address: u32) -> Self {
+        let offset = address.wrapping_sub(self.base) as usize;
+        Self { pages: self.pages.range(offset / PAGE..).cloned().collect(), base: 0, dropped: offset % PAGE }
+    }
+
+    /// Gives each key to `take`, with its time or else zero.
+    pub fn drain(mut self, has_times: bool, mut take: impl FnMut(&[u8], Time)) {
+        while let Some(address) = self.oldest() {
+            let (key, rest) = self.read(address);
+            take(key, if has_times { Self::time_in(rest) } else { Time(0) });
+            self.drop_oldest(rest.len() - if has_times { size_of::<Time>() } else { 0 });
+        }
+    }
+
     /// The address of the oldest entry.
     fn oldest(&self) -> Option<u32> {
         (!self.pages.is_empty()).then(|| self.base.wrapping_add(self.dropped as u32))
@@ -86,6 +101,12 @@ struct Shard {
     log: Log,
     /// The address of each key's latest entry.
     index: HashTable<u32>,
+    /// The address of the first entry that has come since the last seal.
+    unsealed: Option<u32>,
+}
+
+fn shard_of(partition: u32) -> usize {
+    (partition / (PARTITIONS / SHARDS)) as usize
 }
 
 pub struct SeenKeys {
@@ -104,22 +125,38 @@ impl SeenKeys {
 
     /// Answers whether a key is not hidden at this time. If so, it hides others from now on.
     pub fn admit(&mut self, keys: &KeyList, index: usize, time: Time) -> Result<bool> {
-        let (code, short) = (keys.codes[index], keys.codes[index].to_le_bytes());
-        let key = keys.long_bytes(code).unwrap_or(&short[..short.len() - code.leading_zeros() as usize / 8]);
-        self.admit_bytes(keys.partition_of(code), key, time)
+        keys.with_trimmed(index as u32, |key| self.admit_bytes(keys.partition_of(keys.codes[index]), key, time))
+    }
+
+    /// The indexes of the keys that it does not have.
+    pub fn missing(&self, keys: &KeyList) -> Vec<u32> {
+        let is_missing = |&(index, partition): &(u32, u32)| {
+            let Shard { log, index: addresses, .. } = &self.shards[shard_of(partition)];
+            keys.with_trimmed(index, |key| {
+                addresses.find(self.hasher.hash_one(key), |&address| log.read(address).0 == key).is_none()
+            })
+        };
+        (0..).zip(keys.partitions()).filter(is_missing).map(|(index, _)| index).collect()
+    }
+
+    /// A copy of the keys that have come since this was last called. The logs are in the order of their partitions.
+    pub fn seal(&mut self) -> Vec<Log> {
+        self.shards.iter_mut().filter_map(|shard| Some(shard.log.copy_from(shard.unsealed.take()?))).collect()
     }
 
     /// The same for a key as [`shards`](Self::shards) gave it.
     pub fn admit_bytes(&mut self, partition: u32, key: &[u8], time: Time) -> Result<bool> {
-        let Shard { log, index } = &mut self.shards[(partition / (PARTITIONS / SHARDS)) as usize];
+        let Shard { log, index, unsealed } = &mut self.shards[shard_of(partition)];
         let (hash, logged_time) = (self.hasher.hash_one(key), self.span.and(Some(time)));
         match index.find_mut(hash, |&address| log.read(address).0 == key) {
             Some(address) if self.span.is_some_and(|span| Log::time_in(log.read(*address).1).plus(span.0) <= time) => {
                 *address = log.append(key, logged_time)?;
+                unsealed.get_or_insert(*address);
             }
             Some(_) => return Ok(false),
             None => {
                 let address = log.append(key, logged_time)?;
+                unsealed.get_or_insert(address);
                 index.insert_unique(hash, address, |&address| self.hasher.hash_one(log.read(address).0));
             }
         }
@@ -132,7 +169,7 @@ impl SeenKeys {
         if std::mem::replace(&mut self.expired_at, watermark) == watermark {
             return;
         }
-        for Shard { log, index } in &mut self.shards {
+        for Shard { log, index, unsealed } in &mut self.shards {
             while let Some(address) = log.oldest() {
                 let (key, rest) = log.read(address);
                 if Log::time_in(rest).plus(span.0) > watermark {
@@ -142,6 +179,9 @@ impl SeenKeys {
                     entry.remove();
                 }
                 log.drop_oldest(rest.len() - size_of::<Time>());
+                if *unsealed == Some(address) {
+                    *unsealed = log.oldest();
+                }
             }
             if index.capacity() > 8 * index.len() + 64 {
                 index.shrink_to(2 * index.len(), |&address| self.hasher.hash_one(log.read(address).0));
@@ -152,7 +192,7 @@ impl SeenKeys {
     /// The keys of each shard with their times, oldest first. Each is its [code](KeyList) without zeros at its end, or
     /// longer.
     pub fn shards(&self) -> impl Iterator<Item = Vec<(&[u8], Time)>> {
-        self.shards.iter().map(|Shard { log, index }| {
+        self.shards.iter().map(|Shard { log, index, .. }| {
             let mut addresses = Vec::from_iter(index.iter().copied());
             addresses.sort_unstable_by_key(|address| address.wrapping_sub(log.base));
             let entries = addresses.into_iter().map(|address| log.read(address));

@@ -6,6 +6,7 @@ mod combine;
 mod grid;
 mod partials;
 mod pending;
+mod record;
 mod session;
 mod shape;
 mod snapshot;
@@ -14,9 +15,12 @@ mod sparse;
 use std::sync::Arc;
 
 use anyhow::Result;
+pub use combine::Windows;
 pub use grid::{Grid, Spacing};
 use millrace_data::{Column, Table, Time};
-pub use partials::Partials;
+pub use partials::{Groups, Partials};
+pub use record::RecordCodec;
+pub use session::Sessions;
 pub use shape::{Shape, ShapeSpec};
 pub use snapshot::{Piece, Snapshot};
 
@@ -77,7 +81,7 @@ pub trait Accumulate {
     fn size(&self) -> usize;
 }
 
-/// How large a table of results may grow. The window that takes it further is the last.
+/// How large a table of results may grow. The window that takes it further is the last, and a very large one is cut.
 #[derive(Clone, Copy)]
 pub struct Budget {
     pub rows: usize,
@@ -87,8 +91,13 @@ pub struct Budget {
 impl Budget {
     pub const UNLIMITED: Self = Self { rows: usize::MAX, bytes: usize::MAX };
 
-    fn is_spent(self, results: &Table) -> bool {
+    pub fn is_spent(self, results: &Table) -> bool {
         results.len() >= self.rows || results.size() >= self.bytes
+    }
+
+    /// Whether even a window that has begun must stop.
+    fn is_far_overspent(self, results: &Table) -> bool {
+        results.len() / 16 >= self.rows || results.size() / 16 >= self.bytes
     }
 }
 

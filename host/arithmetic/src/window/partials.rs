@@ -43,6 +43,31 @@ impl Partials {
         self.keys.len()
     }
 
+    pub fn keys(&self) -> &KeyList {
+        &self.keys
+    }
+
+    /// Empty if they are all of one frame.
+    pub fn spans(&self) -> &[Range<Time>] {
+        &self.spans
+    }
+
+    /// The start of the frame or the session of each.
+    pub fn starts(&self, grid: &Grid) -> impl Iterator<Item = Time> {
+        let of_frame = std::iter::repeat_n(grid.start_of(self.frame), self.len() - self.spans.len());
+        self.spans.iter().map(|span| span.start).chain(of_frame)
+    }
+
+    /// Merges each result into the one that `slots` gives at its index. The merged ones have no keys.
+    pub fn folded(&self, window: &Window, slots: &[u32], count: usize) -> Self {
+        let mut folded = Self::empty(window, self.frame);
+        for (states, more) in folded.states.iter_mut().zip(&self.states) {
+            states.store.resize(count);
+            states.store.merge(slots, &*more.store, 0);
+        }
+        folded
+    }
+
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
@@ -97,9 +122,9 @@ pub(super) fn add_rows(states: &mut [States], slot_count: usize, slots: &[u32], 
 }
 
 /// The states of one frame, by key.
-pub(super) struct Groups {
-    pub keys: KeyTable,
-    pub states: Vec<States>,
+pub struct Groups {
+    pub(super) keys: KeyTable,
+    pub(super) states: Vec<States>,
 }
 
 impl Groups {
@@ -121,7 +146,12 @@ impl Groups {
         }
     }
 
-    pub fn len(&self) -> usize {
+    /// For when no more will come of the shards that its states have had.
+    pub fn close_shards(&mut self) {
+        self.states.iter_mut().for_each(|states| states.store.close_shards());
+    }
+
+    pub(super) fn len(&self) -> usize {
         self.keys.list.len()
     }
 

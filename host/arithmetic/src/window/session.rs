@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use millrace_data::time::Duration;
-use millrace_data::{KeyTable, Rows, Table, Time};
+use millrace_data::{KeyList, KeyTable, Rows, Table, Time};
 
 use super::partials::{add_rows, size_of_states};
 use super::snapshot::Entry;
@@ -85,12 +85,34 @@ pub struct Sessions {
     ends: BTreeSet<(Time, u32, Time)>,
     states: Vec<States>,
     free: Vec<u32>,
+    /// By key: whether its sessions have changed since they were last sealed.
+    is_changed: Vec<bool>,
 }
 
 impl Sessions {
     pub fn new(window: Arc<Window>, gap: Duration) -> Self {
-        let (keys, open, ends, free) = Default::default();
-        Self { states: window.states(), window, gap, keys, open, ends, free }
+        let (keys, open, ends, free, is_changed) = Default::default();
+        Self { states: window.states(), window, gap, keys, open, ends, free, is_changed }
+    }
+
+    /// The indexes of the keys of which it has no session.
+    pub fn missing(&self, keys: &KeyList) -> Vec<u32> {
+        self.keys.missing(keys)
+    }
+
+    /// A copy of all the sessions of each key that has changed, a key at a time.
+    pub fn seal(&mut self) -> Partials {
+        let (mut keys, mut spans, mut slots) = (Vec::new(), Vec::new(), Vec::new());
+        for (key, _) in (0..).zip(&self.is_changed).filter(|(_, is_changed)| **is_changed) {
+            for (&(_, start), &(end, slot)) in self.open.range((key, Time::START)..(key, Time::END)) {
+                keys.push(key);
+                spans.push(start..end);
+                slots.push(slot);
+            }
+        }
+        self.is_changed.fill(false);
+        let states = self.states.iter().map(|states| states.copy(&slots)).collect();
+        Partials { frame: 0, spans, keys: self.keys.list.take(&keys), states }
     }
 
     fn release(&mut self, slot: u32, into: Option<u32>) {
@@ -138,7 +160,10 @@ impl Sessions {
 
 impl Combine for Sessions {
     fn add(&mut self, partials: Partials) {
-        for (index, (key, span)) in self.keys.intern(&partials.keys).into_iter().zip(partials.spans).enumerate() {
+        let keys = self.keys.intern(&partials.keys);
+        self.is_changed.resize(self.keys.list.len(), false);
+        for (index, (key, span)) in keys.into_iter().zip(partials.spans).enumerate() {
+            self.is_changed[key as usize] = true;
             let slot = self.join(key, span);
             self.states
                 .iter_mut()

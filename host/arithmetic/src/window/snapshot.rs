@@ -23,11 +23,11 @@ pub struct Piece {
 }
 
 impl Piece {
-    fn empty(aggregates: usize) -> Self {
+    pub(super) fn empty(aggregates: usize) -> Self {
         Self { spans: Vec::new(), keys: KeyList::default(), states: vec![Vec::new(); aggregates] }
     }
 
-    fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         32 * self.spans.len() + self.keys.long.len() + self.states.iter().map(Vec::len).sum::<usize>()
     }
 

@@ -78,6 +78,16 @@ impl SparseFrames {
         Some(partials)
     }
 
+    pub fn into_partials(self, grid: &Grid) -> Partials {
+        let (keys, slots): (Vec<u32>, Vec<u32>) = self.slots.iter().map(|(&(_, key), &slot)| (key, slot)).unzip();
+        Partials {
+            frame: 0,
+            spans: self.slots.keys().map(|&(frame, _)| grid.times_of(frame)).collect(),
+            keys: self.keys.list.take(&keys),
+            states: self.states.iter().map(|states| states.copy(&slots)).collect(),
+        }
+    }
+
     pub fn save(&self, grid: &Grid, snapshot: &mut Snapshot) -> Result<()> {
         let entries = self.slots.iter().map(|(&(frame, key), &slot)| Entry { span: grid.times_of(frame), key, slot });
         snapshot.add(&self.keys.list, &self.states, entries)

@@ -149,7 +149,7 @@ impl Snapshot {
             let part = parts.get(vertex).context("the checkpoint has state that does not fit this job")?;
             let mut writer = StateWriter::new(file);
             if let Some(operator) = write_piece(piece, &outline[*part].role, &mut writer)? {
-                operators.entry(operator).or_default().extend(writer.into_blobs());
+                operators.entry(operator).or_default().extend(writer.finish().0);
             }
         }
         file.flush()?;

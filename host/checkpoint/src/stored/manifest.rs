@@ -1,5 +1,6 @@
 //! The manifest: all that a checkpoint holds but its blobs.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use millrace_data::stored::{Counts, Field, FieldType};
@@ -18,6 +19,12 @@ pub struct Manifest {
     /// Counts the job's checkpoints from 1.
     pub number: u64,
     pub taken: i64,
+    /// For how many microseconds it stopped the input.
+    #[serde(default)]
+    pub pause: u64,
+    /// The bytes of its state that the checkpoint before it did not have.
+    #[serde(default)]
+    pub written: u64,
     /// The run ended with it, so nothing has been written since.
     pub is_last: bool,
     /// If so, there is no state.
@@ -46,11 +53,16 @@ impl Manifest {
         let runs = self.outputs.iter().flat_map(|output| &output.spool).flat_map(|spool| &spool.runs);
         let messages = self.outputs.iter().flat_map(|output| &output.transactions).flat_map(|topic| &topic.staged);
         let committables = self.outputs.iter().flat_map(|output| &output.committables).flat_map(|one| &one.blobs);
-        self.state_blobs().chain(tails).chain(runs.map(|run| &run.blob)).chain(messages).chain(committables)
+        self.state_blobs()
+            .map(|blob| &blob.at)
+            .chain(tails)
+            .chain(runs.map(|run| &run.blob))
+            .chain(messages)
+            .chain(committables)
     }
 
-    pub fn state_blobs(&self) -> impl Iterator<Item = &BlobRef> {
-        self.operators.iter().flat_map(|operator| &operator.blobs).map(|blob| &blob.at)
+    pub fn state_blobs(&self) -> impl Iterator<Item = &Blob> {
+        self.operators.iter().flat_map(|operator| &operator.blobs)
     }
 }
 
@@ -170,6 +182,24 @@ pub struct Blob {
     /// The partitions of its keys; `None` if every worker needs it.
     pub partitions: Option<Range<u32>>,
     pub at: BlobRef,
+    /// Set if it is the index of a run, which is all of its file that comes before it.
+    #[serde(default)]
+    pub run: Option<RunPart>,
+}
+
+/// The bytes of state that some blobs stand for. Several workers may each have a part of one run.
+pub fn size_of_state<'a>(blobs: impl IntoIterator<Item = &'a Blob>) -> u64 {
+    let size =
+        |Blob { at, run, .. }: &'a Blob| ((&at.file, at.offset), at.length + if run.is_some() { at.offset } else { 0 });
+    BTreeMap::from_iter(blobs.into_iter().map(size)).into_values().sum()
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RunPart {
+    /// Tells the runs of one structure from the operator's others.
+    pub name: String,
+    /// The entries that expire before this time are gone.
+    pub floor: i64,
 }
 
 /// A stretch of a file in the checkpoint's store.

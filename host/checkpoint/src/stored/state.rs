@@ -1,6 +1,6 @@
 //! What blobs hold, each in bincode 1. These types never change; a new form is a new type with a higher version.
 
-use millrace_data::stored::{Keys, Value};
+use millrace_data::stored::{Field, Keys, Value};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -8,6 +8,39 @@ use serde_bytes::ByteBuf;
 pub trait State: Serialize + DeserializeOwned {
     const KIND: &str;
     const VERSION: u32 = 1;
+}
+
+/// The sections of a run, which follow each other from the start of its file.
+#[derive(Serialize, Deserialize)]
+pub struct RunIndex {
+    pub has_filters: bool,
+    pub latest_expiry: i64,
+    pub sections: Vec<RunSection>,
+}
+
+impl State for RunIndex {
+    const KIND: &str = "run";
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RunSection {
+    /// The time and the hash of its first entry, and of its last.
+    pub first: (i64, u64),
+    pub last: (i64, u64),
+    /// Offsets in the file.
+    pub header_start: u64,
+    pub end: u64,
+}
+
+/// The fields of the rows in the runs of a name.
+#[derive(Serialize, Deserialize)]
+pub struct RunFields {
+    pub name: String,
+    pub fields: Vec<Field>,
+}
+
+impl State for RunFields {
+    const KIND: &str = "run-fields";
 }
 
 /// How far one worker's windows have come.

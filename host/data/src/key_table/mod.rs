@@ -150,6 +150,16 @@ impl KeyTable {
         }
     }
 
+    /// The number of each key that is here.
+    pub fn find(&self, keys: &KeyList) -> Vec<Option<u32>> {
+        self.find_each(keys, &keys.codes).into_iter().map(|number| (number != VACANT).then_some(number)).collect()
+    }
+
+    /// The indexes of the keys that are not.
+    pub fn missing(&self, keys: &KeyList) -> Vec<u32> {
+        (0..).zip(self.find(keys)).filter(|(_, number)| number.is_none()).map(|(index, _)| index).collect()
+    }
+
     fn find_each<S: Sought>(&self, keys: &S, items: &[S::Item]) -> Vec<u32> {
         let (mut numbers, mut misses) = (vec![0; items.len()], [0; BLOCK]);
         let mut prints = [(Print::default(), 0); BLOCK];

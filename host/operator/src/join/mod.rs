@@ -1,20 +1,29 @@
-//! Joins two streams, each row as it comes.
+//! Joins two streams, each row as it comes: first with the other side's rows on disk, and then with those in memory.
 
+mod cold;
+mod cold_probe;
 mod condition;
+mod join_rows;
 mod meeting;
+mod pairs;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use anyhow::Result;
 pub use condition::{ConditionSpec, SideColumn};
+use join_rows::JoinRows;
 pub use meeting::{Meeting, MeetingReport};
-use millrace_arithmetic::join::{HeldRows, JoinKind, JoinRules, LEFT, PairTime, Probe, RIGHT, RowId};
+use millrace_arithmetic::join::{JoinRules, LEFT, RIGHT};
 use millrace_checkpoint::{StateReader, StateWriter};
-use millrace_data::{Batch, Column, Time};
+use millrace_data::Time;
+use millrace_state::Storage;
+use pairs::Emitter;
 
 use super::rows::{self, Layout};
 use super::{Context, Data, Operator, Port, RoundBudget, Unseen};
+
+/// A job that resumes reads up to this many bytes of runs back into memory, if they fit. More would delay its first row.
+const MOST_RELOADED: usize = 64 << 20;
 
 pub struct JoinSpec {
     pub rules: JoinRules,
@@ -24,13 +33,17 @@ pub struct JoinSpec {
     pub outputs: Vec<SideColumn>,
 }
 
+impl JoinSpec {
+    /// Whether it means anything that a row of this side has had no match.
+    fn counts_unmatched(&self, side: usize) -> bool {
+        side == LEFT || !self.rules.kind.only_filters()
+    }
+}
+
 pub struct Join {
     spec: Arc<JoinSpec>,
-    held: HeldRows,
-
-    /// The batches that have yet to be held, each with its side, and the last one that was.
-    waiting: VecDeque<(usize, Batch)>,
-    probe: Option<Probe>,
+    storage: Arc<Storage>,
+    rows: JoinRows,
     has_backlog: bool,
     watermark: Time,
     unseen: Unseen,
@@ -38,105 +51,16 @@ pub struct Join {
 }
 
 impl Join {
-    pub fn new(spec: &Arc<JoinSpec>) -> Self {
+    pub fn new(spec: &Arc<JoinSpec>, storage: &Arc<Storage>) -> Self {
         Self {
             spec: spec.clone(),
-            held: HeldRows::new(spec.rules),
-
-            waiting: VecDeque::new(),
-            probe: None,
+            storage: storage.clone(),
+            rows: JoinRows::new(spec, storage),
             has_backlog: false,
             watermark: Time::START,
             unseen: Unseen::default(),
             meeting: Meeting::default(),
         }
-    }
-
-    /// Takes the rows of each side; those of one may be none, which gives nulls.
-    fn assemble(held: &HeldRows, time: PairTime, rows: [&[RowId]; 2], columns: &[SideColumn]) -> Batch {
-        let lead =
-            if rows[LEFT].is_empty() || time == PairTime::Right && !rows[RIGHT].is_empty() { RIGHT } else { LEFT };
-        let mut batch = held.sides[lead].outline(rows[lead]);
-        if time == PairTime::Later {
-            for (time, &right) in batch.table.times.iter_mut().zip(rows[RIGHT]) {
-                *time = held.sides[RIGHT].time(right).max(*time);
-            }
-        }
-        let gather = |&SideColumn { side, column }: &SideColumn| match rows[side] {
-            [] => Column::of_nulls(rows[lead].len()),
-            rows => held.sides[side].column(rows, column),
-        };
-        batch.table.columns = columns.iter().map(gather).collect();
-        batch
-    }
-
-    fn emit(&self, rows: [&[RowId]; 2], budget: &mut RoundBudget, context: &mut Context) {
-        let batch = Self::assemble(&self.held, self.spec.rules.time, rows, &self.spec.outputs);
-        budget.spend_bytes(batch.table.size());
-        context.emit(batch);
-    }
-
-    /// Finds and gives the next pairs. Answers false if no rows are waiting.
-    fn match_some(&mut self, budget: &mut RoundBudget, context: &mut Context) -> Result<bool> {
-        let (spec, kind) = (self.spec.clone(), self.spec.rules.kind);
-        let mut insert = |(side, batch): (usize, Batch)| self.held.insert(side, batch, &spec.sides[side].keys);
-        let Some(mut probe) = self.probe.take().or_else(|| self.waiting.pop_front().map(&mut insert)) else {
-            return Ok(false);
-        };
-        let mut pairs = self.held.pairs(&mut probe, kind.only_filters() && spec.condition.is_none());
-        self.probe = Some(probe).filter(|probe| !probe.is_done());
-        budget.spend_rows(pairs[LEFT].len());
-        if pairs[LEFT].is_empty() {
-            return Ok(true);
-        }
-        self.meeting.note_match(context);
-        if let Some(condition) = &spec.condition {
-            let candidates =
-                Self::assemble(&self.held, spec.rules.time, [&pairs[LEFT], &pairs[RIGHT]], &condition.columns);
-            let passing = condition.passing_rows(candidates, context)?;
-            pairs = pairs.map(|rows| passing.iter().map(|&pair| rows[pair as usize]).collect());
-        }
-        let [mut lefts, rights] = pairs;
-        if kind.only_filters() {
-            lefts.retain(|&id| self.held.note_match(LEFT, id));
-            if kind == JoinKind::Semi {
-                self.emit([&lefts, &[]], budget, context);
-            }
-            return Ok(true);
-        }
-        for (&left, &right) in lefts.iter().zip(&rights) {
-            self.held.note_match(LEFT, left);
-            self.held.note_match(RIGHT, right);
-        }
-        self.emit([&lefts, &rights], budget, context);
-        Ok(true)
-    }
-
-    /// Whether it means anything that a row of this side has had no match.
-    fn counts_unmatched(&self, side: usize) -> bool {
-        side == LEFT || !self.spec.rules.kind.only_filters()
-    }
-
-    /// Drops some of a side's rows that can meet no more. Answers false if there are none.
-    fn expire_some(&mut self, side: usize, ports: [Time; 2], budget: &mut RoundBudget, context: &mut Context) -> bool {
-        let rules = self.spec.rules;
-        // Once both have ended, all is dropped at once.
-        if ports == [Time::END; 2] && !rules.kind.keeps_unmatched(side) {
-            return false;
-        }
-        let expired = self.held.sides[side].expired(rules.expiry(side, ports[1 - side]));
-        let mut unmatched = Vec::from_iter(expired.iter().copied().filter(|&id| !self.held.sides[side].is_matched(id)));
-        if let Some(unseen) = self.unseen[1 - side] {
-            unmatched.retain(|&id| rules.earliest_match(side, self.held.sides[side].time(id)) > unseen);
-        }
-        if self.counts_unmatched(side) {
-            self.meeting.unmatched += unmatched.len() as u64;
-        }
-        if rules.kind.keeps_unmatched(side) && !unmatched.is_empty() {
-            self.emit(if side == LEFT { [&unmatched, &[]] } else { [&[], &unmatched] }, budget, context);
-        }
-        self.held.forget(side, &expired);
-        !expired.is_empty()
     }
 }
 
@@ -155,7 +79,7 @@ impl Operator for Join {
         let batch = context.without_too_late(batch, &layout.fields, earliest_open)?;
         if !batch.table.is_empty() {
             self.meeting.note_rows(side, &batch.table, self.spec.rules.required(&layout.keys), context);
-            self.waiting.push_back((side, batch));
+            self.rows.waiting.push_back((side, batch));
         }
         Ok(())
     }
@@ -167,18 +91,22 @@ impl Operator for Join {
     /// Rows that wait came before these watermarks, so nothing expires until they have probed.
     fn advance(&mut self, watermarks: &[Time], _: Time, context: &mut Context) -> Result<Time> {
         let (ports, mut budget) = ([watermarks[LEFT], watermarks[RIGHT]], RoundBudget::default());
+        let emitter = &mut Emitter { spec: &self.spec, meeting: &mut self.meeting, budget: &mut budget, context };
         self.has_backlog = true;
-        while self.has_backlog && !budget.is_spent() {
-            self.has_backlog = self.match_some(&mut budget, context)?
-                || [LEFT, RIGHT].into_iter().any(|side| self.expire_some(side, ports, &mut budget, context));
+        while self.has_backlog && !emitter.budget.is_spent() {
+            self.has_backlog = self.rows.match_some(emitter)?
+                || self.rows.expire_some(LEFT, ports, self.unseen, emitter)?
+                || self.rows.expire_some(RIGHT, ports, self.unseen, emitter)?;
         }
         if !self.has_backlog {
+            self.rows.has_evicted &= self.rows.has_runs();
             self.watermark = self.spec.rules.watermark(ports);
         }
         if self.watermark == Time::END {
-            let counted = [LEFT, RIGHT].into_iter().filter(|&side| self.counts_unmatched(side));
-            self.meeting.unmatched += counted.map(|side| self.held.sides[side].count_unmatched() as u64).sum::<u64>();
-            self.held = HeldRows::new(self.spec.rules);
+            let counted = [LEFT, RIGHT].into_iter().filter(|&side| self.spec.counts_unmatched(side));
+            self.meeting.unmatched +=
+                counted.map(|side| self.rows.held.sides[side].count_unmatched() as u64).sum::<u64>();
+            self.rows = JoinRows::new(&self.spec, &self.storage);
         }
         Ok(self.watermark)
     }
@@ -188,7 +116,19 @@ impl Operator for Join {
     }
 
     fn size(&self) -> usize {
-        self.held.size() + self.waiting.iter().map(|(_, batch)| batch.size()).sum::<usize>()
+        self.rows.size()
+    }
+
+    fn can_spill(&self) -> bool {
+        true
+    }
+
+    fn spill(&mut self) -> Result<()> {
+        self.rows.spill(&self.spec)
+    }
+
+    fn tend(&mut self) -> Result<u64> {
+        self.rows.cold.iter_mut().map(|cold| cold.tend()).sum()
     }
 
     fn unmatched(&self) -> Option<u64> {
@@ -196,22 +136,33 @@ impl Operator for Join {
     }
 
     fn save(&mut self, state: &mut StateWriter) -> Result<()> {
-        for (side, is_matched) in [(LEFT, false), (LEFT, true), (RIGHT, false), (RIGHT, true)] {
-            self.spec.sides[side].save(group(side, is_matched), self.held.sides[side].copies(is_matched), state)?;
+        self.meeting.save(state)?;
+        if self.rows.has_runs() || self.size() > self.storage.most_saved_whole() {
+            self.rows.seal(&self.spec)?;
+            return self.rows.cold.iter().try_for_each(|cold| cold.save(state));
         }
-        self.meeting.save(state)
+        for (side, is_matched) in [(LEFT, false), (LEFT, true), (RIGHT, false), (RIGHT, true)] {
+            self.spec.sides[side].save(
+                group(side, is_matched),
+                self.rows.held.sides[side].copies(is_matched),
+                state,
+            )?;
+        }
+        Ok(())
     }
 
     fn restore(&mut self, state: &StateReader) -> Result<()> {
         let side_of = |saved: u8| if saved < group(RIGHT, false) { LEFT } else { RIGHT };
         let hold = |saved, batch| {
             let side = side_of(saved);
-            let rows = self.held.insert(side, batch, &self.spec.sides[side].keys);
-            if saved == group(side, true) {
-                self.held.note_all_matched(rows);
-            }
+            self.rows.hold(side, batch, saved == group(side, true), &self.spec);
         };
         rows::restore(state, |saved| &self.spec.sides[side_of(saved)], hold)?;
+        self.rows.cold.iter_mut().try_for_each(|cold| cold.restore(state))?;
+        self.rows.has_evicted = self.tend()? > self.storage.most_loaded().min(MOST_RELOADED) as u64;
+        if !self.rows.has_evicted {
+            self.rows.reload(&self.spec)?;
+        }
         self.meeting.restore(state)
     }
 }

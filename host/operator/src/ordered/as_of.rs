@@ -3,14 +3,18 @@
 //! The rows of both sides wait in one queue, widened to the left's columns, the right's, and one for their turn
 //! within a millisecond. A right row has its keys in the left's columns too.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use millrace_arithmetic::join::{LEFT, RIGHT};
-use millrace_arithmetic::ordered::RecentKeys;
 use millrace_checkpoint::stored::state::LatestRow;
 use millrace_checkpoint::{StateReader, StateWriter};
 use millrace_data::{Batch, Column, Field, KeyList, OwnedValue, Problem, Time, Value, complete_rows, heap_size};
 
-use super::{InOrder, key_states};
+use millrace_state::Storage;
+
+use super::InOrder;
+use super::key_states::{Keyed, Keys};
 use crate::{Context, Layout, Meeting, Port, Unseen};
 
 #[derive(Clone)]
@@ -31,7 +35,7 @@ pub struct AsOfSpec {
 
 pub struct AsOf {
     spec: AsOfSpec,
-    keys: RecentKeys,
+    keys: Keys,
     /// By key number.
     latest: Vec<Option<(Time, Vec<OwnedValue>)>>,
     /// No right row has had more bytes.
@@ -47,10 +51,10 @@ pub struct AsOf {
 }
 
 impl AsOf {
-    pub fn new(spec: AsOfSpec, fields: Vec<Field>) -> Self {
+    pub fn new(spec: AsOfSpec, fields: Vec<Field>, storage: &Arc<Storage>) -> Self {
         Self {
             spec,
-            keys: RecentKeys::default(),
+            keys: Keys::new(storage),
             latest: Vec::new(),
             widest: 0,
             served_until: Vec::new(),
@@ -81,6 +85,11 @@ impl AsOf {
             context.diagnostics.warn(format!("overtaken {}", context.title), first.message);
         }
         Ok(())
+    }
+
+    fn resize(&mut self) {
+        self.latest.resize(self.keys.recent.limit(), None);
+        self.served_until.resize(self.keys.recent.limit(), Time::START);
     }
 
     /// Among rows of the same nanosecond.
@@ -122,9 +131,8 @@ impl InOrder for AsOf {
 
     fn take(&mut self, mut batch: Batch, context: &mut Context) -> Result<()> {
         let ([left_width, right_width], table) = (self.spec.widths, &batch.table);
-        let numbers = self.keys.intern(&KeyList::matching(table, &self.spec.keys[LEFT]), &table.times);
-        self.latest.resize(self.keys.limit(), None);
-        self.served_until.resize(self.keys.limit(), Time::START);
+        let numbers = self.intern(&KeyList::matching(table, &self.spec.keys[LEFT]), &table.times)?;
+        self.resize();
         let mut overtaken = Vec::new();
         let (mut lefts, mut found) = (Vec::new(), vec![Column::default(); right_width]);
         let rights_turn = i128::from(self.turn_of(RIGHT));
@@ -178,11 +186,12 @@ impl InOrder for AsOf {
 
     fn advance(&mut self, watermark: Time) -> Time {
         let stale_before = self.spec.tolerance.map(|tolerance| watermark.plus(-tolerance));
+        self.keys.cold.expire_before(stale_before.unwrap_or(Time::START).max(Time::START.plus(1)));
         let latest = &self.latest;
         let is_stale = |number: u32, _| {
             latest[number as usize].as_ref().is_none_or(|(time, _)| stale_before.is_some_and(|before| *time < before))
         };
-        for number in self.keys.sweep(is_stale) {
+        for number in self.keys.recent.sweep(is_stale) {
             self.latest[number as usize] = None;
             self.swept_until =
                 self.swept_until.max(std::mem::replace(&mut self.served_until[number as usize], Time::START));
@@ -193,41 +202,89 @@ impl InOrder for AsOf {
     fn size(&self) -> usize {
         let values = self.latest.iter().flatten().flat_map(|(_, values)| values);
         let rows = values.map(|value| size_of::<OwnedValue>() + heap_size(value)).sum::<usize>();
-        self.keys.size() + size_of_val(&self.latest[..]) + size_of_val(&self.served_until[..]) + rows
+        self.keys.recent.size() + size_of_val(&self.latest[..]) + size_of_val(&self.served_until[..]) + rows
     }
 
     fn unmatched(&self) -> Option<u64> {
         Some(self.meeting.unmatched)
     }
 
-    fn save(&self, state: &mut StateWriter) -> Result<()> {
-        let store = |(time, values): &(Time, Vec<OwnedValue>)| {
-            let named = self.spec.right_fields.iter().cloned().zip(values.iter().map(|value| value.get().into()));
-            (time.0, named.collect())
-        };
-        key_states::save(&self.keys, |number| Ok(LatestRow(self.latest[number as usize].as_ref().map(store))), state)?;
+    fn spill(&mut self) -> Result<()> {
+        self.seal()?;
+        self.evict()
+    }
+
+    fn tend(&mut self) -> Result<u64> {
+        self.keys.cold.spine.tend()
+    }
+
+    fn save(&mut self, state: &mut StateWriter) -> Result<()> {
+        self.save_keys(self.size(), state)?;
         self.meeting.save(state)
     }
 
     fn restore(&mut self, state: &StateReader, layout: &Layout) -> Result<()> {
-        key_states::restore(&mut self.keys, state, layout, |limit, rows: Vec<(u32, LatestRow)>| {
-            self.latest.resize(limit, None);
-            for (number, LatestRow(row)) in rows {
-                self.latest[number as usize] = row.map(|(time, saved)| {
-                    let (names, values): (Vec<String>, Vec<OwnedValue>) =
-                        saved.into_iter().map(|(name, value)| (name, value.into())).unzip();
-                    let value = |name: &String| {
-                        state.position_of(name, names.iter().map(String::as_str)).map(|at| values[at].clone())
-                    };
-                    (Time(time), self.spec.right_fields.iter().map(|name| value(name).unwrap_or_default()).collect())
-                });
+        let fields = self.spec.right_fields.clone();
+        // A name is then found by itself alone, as it is on disk.
+        let respell = |LatestRow(row): &mut LatestRow| {
+            let Some((_, saved)) = row else { return };
+            for field in &fields {
+                if let Some(place) = state.position_of(field, saved.iter().map(|(name, _)| name.as_str())) {
+                    saved[place].0.clone_from(field);
+                }
             }
-            Ok(())
-        })?;
-        self.served_until.resize(self.keys.limit(), Time::START);
-        self.keys.all().for_each(|(number, time)| self.served_until[number as usize] = time);
-        self.widest =
-            self.latest.iter().flatten().map(|(_, values)| values.iter().map(heap_size).sum()).max().unwrap_or(0);
+        };
+        self.restore_keys(state, layout, false, respell)?;
         self.meeting.restore(state)
+    }
+}
+
+impl Keyed for AsOf {
+    type Stored = LatestRow;
+
+    fn keys(&self) -> &Keys {
+        &self.keys
+    }
+
+    fn keys_mut(&mut self) -> &mut Keys {
+        &mut self.keys
+    }
+
+    fn store(&self, key: u32) -> Result<LatestRow> {
+        let store = |(time, values): &(Time, Vec<OwnedValue>)| {
+            let named = self.spec.right_fields.iter().cloned().zip(values.iter().map(|value| value.get().into()));
+            (time.0, named.collect())
+        };
+        Ok(LatestRow(self.latest[key as usize].as_ref().map(store)))
+    }
+
+    /// A key that has no version expires at once.
+    fn times_on_disk(&self, key: u32, _: Time) -> (Time, Time) {
+        (self.served_until[key as usize], self.latest[key as usize].as_ref().map_or(Time::START, |(time, _)| *time))
+    }
+
+    fn load(&mut self, states: Vec<(u32, Time, LatestRow)>) -> Result<()> {
+        self.resize();
+        for (key, served, LatestRow(row)) in states {
+            self.served_until[key as usize] = served;
+            let Some((time, mut saved)) = row else { continue };
+            let value = |field: &String| {
+                let place = saved.iter().position(|(name, _)| name == field);
+                place.map(|place| OwnedValue::from(saved.swap_remove(place).1)).unwrap_or_default()
+            };
+            let values = Vec::from_iter(self.spec.right_fields.iter().map(value));
+            self.widest = self.widest.max(values.iter().map(heap_size).sum());
+            self.latest[key as usize] = Some((Time(time), values));
+        }
+        Ok(())
+    }
+
+    fn clear(&mut self) {
+        let versions = std::mem::take(&mut self.latest);
+        for (version, served) in versions.iter().zip(std::mem::take(&mut self.served_until)) {
+            if version.is_none() {
+                self.swept_until = self.swept_until.max(served);
+            }
+        }
     }
 }

@@ -1,60 +1,166 @@
-//! Saves a state for each key, and restores it on any workers.
+//! A state for each key, which may be on disk, and is restored on any workers.
 
-use anyhow::Result;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
 use millrace_arithmetic::ordered::RecentKeys;
 use millrace_checkpoint::stored::state::{KeyState, KeyStates};
 use millrace_checkpoint::{StateReader, StateWriter};
-use millrace_data::Time;
+use millrace_data::{KeyList, Time};
+use millrace_state::{Entries, Entry, Storage};
 
 use crate::Layout;
+use crate::cold::{ColdKeys, key_entry};
 
 const BLOB_BYTES: usize = 1 << 20;
 
-/// `state_of` takes a key's number.
-pub fn save<S: KeyState>(
-    keys: &RecentKeys,
-    state_of: impl Fn(u32) -> Result<S>,
-    state: &mut StateWriter,
-) -> Result<()> {
-    let mut all = keys.all().peekable();
-    while all.peek().is_some() {
-        let (mut numbers, mut states, mut bytes) = (Vec::new(), Vec::new(), 0);
-        while bytes < BLOB_BYTES
-            && let Some((number, latest)) = all.next()
-        {
-            let own = state_of(number)?;
-            let key = keys.list().long_bytes(keys.list().codes[number as usize]);
-            bytes += 24 + key.map_or(0, <[u8]>::len) + bincode::serialized_size(&own)? as usize;
-            numbers.push(number);
-            states.push((latest.0, own));
-        }
-        let list = keys.list().take(&numbers);
-        let partitions = Vec::from_iter(list.partitions());
-        state.write_keyed(&KeyStates { keys: list.into(), states }, partitions.into_iter())?;
-    }
-    Ok(())
+pub struct Keys {
+    pub recent: RecentKeys,
+    /// An entry's value is the time of its key's last row and its state, in bincode.
+    pub cold: ColdKeys,
 }
 
-/// Gives `take` this worker's states a blob at a time, each with its key's number, after the limit of those numbers.
-pub fn restore<S: KeyState>(
-    keys: &mut RecentKeys,
-    state: &StateReader,
-    layout: &Layout,
-    mut take: impl FnMut(usize, Vec<(u32, S)>) -> Result<()>,
-) -> Result<()> {
-    for blob in state.read::<KeyStates<S>>() {
-        let blob = blob?;
-        let list = layout.saved_keys(blob.keys.into(), state)?;
-        let (mut indexes, mut times, mut states) = (Vec::new(), Vec::new(), Vec::new());
-        for ((index, partition), (latest, own)) in (0..).zip(list.partitions()).zip(blob.states) {
-            if state.partitions.contains(&partition) {
-                indexes.push(index);
-                times.push(Time(latest));
-                states.push(own);
-            }
-        }
-        let numbers = keys.intern(&list.take(&indexes), &times);
-        take(keys.limit(), numbers.into_iter().zip(states).collect())?;
+impl Keys {
+    pub fn new(storage: &Arc<Storage>) -> Self {
+        Self { recent: RecentKeys::default(), cold: ColdKeys::new(storage) }
     }
-    Ok(())
+}
+
+/// What remembers something for each of its keys' numbers.
+pub trait Keyed {
+    type Stored: KeyState;
+
+    fn keys(&self) -> &Keys;
+
+    fn keys_mut(&mut self) -> &mut Keys;
+
+    fn store(&self, key: u32) -> Result<Self::Stored>;
+
+    /// Takes the states of keys that have just been numbered, each with the time of its last row.
+    fn load(&mut self, states: Vec<(u32, Time, Self::Stored)>) -> Result<()>;
+
+    /// Forgets all that it has for the keys, whose numbers are about to be used anew.
+    fn clear(&mut self);
+
+    /// The time that is stored with a key's state, and the one at which its entry expires, which must never fall.
+    fn times_on_disk(&self, _key: u32, latest: Time) -> (Time, Time) {
+        (latest, latest)
+    }
+
+    /// The number of each row's key. The states of those that are on disk are loaded first.
+    fn intern(&mut self, keys: &KeyList, times: &[Time]) -> Result<Vec<u32>> {
+        self.fetch(keys)?;
+        Ok(self.keys_mut().recent.intern(keys, times))
+    }
+
+    fn fetch(&mut self, wanted: &KeyList) -> Result<()> {
+        let Keys { recent, cold } = self.keys_mut();
+        if !cold.has_evicted() {
+            return Ok(());
+        }
+        let (mut found, mut states) = (KeyList::default(), Vec::new());
+        cold.fetch(wanted, &recent.missing(wanted), |entry| {
+            found.push_encoded(entry.key);
+            states.push(decode(entry)?);
+            Ok(())
+        })?;
+        self.adopt(&found, states)
+    }
+
+    fn adopt(&mut self, keys: &KeyList, states: Vec<(i64, Self::Stored)>) -> Result<()> {
+        let times = Vec::from_iter(states.iter().map(|&(time, _)| Time(time)));
+        let numbers = self.keys_mut().recent.intern(keys, &times);
+        self.load(numbers.into_iter().zip(states).map(|(key, (time, state))| (key, Time(time), state)).collect())
+    }
+
+    /// Writes the states that have changed, and returns the numbers of their keys.
+    fn seal(&mut self) -> Result<Vec<u32>> {
+        let changed = self.keys_mut().recent.take_changed();
+        let (mut entries, mut value) = (Entries::default(), Vec::new());
+        for &(number, latest) in &changed {
+            let (time, expiry) = self.times_on_disk(number, latest);
+            value.clear();
+            bincode::serialize_into(&mut value, &(time.0, self.store(number)?))?;
+            self.keys().recent.list().with_trimmed(number, |key| entries.push(key_entry(key, expiry, &value)));
+        }
+        self.keys_mut().cold.spine.seal(move |writer| writer.push_all(&mut entries))?;
+        Ok(changed.into_iter().map(|(number, _)| number).collect())
+    }
+
+    /// Empties the memory, all of which must have been sealed.
+    fn evict(&mut self) -> Result<()> {
+        self.clear();
+        let keys = self.keys_mut();
+        keys.recent = RecentKeys::default();
+        keys.cold.evict()
+    }
+
+    /// `size` is that of all that it has in memory.
+    fn save_keys(&mut self, size: usize, state: &mut StateWriter) -> Result<()> {
+        if self.keys().cold.saves_whole(size) {
+            return self.save_whole(state);
+        }
+        self.seal()?;
+        self.keys().cold.spine.save(state);
+        Ok(())
+    }
+
+    fn save_whole(&self, state: &mut StateWriter) -> Result<()> {
+        let keys = &self.keys().recent;
+        let mut all = keys.all().peekable();
+        while all.peek().is_some() {
+            let (mut numbers, mut states, mut bytes) = (Vec::new(), Vec::new(), 0);
+            while bytes < BLOB_BYTES
+                && let Some((number, latest)) = all.next()
+            {
+                let own = self.store(number)?;
+                bytes += 24 + keys.list().with_trimmed(number, <[u8]>::len) + bincode::serialized_size(&own)? as usize;
+                numbers.push(number);
+                states.push((self.times_on_disk(number, latest).0.0, own));
+            }
+            let list = keys.list().take(&numbers);
+            let partitions = Vec::from_iter(list.partitions());
+            state.write_keyed(&KeyStates { keys: list.into(), states }, partitions.into_iter())?;
+        }
+        Ok(())
+    }
+
+    /// `migrate` gives a saved state the form that the job now has. With `is_changed`, those on disk need it too.
+    fn restore_keys(
+        &mut self,
+        state: &StateReader,
+        layout: &Layout,
+        is_changed: bool,
+        migrate: impl Fn(&mut Self::Stored),
+    ) -> Result<()> {
+        let cold = &mut self.keys_mut().cold;
+        cold.restore(state)?;
+        if is_changed {
+            cold.spine.rewrite(|entries, writer| {
+                entries.iter().try_for_each(|entry| {
+                    let mut saved = decode::<Self::Stored>(entry)?;
+                    migrate(&mut saved.1);
+                    writer.push(Entry { value: &bincode::serialize(&saved)?, ..entry })
+                })
+            })?;
+        }
+        for blob in state.read::<KeyStates<Self::Stored>>() {
+            let blob = blob?;
+            let list = layout.saved_keys(blob.keys.into(), state)?;
+            let (mut indexes, mut states) = (Vec::new(), Vec::new());
+            for ((index, partition), mut own) in (0..).zip(list.partitions()).zip(blob.states) {
+                if state.partitions.contains(&partition) {
+                    migrate(&mut own.1);
+                    indexes.push(index);
+                    states.push(own);
+                }
+            }
+            self.adopt(&list.take(&indexes), states)?;
+        }
+        Ok(())
+    }
+}
+
+fn decode<S: KeyState>(entry: Entry) -> Result<(i64, S)> {
+    bincode::deserialize(entry.value).with_context(|| format!("`{}` on disk cannot be read", S::KIND))
 }

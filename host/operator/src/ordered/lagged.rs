@@ -61,7 +61,7 @@ impl InOrder for Lagged {
         if watermark == Time::END { Time::END } else { self.watermark }
     }
 
-    fn save(&self, state: &mut StateWriter) -> Result<()> {
+    fn save(&mut self, state: &mut StateWriter) -> Result<()> {
         state.write_shared(&LearnedLag(self.disorder.lag().0))?;
         state.write_shared(&Watermark(self.watermark.0))
     }

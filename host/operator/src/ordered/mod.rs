@@ -14,12 +14,14 @@ use std::sync::Arc;
 use anyhow::Result;
 pub use as_of::AsOfSpec;
 pub use framed::{Edge, FramedCall, FramedFunction, FramedSpec, Reading};
-use millrace_arithmetic::ordered::{Cutoffs, OrderedQueue, RowOrder};
+use millrace_arithmetic::ordered::{Cutoffs, RowOrder};
 use millrace_checkpoint::{StateReader, StateWriter};
 use millrace_data::time::Duration;
 use millrace_data::{Batch, KeyList, KeyTable, Time};
+use millrace_state::Storage;
 pub use over::{Frame, OverCall, OverFunction, OverSpec};
 
+use super::cold::RowQueue;
 use super::rows::{self, Layout};
 use super::{Context, Data, Operator, Port, RetimeSpec, RoundBudget, Unseen};
 
@@ -136,14 +138,22 @@ trait InOrder {
         None
     }
 
-    fn save(&self, state: &mut StateWriter) -> Result<()>;
+    fn spill(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn tend(&mut self) -> Result<u64> {
+        Ok(0)
+    }
+
+    fn save(&mut self, state: &mut StateWriter) -> Result<()>;
 
     fn restore(&mut self, state: &StateReader, layout: &Layout) -> Result<()>;
 }
 
 pub struct Ordered {
     spec: Arc<OrderedSpec>,
-    queue: OrderedQueue,
+    queue: RowQueue,
     cutoffs: Option<Cutoffs>,
     task: Box<dyn InOrder>,
     has_backlog: bool,
@@ -153,20 +163,20 @@ pub struct Ordered {
 }
 
 impl Ordered {
-    pub fn new(spec: &Arc<OrderedSpec>) -> Self {
+    pub fn new(spec: &Arc<OrderedSpec>, storage: &Arc<Storage>) -> Self {
         let keys = spec.layout.keys.clone();
         let task: Box<dyn InOrder> = match &spec.task {
             &Task::Slice { offset, limit } => Box::new(slice::Slice::new(offset, limit)),
-            &Task::Dedup { span, passes_nulls } => Box::new(dedup::Dedup::new(keys, span, passes_nulls)),
-            Task::Over(over) => Box::new(over::Over::new(over.clone(), keys, spec.order.clone())),
-            Task::Framed(framed) => Box::new(framed::Framed::new(framed.clone(), keys, spec.order.clone())),
-            Task::AsOf(as_of) => Box::new(as_of::AsOf::new(as_of.clone(), spec.layout.fields.clone())),
+            &Task::Dedup { span, passes_nulls } => Box::new(dedup::Dedup::new(keys, span, passes_nulls, storage)),
+            Task::Over(over) => Box::new(over::Over::new(over.clone(), keys, spec.order.clone(), storage)),
+            Task::Framed(framed) => Box::new(framed::Framed::new(framed.clone(), keys, spec.order.clone(), storage)),
+            Task::AsOf(as_of) => Box::new(as_of::AsOf::new(as_of.clone(), spec.layout.fields.clone(), storage)),
             Task::Retime { spec, lag } => Box::new(lagged::Lagged::new(spec, *lag)),
         };
         let is_sorted_by_keys = !spec.order.time_leads && !spec.order.keys.is_empty();
         Self {
             spec: spec.clone(),
-            queue: OrderedQueue::new(&spec.order),
+            queue: RowQueue::new(&spec.order, storage),
             cutoffs: if is_sorted_by_keys { spec.top.and_then(Cutoffs::new) } else { None },
             task,
             has_backlog: false,
@@ -194,15 +204,24 @@ impl Ordered {
         }
     }
 
+    fn spill_queue(&mut self) -> Result<()> {
+        if let Some(top) = self.spec.top {
+            self.prune(top)?;
+            self.left_by_last_pruning = 0;
+            self.cutoffs = self.cutoffs.take().and_then(|_| Cutoffs::new(top));
+        }
+        self.queue.spill(&self.spec.layout)
+    }
+
     /// Pruning looks at every row, so it waits until it may drop most of them.
     fn pruning_threshold(&self) -> usize {
         let likely_kept = self.left_by_last_pruning.max(self.cutoffs.as_ref().map_or(0, |cutoffs| cutoffs.most_rows()));
         FEWEST_PRUNED.max(3 * likely_kept)
     }
 
-    /// Keeps only the first rows of each key.
+    /// Keeps only the first rows of each key, among those in memory.
     fn prune(&mut self, top: usize) -> Result<()> {
-        let mut all = std::mem::replace(&mut self.queue, OrderedQueue::new(&self.spec.order));
+        let mut all = self.queue.rows.split_off_resident();
         let (mut keys, mut counts) = (KeyTable::default(), Vec::new());
         while let Some(batch) = all.pop(Time::END, 0, false)? {
             let numbers = keys.intern(&KeyList::matching(&batch.table, &self.spec.layout.keys));
@@ -211,9 +230,9 @@ impl Ordered {
                 counts[key as usize] += 1;
                 counts[key as usize] > top
             };
-            self.queue.push(batch.without((0..).zip(numbers).filter(is_past_top).map(|(row, _)| row)));
+            self.queue.rows.push(batch.without((0..).zip(numbers).filter(is_past_top).map(|(row, _)| row)));
         }
-        self.left_by_last_pruning = self.queue.len();
+        self.left_by_last_pruning = self.queue.rows.resident_rows();
         Ok(())
     }
 }
@@ -230,13 +249,13 @@ impl Operator for Ordered {
             return self.take(batch, context);
         }
         match &mut self.cutoffs {
-            Some(cutoffs) => self.queue.push_chosen(batch, |rows| {
+            Some(cutoffs) => self.queue.rows.push_chosen(batch, |rows| {
                 cutoffs.contenders(&KeyList::matching(&rows.batch.table, &self.spec.layout.keys), rows.prefixes())
             }),
-            None => self.queue.push(batch),
+            None => self.queue.rows.push(batch),
         }
         if let Some(top) = self.spec.top
-            && self.queue.len() > self.pruning_threshold()
+            && self.queue.rows.resident_rows() > self.pruning_threshold()
         {
             self.prune(top)?;
         }
@@ -248,13 +267,13 @@ impl Operator for Ordered {
         let due = if time_leads || input == Time::END { input } else { Time::START };
         let mut budget = RoundBudget::default();
         while !budget.is_spent()
-            && let Some(batch) = self.queue.pop(due, self.task.growth(), self.task.needs_peers_together())?
+            && let Some(batch) = self.queue.rows.pop(due, self.task.growth(), self.task.needs_peers_together())?
         {
             budget.spend_rows(batch.table.len());
             budget.spend_bytes(batch.table.size() + batch.table.len() * self.task.growth());
             self.take(batch, context)?;
         }
-        let overdue = self.queue.next_time().filter(|&next| next < due);
+        let overdue = self.queue.rows.next_time().filter(|&next| next < due);
         let reached = overdue.map_or(due, |next| if time_leads { next } else { Time::START });
         let first = context.output.len();
         self.has_backlog = self.task.release(reached, context)? || overdue.is_some();
@@ -274,7 +293,23 @@ impl Operator for Ordered {
     }
 
     fn size(&self) -> usize {
-        self.queue.size() + self.cutoffs.as_ref().map_or(0, Cutoffs::size) + self.task.size()
+        self.queue.rows.size() + self.cutoffs.as_ref().map_or(0, Cutoffs::size) + self.task.size()
+    }
+
+    fn can_spill(&self) -> bool {
+        true
+    }
+
+    fn spill(&mut self) -> Result<()> {
+        let (all, in_task) = (self.size(), self.task.size());
+        if in_task >= all / 4 {
+            self.task.spill()?;
+        }
+        if all - in_task >= all / 4 { self.spill_queue() } else { Ok(()) }
+    }
+
+    fn tend(&mut self) -> Result<u64> {
+        Ok(self.queue.bytes_on_disk() + self.task.tend()?)
     }
 
     fn unmatched(&self) -> Option<u64> {
@@ -282,12 +317,17 @@ impl Operator for Ordered {
     }
 
     fn save(&mut self, state: &mut StateWriter) -> Result<()> {
-        self.spec.layout.save(0, self.queue.copies(), state)?;
+        if !self.queue.saves_whole(self.queue.rows.size()) {
+            self.spill_queue()?;
+        }
+        self.queue.save_runs(&self.spec.layout, state)?;
+        self.spec.layout.save(0, self.queue.rows.copies(), state)?;
         self.task.save(state)
     }
 
     fn restore(&mut self, state: &StateReader) -> Result<()> {
-        rows::restore(state, |_| &self.spec.layout, |_, batch| self.queue.push(batch))?;
+        self.queue.restore_runs(&self.spec.layout, state)?;
+        rows::restore(state, |_| &self.spec.layout, |_, batch| self.queue.rows.push(batch))?;
         self.task.restore(state, &self.spec.layout)
     }
 }

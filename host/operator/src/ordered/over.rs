@@ -2,16 +2,19 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use millrace_arithmetic::aggregate::{AggregateSpec, Events, Rolling, States};
-use millrace_arithmetic::ordered::{RecentKeys, RowOrder};
+use millrace_arithmetic::ordered::RowOrder;
 use millrace_checkpoint::stored::state::{CallState, OverState};
 use millrace_checkpoint::{StateReader, StateWriter};
 use millrace_data::{Batch, Column, Field, KeyList, OwnedValue, Time, Value, heap_size};
+use millrace_state::Storage;
 use serde::{Deserialize, Serialize};
 
-use super::{InOrder, key_states, range};
+use super::key_states::{Keyed, Keys};
+use super::{InOrder, range};
 use crate::arguments::require_exact;
 use crate::{Arguments, Context, Layout, Port};
 
@@ -63,6 +66,16 @@ enum Memory {
     Frames(Box<dyn Rolling>),
 }
 
+impl Memory {
+    fn new(call: &OverCall) -> Self {
+        match &call.function {
+            OverFunction::Lag(..) => Self::Values(Vec::new()),
+            OverFunction::Aggregate(spec, _) => Self::Frames(States::new(spec).store.rolling(spec.parameter)),
+            _ => Self::None,
+        }
+    }
+}
+
 /// Rows in order, with what every call needs to know of them.
 struct Rows {
     keys: Vec<u32>,
@@ -77,7 +90,7 @@ pub struct Over {
     spec: OverSpec,
     key_columns: Vec<usize>,
     order: RowOrder,
-    keys: RecentKeys,
+    keys: Keys,
     /// By key number: the numbering of its last row, and the group of peers that this was in.
     numberings: Vec<(Numbering, u64)>,
     groups_seen: u64,
@@ -89,19 +102,14 @@ pub struct Over {
 }
 
 impl Over {
-    pub fn new(spec: OverSpec, key_columns: Vec<usize>, order: RowOrder) -> Self {
-        let memory = |call: &OverCall| match &call.function {
-            OverFunction::Lag(..) => Memory::Values(Vec::new()),
-            OverFunction::Aggregate(spec, _) => Memory::Frames(States::new(spec).store.rolling(spec.parameter)),
-            _ => Memory::None,
-        };
+    pub fn new(spec: OverSpec, key_columns: Vec<usize>, order: RowOrder, storage: &Arc<Storage>) -> Self {
         Self {
-            memories: spec.calls.iter().map(memory).collect(),
+            memories: spec.calls.iter().map(Memory::new).collect(),
             is_numeric: vec![None; spec.calls.len()],
             spec,
             key_columns,
             order,
-            keys: RecentKeys::default(),
+            keys: Keys::new(storage),
             numberings: Vec::new(),
             groups_seen: 0,
             longest: 0,
@@ -112,9 +120,9 @@ impl Over {
         self.spec.calls.iter().any(|call| matches!(call.function, OverFunction::Aggregate(_, Frame::Range(Some(_)))))
     }
 
-    fn rows(&mut self, batch: Batch) -> (Batch, Rows) {
-        let keys = self.keys.intern(&KeyList::matching(&batch.table, &self.key_columns), &batch.table.times);
-        resize(&mut self.numberings, &mut self.memories, self.keys.limit());
+    fn rows(&mut self, batch: Batch) -> Result<(Batch, Rows)> {
+        let keys = self.intern(&KeyList::matching(&batch.table, &self.key_columns), &batch.table.times)?;
+        resize(&mut self.numberings, &mut self.memories, self.keys.recent.limit());
         let sortable = self.order.sortable(batch);
         let (peers, batch, mut numberings) = (self.order.peers(&sortable), sortable.batch, Vec::new());
         for group in &peers {
@@ -135,7 +143,7 @@ impl Over {
                 has_decimal_positions |= matches!(value, Value::Decimal(_));
             }
         }
-        (batch, Rows { keys, numberings, peers, positions, has_decimal_positions })
+        Ok((batch, Rows { keys, numberings, peers, positions, has_decimal_positions }))
     }
 }
 
@@ -212,7 +220,7 @@ impl InOrder for Over {
     }
 
     fn take(&mut self, batch: Batch, context: &mut Context) -> Result<()> {
-        let (mut batch, rows) = self.rows(batch);
+        let (mut batch, rows) = self.rows(batch)?;
         for ((call, memory), is_numeric) in self.spec.calls.iter().zip(&mut self.memories).zip(&mut self.is_numeric) {
             let column = match (&call.function, memory, call.arguments.value) {
                 (&OverFunction::Lag(_, distance), Memory::Values(recent), Some(column)) => {
@@ -237,7 +245,8 @@ impl InOrder for Over {
 
     fn advance(&mut self, watermark: Time) -> Time {
         let Some(horizon) = self.spec.horizon else { return watermark };
-        for key in self.keys.sweep(|_, latest| latest.plus(horizon) < watermark) {
+        self.keys.cold.expire_before(watermark.plus(-horizon));
+        for key in self.keys.recent.sweep(|_, latest| latest.plus(horizon) < watermark) {
             self.numberings[key as usize] = Default::default();
             for memory in &mut self.memories {
                 match memory {
@@ -261,49 +270,78 @@ impl InOrder for Over {
             Memory::Values(recent) => recent.iter().map(of_values).sum(),
             Memory::Frames(frames) => frames.size(),
         };
-        self.keys.size() + size_of_val(&self.numberings[..]) + self.memories.iter().map(of_memory).sum::<usize>()
+        self.keys.recent.size() + size_of_val(&self.numberings[..]) + self.memories.iter().map(of_memory).sum::<usize>()
     }
 
-    fn save(&self, state: &mut StateWriter) -> Result<()> {
-        let state_of = |key: u32| {
-            let store = |memory: &Memory| {
-                anyhow::Ok(match memory {
-                    Memory::None => CallState::None,
-                    Memory::Values(recent) => {
-                        CallState::Values(recent[key as usize].iter().map(|value| value.get().into()).collect())
-                    }
-                    Memory::Frames(frames) => CallState::Frame(frames.encode(key)?),
-                })
-            };
-            let Numbering { number, dense_rank, .. } = self.numberings[key as usize].0;
-            Ok(OverState {
-                rows: number,
-                peer_groups: dense_rank,
-                calls: self.memories.iter().map(store).collect::<Result<_>>()?,
-            })
-        };
-        key_states::save(&self.keys, state_of, state)
+    fn spill(&mut self) -> Result<()> {
+        self.seal()?;
+        self.evict()
+    }
+
+    fn tend(&mut self) -> Result<u64> {
+        self.keys.cold.spine.tend()
+    }
+
+    fn save(&mut self, state: &mut StateWriter) -> Result<()> {
+        self.save_keys(self.size(), state)
     }
 
     fn restore(&mut self, state: &StateReader, layout: &Layout) -> Result<()> {
-        key_states::restore(&mut self.keys, state, layout, |limit, states: Vec<(u32, OverState)>| {
-            resize(&mut self.numberings, &mut self.memories, limit);
-            for (key, OverState { rows, peer_groups, calls }) in states {
-                self.numberings[key as usize].0 = Numbering { number: rows, rank: 0, dense_rank: peer_groups };
-                for (memory, saved) in self.memories.iter_mut().zip(calls) {
-                    match (memory, saved) {
-                        (Memory::Values(recent), CallState::Values(values)) => {
-                            recent[key as usize] = values.into_iter().map(Into::into).collect();
-                        }
-                        (Memory::Frames(frames), CallState::Frame(bytes)) => {
-                            frames.decode(key, &bytes).context("the rows of an OVER cannot be read")?;
-                        }
-                        _ => {}
+        self.restore_keys(state, layout, false, |_| {})
+    }
+}
+
+impl Keyed for Over {
+    type Stored = OverState;
+
+    fn keys(&self) -> &Keys {
+        &self.keys
+    }
+
+    fn keys_mut(&mut self) -> &mut Keys {
+        &mut self.keys
+    }
+
+    fn store(&self, key: u32) -> Result<OverState> {
+        let store = |memory: &Memory| {
+            anyhow::Ok(match memory {
+                Memory::None => CallState::None,
+                Memory::Values(recent) => {
+                    CallState::Values(recent[key as usize].iter().map(|value| value.get().into()).collect())
+                }
+                Memory::Frames(frames) => CallState::Frame(frames.encode(key)?),
+            })
+        };
+        let Numbering { number, dense_rank, .. } = self.numberings[key as usize].0;
+        Ok(OverState {
+            rows: number,
+            peer_groups: dense_rank,
+            calls: self.memories.iter().map(store).collect::<Result<_>>()?,
+        })
+    }
+
+    fn load(&mut self, states: Vec<(u32, Time, OverState)>) -> Result<()> {
+        resize(&mut self.numberings, &mut self.memories, self.keys.recent.limit());
+        for (key, _, OverState { rows, peer_groups, calls }) in states {
+            self.numberings[key as usize].0 = Numbering { number: rows, rank: 0, dense_rank: peer_groups };
+            for (memory, saved) in self.memories.iter_mut().zip(calls) {
+                match (memory, saved) {
+                    (Memory::Values(recent), CallState::Values(values)) => {
+                        recent[key as usize] = values.into_iter().map(Into::into).collect();
                     }
+                    (Memory::Frames(frames), CallState::Frame(bytes)) => {
+                        frames.decode(key, &bytes).context("the rows of an OVER cannot be read")?;
+                    }
+                    _ => {}
                 }
             }
-            Ok(())
-        })
+        }
+        Ok(())
+    }
+
+    fn clear(&mut self) {
+        self.numberings = Vec::new();
+        self.memories = self.spec.calls.iter().map(Memory::new).collect();
     }
 }
 

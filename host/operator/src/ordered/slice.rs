@@ -30,7 +30,7 @@ impl InOrder for Slice {
         Ok(())
     }
 
-    fn save(&self, state: &mut StateWriter) -> Result<()> {
+    fn save(&mut self, state: &mut StateWriter) -> Result<()> {
         state.write_shared(&RowsPassed(self.passed))
     }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use millrace_arithmetic::join::{Bounds, JoinKind, JoinRules, LEFT, Overlap, RIGHT};
 use millrace_data::{Batch, Time};
 
-use super::output_of;
 use super::schedule::{Event, Row, batch_of, check, events, layout, seeds};
+use super::{output_of, roomy};
 use crate::{Data, FanOut, Join, JoinSpec, Lookup, LookupSpec, Operator, Port, SideColumn};
 
 const VALUE: usize = 1;
@@ -63,7 +63,7 @@ fn every_kind_of_join_gives_the_models_rows() {
         };
         for kind in [Inner, Left, Right, Full, Semi, Anti] {
             let (spec, expected) = (join(kind, Bounds { lowest, highest }, nulls_meet), model(&events, kind, meet));
-            check(seed, &events, 2, || Join::new(&spec), expected.into_iter().map(Row::from).collect());
+            check(seed, &events, 2, |storage| Join::new(&spec, storage), expected.into_iter().map(Row::from).collect());
         }
     }
 }
@@ -103,7 +103,7 @@ fn every_kind_of_lookup_gives_the_models_rows() {
                 [events[left.unwrap() as usize].row(), vec![right; spec.added.len()]].concat()
             };
             let expected = model(&events, kind, meet).into_iter().map(row).collect();
-            check(seed, &lefts, 1, || FanOut::new(Lookup::new(&spec, true)), expected);
+            check(seed, &lefts, 1, |_| FanOut::new(Lookup::new(&spec, true)), expected);
         }
     }
 }
@@ -114,7 +114,7 @@ fn of_one_key(port: usize, ids: std::ops::Range<i64>) -> Data {
 
 #[test]
 fn a_key_that_matches_a_million_rows_gives_them_a_round_at_a_time() {
-    let mut operator = Join::new(&join(JoinKind::Inner, Bounds::default(), false));
+    let mut operator = Join::new(&join(JoinKind::Inner, Bounds::default(), false), &roomy());
     output_of(|context| {
         (0..250).for_each(|batch| {
             operator.accept(Port(RIGHT), of_one_key(RIGHT, 4000 * batch..4000 * (batch + 1)), context).unwrap()
@@ -132,7 +132,7 @@ fn a_key_that_matches_a_million_rows_gives_them_a_round_at_a_time() {
 
 #[test]
 fn rows_are_dropped_as_the_watermark_passes() {
-    let mut operator = Join::new(&join(JoinKind::Full, Bounds { lowest: Some(0), highest: Some(50) }, false));
+    let mut operator = Join::new(&join(JoinKind::Full, Bounds { lowest: Some(0), highest: Some(50) }, false), &roomy());
     let mut sizes = Vec::new();
     for start in (0..100_000).step_by(1000) {
         output_of(|context| {

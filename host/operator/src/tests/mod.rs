@@ -3,6 +3,7 @@
 mod joins;
 mod ordered;
 mod schedule;
+mod windows;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -10,16 +11,32 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use millrace_arithmetic::aggregate::Takes;
 use millrace_arithmetic::window::{ShapeSpec, Window};
 use millrace_checkpoint::stored::Blob;
-use millrace_checkpoint::{BlobStore, BlobWriter, FolderStore, state_file_name};
+use millrace_checkpoint::{BlobStore, BlobWriter, FolderStore, Upload, state_file_name};
 use millrace_data::time::TimeZone;
 use millrace_data::{Column, EarlySource, FieldType, Order, Table, partitions_of};
 
+use millrace_state::{Limits, Storage};
+
 use super::*;
+
+fn storage_of(memory: usize) -> Arc<Storage> {
+    Storage::new(Limits { memory, disk: None, folder: Some(std::env::temp_dir()), workers: 1 })
+}
+
+fn roomy() -> Arc<Storage> {
+    storage_of(1 << 30)
+}
 
 /// Counts the bytes that are read.
 struct Store {
     folder: tempfile::TempDir,
     bytes_read: AtomicU64,
+}
+
+impl Store {
+    fn new() -> Arc<Self> {
+        Arc::new(Self { folder: tempfile::tempdir().unwrap(), bytes_read: AtomicU64::new(0) })
+    }
 }
 
 impl BlobStore for Store {
@@ -44,11 +61,18 @@ impl Saved {
     }
 
     fn of_workers<O: Operator>(operators: &mut [O]) -> Self {
-        let store = Arc::new(Store { folder: tempfile::tempdir().unwrap(), bytes_read: AtomicU64::new(0) });
-        let mut file = BlobWriter::new(store.clone(), state_file_name(1, 1, 0));
+        Self::in_store(Store::new(), 1, operators)
+    }
+
+    /// A run is saved once, so all the checkpoints of an operator must be in one store.
+    fn in_store<O: Operator>(store: Arc<Store>, round: u64, operators: &mut [O]) -> Self {
+        let name = state_file_name(1, round, 0);
+        let mut file = BlobWriter::new(store.clone(), name.clone());
         let mut state = StateWriter::new(&mut file);
         operators.iter_mut().for_each(|operator| operator.save(&mut state).unwrap());
-        let blobs = state.into_blobs();
+        let (mut blobs, runs) = state.finish();
+        let mut upload = Upload::new(store.clone(), name);
+        blobs.extend(runs.into_iter().filter_map(|write| write(&mut upload).unwrap()));
         file.flush().unwrap();
         Self { store, blobs }
     }
@@ -105,7 +129,15 @@ fn rows(keys: std::ops::Range<i64>, value: i64) -> Data {
 }
 
 fn totals(aggregates: &[&str]) -> Arc<WindowSpec> {
-    let shape = ShapeSpec::Totals.in_zone(&TimeZone::UTC).unwrap();
+    windows_of(ShapeSpec::Totals, aggregates)
+}
+
+fn combiner(spec: &Arc<WindowSpec>) -> Combine {
+    Combine::new(spec, &roomy()).unwrap()
+}
+
+fn windows_of(shape: ShapeSpec, aggregates: &[&str]) -> Arc<WindowSpec> {
+    let shape = shape.in_zone(&TimeZone::UTC).unwrap();
     let parsed = aggregates.iter().map(|text| text.parse().unwrap()).collect();
     Arc::new(WindowSpec {
         has_row_for_none: false,
@@ -134,44 +166,56 @@ fn feed(combine: &mut Combine, spec: &Arc<WindowSpec>, data: Data) {
 }
 
 #[test]
-fn many_workers_restore_each_key_once_and_read_little_more_than_their_own() {
+fn many_workers_restore_each_key_once_and_copy_each_run_once() {
     const KEYS: i64 = 250_000;
     let spec = totals(&["sum:v"]);
-    let mut combine = Combine::new(&spec);
+    let mut combine = combiner(&spec);
     feed(&mut combine, &spec, rows(0..KEYS, 7));
     let saved = Saved::of(&mut combine);
-    let mut restored =
-        Vec::from_iter((0..8).flat_map(|worker| final_rows(&mut saved.restore(Combine::new(&spec), worker, 8))));
+    let storage = roomy();
+    let mut workers =
+        Vec::from_iter((0..8).map(|worker| saved.restore(Combine::new(&spec, &storage).unwrap(), worker, 8)));
+    let mut restored = Vec::from_iter(workers.iter_mut().flat_map(|worker| final_rows(worker)));
     let mut expected = Vec::from_iter((0..KEYS).map(|key| format!("{key} 7")));
     restored.sort();
     expected.sort();
     assert!(restored == expected);
-    let stored: u64 = saved.blobs.iter().map(|blob| blob.at.length).sum();
+    let stored = millrace_checkpoint::stored::size_of_state(&saved.blobs);
     assert!(saved.store.bytes_read.load(Ordering::Relaxed) < 2 * stored);
 }
 
 #[test]
 fn aggregates_find_their_state_by_call_and_a_new_one_gives_no_partial_figure() {
     let (old, new) = (totals(&["min:v", "sum:v"]), totals(&["sum:v", "max:v"]));
-    let mut combine = Combine::new(&old);
-    feed(&mut combine, &old, rows(0..1, 5));
-    let mut changed = Saved::of(&mut combine).restore(Combine::new(&new), 0, 1);
-    feed(&mut changed, &new, rows(0..1, 2));
-    assert_eq!(final_rows(&mut Saved::of(&mut changed).restore(Combine::new(&new), 0, 1)), ["0 7 null"]);
+    for spills in [false, true] {
+        let mut combine = combiner(&old);
+        feed(&mut combine, &old, rows(0..1, 5));
+        if spills {
+            combine.spill().unwrap();
+        }
+        let mut changed = Saved::of(&mut combine).restore(combiner(&new), 0, 1);
+        feed(&mut changed, &new, rows(0..1, 2));
+        assert_eq!(final_rows(&mut Saved::of(&mut changed).restore(combiner(&new), 0, 1)), ["0 7 null"]);
+    }
 }
 
 #[test]
 fn waiting_rows_are_shared_out_and_find_their_columns_by_name() {
     let sort = |fields: &[&str], key| {
         let fields = fields.iter().map(ToString::to_string).collect();
-        Sort::new(&Arc::new(SortSpec { order: Order { keys: vec![key], top: None }, fields }))
+        Sort::new(&Arc::new(SortSpec { order: Order { keys: vec![key], top: None }, fields }), &roomy())
     };
-    let mut first = sort(&["k", "v"], 0);
-    output_of(|context| first.accept(Port(0), rows(0..4, 9), context).unwrap());
-    let saved = Saved::of(&mut first);
-    let mut restored = Vec::from_iter(
-        (0..3).flat_map(|worker| final_rows(&mut saved.restore(sort(&["v", "new", "k"], 2), worker, 3))),
-    );
-    restored.sort();
-    assert_eq!(restored, ["9 null 0", "9 null 1", "9 null 2", "9 null 3"]);
+    for spills in [false, true] {
+        let mut first = sort(&["k", "v"], 0);
+        output_of(|context| first.accept(Port(0), rows(0..4, 9), context).unwrap());
+        if spills {
+            first.spill().unwrap();
+        }
+        let saved = Saved::of(&mut first);
+        let mut restored = Vec::from_iter(
+            (0..3).flat_map(|worker| final_rows(&mut saved.restore(sort(&["v", "new", "k"], 2), worker, 3))),
+        );
+        restored.sort();
+        assert_eq!(restored, ["9 null 0", "9 null 1", "9 null 2", "9 null 3"]);
+    }
 }

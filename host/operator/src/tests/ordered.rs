@@ -8,6 +8,8 @@ use millrace_arithmetic::ordered::{RowOrder, SortKey};
 use millrace_data::Field;
 use millrace_data::time::Duration;
 
+use millrace_state::Storage;
+
 use super::schedule::{Event, Row, check, events, layout, seeds};
 use crate::{
     Arguments, AsOfSpec, Edge, Frame, FramedCall, FramedFunction, FramedSpec, Layout, Ordered, OrderedSpec, OverCall,
@@ -20,10 +22,10 @@ fn in_order(events: &[Event]) -> Vec<Event> {
     sorted
 }
 
-fn by_time(layout: Layout, keys: Vec<SortKey<usize>>, task: Task) -> impl Fn() -> Ordered {
+fn by_time(layout: Layout, keys: Vec<SortKey<usize>>, task: Task) -> impl Fn(&Arc<Storage>) -> Ordered {
     let order = RowOrder { time_leads: true, keys, ..RowOrder::default() };
     let spec = Arc::new(OrderedSpec { layout, spelled: Vec::new(), order, arrives_in_order: false, top: None, task });
-    move || Ordered::new(&spec)
+    move |storage| Ordered::new(&spec, storage)
 }
 
 #[test]

@@ -1,9 +1,13 @@
-//! Runs an operator on seeded events, with any batches, watermarks, checkpoints and numbers of workers.
+//! Runs an operator on seeded events, with any batches, watermarks, spills, checkpoints and numbers of workers.
+
+use std::sync::Arc;
 
 use fastrand::Rng;
 use millrace_data::{Batch, KeyList, Origin, Origins, SplitId, Table, Time, Value, owner};
 
-use super::{Saved, output_of};
+use millrace_state::Storage;
+
+use super::{Saved, Store, output_of, storage_of};
 use crate::{Data, Layout, Operator, Port};
 
 pub type Row = Vec<Option<i64>>;
@@ -62,6 +66,16 @@ struct Workers<O> {
     /// The lowest of their watermarks, which no later row may be below.
     promised: Time,
     rows: Vec<Row>,
+    random: Rng,
+    /// An operator is told to spill at one in so many chances, unless this is zero.
+    spill_odds: u8,
+}
+
+fn maybe_spill(operator: &mut impl Operator, odds: u8, random: &mut Rng) {
+    if odds > 0 && random.u8(..odds) == 0 {
+        operator.spill().unwrap();
+    }
+    operator.tend().unwrap();
 }
 
 impl<O: Operator> Workers<O> {
@@ -82,6 +96,7 @@ impl<O: Operator> Workers<O> {
             if !own.is_empty() {
                 let output = output_of(|context| self.operators[worker].accept(port, share, context).unwrap());
                 self.keep(output);
+                maybe_spill(&mut self.operators[worker], self.spill_odds, &mut self.random);
             }
         }
     }
@@ -92,6 +107,7 @@ impl<O: Operator> Workers<O> {
             for operator in &mut self.operators {
                 let mut watermark = operator.advance(watermarks, Time::START, context).unwrap();
                 while operator.has_backlog() {
+                    maybe_spill(operator, self.spill_odds, &mut self.random);
                     watermark = operator.advance(watermarks, Time::START, context).unwrap();
                 }
                 lowest = lowest.min(watermark);
@@ -104,10 +120,20 @@ impl<O: Operator> Workers<O> {
 
 /// Requires the rows to be those of the model, in any order.
 #[track_caller]
-pub fn check<O: Operator>(seed: u64, events: &[Event], ports: usize, new: impl Fn() -> O, mut expected: Vec<Row>) {
+pub fn check<O: Operator>(
+    seed: u64,
+    events: &[Event],
+    ports: usize,
+    new: impl Fn(&Arc<Storage>) -> O,
+    mut expected: Vec<Row>,
+) {
     let mut random = Rng::with_seed(!seed);
-    let operators = (0..random.usize(1..4)).map(|_| new()).collect();
-    let mut workers = Workers { operators, promised: Time::START, rows: Vec::new() };
+    // With the least memory, each step through what is on disk takes one entry.
+    let memory = [1, 2000, 20_000, 1 << 30][random.usize(..4)];
+    let (storage, store) = (storage_of(memory), Store::new());
+    let operators = (0..random.usize(1..4)).map(|_| new(&storage)).collect();
+    let spill_odds = [0, 1, 2, 5, 20][random.usize(..5)];
+    let mut workers = Workers { operators, promised: Time::START, rows: Vec::new(), random: random.fork(), spill_odds };
     let (mut rest, mut watermarks, checkpoint_odds) = (events, vec![Time::START; ports], random.u8(1..12));
     while let [first, ..] = rest {
         let length = rest.iter().take(random.usize(1..5)).take_while(|event| event.port == first.port).count();
@@ -124,8 +150,11 @@ pub fn check<O: Operator>(seed: u64, events: &[Event], ports: usize, new: impl F
             workers.advance(&watermarks);
         }
         if takes_checkpoint {
-            let (saved, count) = (Saved::of_workers(&mut workers.operators), random.usize(1..5));
-            workers.operators = (0..count).map(|worker| saved.restore(new(), worker, count)).collect();
+            let saved = Saved::in_store(store.clone(), rest.len() as u64, &mut workers.operators);
+            if random.bool() {
+                let (count, storage) = (random.usize(1..5), storage_of(memory));
+                workers.operators = (0..count).map(|worker| saved.restore(new(&storage), worker, count)).collect();
+            }
         }
     }
     workers.advance(&vec![Time::END; ports]);

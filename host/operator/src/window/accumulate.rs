@@ -18,6 +18,8 @@ pub struct Accumulate {
     /// For each `min` and `max` that has had a value.
     is_numeric: Vec<Option<bool>>,
     early: EarlyTimer,
+    /// Memory is short, so all goes on to stage two, which can put it on disk.
+    is_to_ship_all: bool,
 }
 
 impl Accumulate {
@@ -27,6 +29,7 @@ impl Accumulate {
             // A network is slower than any table of keys.
             stage: spec.window.accumulator(is_in_cluster),
             is_numeric: vec![None; spec.arguments.len()],
+            is_to_ship_all: false,
             // More often than early results are due, so that they are fresh.
             early: EarlyTimer::new(spec.early.map(|every| Duration(every.0 / 5))),
         }
@@ -75,7 +78,8 @@ impl Operator for Accumulate {
     }
 
     fn advance(&mut self, watermarks: &[Time], clock: Time, context: &mut Context) -> Result<Time> {
-        let up_to = if self.early.is_due(clock) { Time::END } else { watermarks[0] };
+        let ships_all = std::mem::take(&mut self.is_to_ship_all);
+        let up_to = if self.early.is_due(clock) || ships_all { Time::END } else { watermarks[0] };
         self.ship(up_to, context)?;
         let WindowSpec { window, keys, has_row_for_none, .. } = &*self.spec;
         if *has_row_for_none && watermarks[0] == Time::END && keys.is_empty() && window.shape.is_totals() {
@@ -90,6 +94,15 @@ impl Operator for Accumulate {
 
     fn size(&self) -> usize {
         self.stage.size()
+    }
+
+    fn can_spill(&self) -> bool {
+        true
+    }
+
+    fn spill(&mut self) -> Result<()> {
+        self.is_to_ship_all = true;
+        Ok(())
     }
 
     fn save(&mut self, state: &mut StateWriter) -> Result<()> {

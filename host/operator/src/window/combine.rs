@@ -4,11 +4,17 @@ use std::iter::repeat_n;
 use std::sync::Arc;
 
 use anyhow::Result;
-use millrace_arithmetic::window::{self, Budget, Piece, Shape, Snapshot};
+use millrace_arithmetic::window::{Budget, Piece, Shape, Snapshot};
 use millrace_checkpoint::stored::state::{AggregateForms, AggregateProgress, Span, WindowPartials, WindowProgress};
 use millrace_checkpoint::{StateReader, StateWriter};
 use millrace_data::{Batch, Column, KeyList, Table, Time, Value};
 
+use millrace_state::Storage;
+
+use super::frames::Frames;
+use super::migration::Migration;
+use super::sessions::Sessions;
+use super::stage::{Progress, Stage};
 use super::{EarlyTimer, WindowSpec, keys_of};
 use crate::arguments::require_exact;
 use crate::types::{restore_empty_text, typed_keys};
@@ -20,7 +26,11 @@ const EARLY_BUDGET: Budget = Budget { rows: 100_000, bytes: 32 << 20 };
 
 pub struct Combine {
     spec: Arc<WindowSpec>,
-    stage: Box<dyn window::Combine>,
+    storage: Arc<Storage>,
+    stage: Box<dyn Stage>,
+    is_to_spill: bool,
+    /// As the stage's memory says, the latest that any of its seals has had.
+    newest_sealed: Option<Time>,
     /// Every window that ends by this has been emitted.
     emitted: Time,
     has_backlog: bool,
@@ -32,26 +42,27 @@ pub struct Combine {
 }
 
 impl Combine {
-    pub fn new(spec: &Arc<WindowSpec>) -> Self {
-        Self {
+    pub fn new(spec: &Arc<WindowSpec>, storage: &Arc<Storage>) -> Result<Self> {
+        Ok(Self {
             spec: spec.clone(),
-            stage: spec.window.combiner(),
+            storage: storage.clone(),
+            stage: new_stage(spec, Progress { emitted: Time::START, unranked_until: None }, storage)?,
+            is_to_spill: false,
+            newest_sealed: None,
             emitted: Time::START,
             has_backlog: false,
             early: EarlyTimer::new(spec.early),
             partial_until: vec![None; spec.calls.len()],
             incomplete_until: None,
-        }
+        })
     }
 
-    /// An empty stage that has come as far as this one.
-    fn stage_in_step(&self) -> Box<dyn window::Combine> {
-        let mut stage = self.spec.window.combiner();
-        stage.emit(self.emitted, Budget::UNLIMITED, &mut self.spec.window.results());
-        if let Some(until) = self.partial_until[0] {
-            stage.rank_only_after(until);
-        }
-        stage
+    fn progress(&self) -> Progress {
+        Progress { emitted: self.emitted, unranked_until: self.partial_until[0] }
+    }
+
+    fn newest(&self) -> Option<Time> {
+        self.stage.memory().newest().max(self.newest_sealed.filter(|_| self.stage.has_runs()))
     }
 
     fn hide_partial_figures(&self, results: &mut Table) {
@@ -92,10 +103,18 @@ impl Combine {
     }
 
     /// The open windows, as a copy of the state gives them when its input ends.
-    fn open_windows(&self, context: &mut Context) -> Result<Table> {
+    fn open_windows(&mut self, context: &mut Context) -> Result<Table> {
         let window = &self.spec.window;
-        let (mut copy, mut results) = (self.stage_in_step(), window.results());
-        Snapshot::of(window, &*self.stage, &mut |piece| piece.decode(window).map(|partials| copy.restore(partials)))?;
+        let (mut copy, mut results) = (window.combiner(), window.results());
+        self.progress().apply(&mut *copy);
+        let mut add = |piece: Piece| piece.decode(window).map(|partials| copy.restore(partials));
+        if !self.stage.read_evicted(&mut add)? {
+            context
+                .diagnostics
+                .warn("early", "the open windows are larger than --max-state allows, so --early shows none".into());
+            return Ok(results);
+        }
+        Snapshot::of(window, self.stage.memory(), &mut add)?;
         if copy.emit(Time::END, EARLY_BUDGET, &mut results) < Time::END {
             let rows = EARLY_BUDGET.rows;
             let warning =
@@ -103,21 +122,6 @@ impl Combine {
             context.diagnostics.warn("early", warning);
         }
         Ok(results)
-    }
-
-    /// Has each plugin bring its states up to date, if they were saved in another form.
-    fn migrate(&self, piece: &mut Piece, forms: &[(String, String)]) -> Result<()> {
-        for ((call, aggregate), states) in
-            self.spec.calls.iter().zip(&self.spec.window.aggregates).zip(&mut piece.states)
-        {
-            match (forms.iter().find(|(saved, _)| saved == call), &aggregate.opaque) {
-                (Some((_, form)), Some(opaque)) if *form != opaque.declared.state_form => {
-                    *states = opaque.migrate(form, states)?;
-                }
-                _ => {}
-            }
-        }
-        Ok(())
     }
 
     /// Files keys that were saved without types as they would be filed now.
@@ -129,8 +133,8 @@ impl Combine {
         Ok(KeyList::of(&Vec::from_iter(columns.iter().map(|column| &**column)), &rows))
     }
 
-    /// Takes in how far all the workers had come. Returns the index of each aggregate among the saved ones.
-    fn restore_progress(&mut self, state: &StateReader) -> Result<Vec<Option<usize>>> {
+    /// Takes in how far all the workers had come. Returns how many aggregates they had, and the place of each among those.
+    fn restore_progress(&mut self, state: &StateReader) -> Result<(usize, Vec<Option<usize>>)> {
         let (mut saved, mut newest) = (Vec::new(), None);
         for progress in state.read::<WindowProgress>() {
             let progress = progress?;
@@ -142,7 +146,8 @@ impl Combine {
         let indexes = Vec::from_iter(self.spec.calls.iter().map(|call| state.position_of(call, saved_calls.clone())));
         let until = |index: &Option<usize>| index.map_or(newest, |index| saved[index].partial_until).map(Time);
         self.partial_until = indexes.iter().map(until).collect();
-        Ok(indexes)
+        self.newest_sealed = newest.map(Time);
+        Ok((saved.len(), indexes))
     }
 }
 
@@ -156,21 +161,25 @@ fn store(Piece { spans, keys, states }: Piece) -> WindowPartials {
     }
 }
 
-/// `indexes` has the place of each aggregate among the saved ones, unless it is new.
-fn load(WindowPartials { spans, keys, states }: WindowPartials, indexes: &[Option<usize>]) -> Piece {
-    let states_at =
-        |index: &Option<usize>| index.and_then(|index| states.get(index)).map_or(Vec::new(), |bytes| bytes.to_vec());
-    Piece {
+fn load(WindowPartials { spans, keys, states }: WindowPartials, migration: &Migration) -> Result<Piece> {
+    Ok(Piece {
         spans: spans.iter().flat_map(|span| repeat_n(Time(span.start)..Time(span.end), span.keys as usize)).collect(),
         keys: keys.into(),
-        states: indexes.iter().map(states_at).collect(),
-    }
+        states: migration.migrate_states(&states)?,
+    })
+}
+
+fn new_stage(spec: &WindowSpec, progress: Progress, storage: &Arc<Storage>) -> Result<Box<dyn Stage>> {
+    Ok(match &spec.window.shape {
+        Shape::Frames(grid) => Box::new(Frames::new(&spec.window, grid, progress, storage)?),
+        Shape::Sessions { gap } => Box::new(Sessions::new(&spec.window, *gap, progress.emitted, storage)?),
+    })
 }
 
 impl Operator for Combine {
     fn accept(&mut self, _: Port, data: Data, _: &mut Context) -> Result<()> {
         if let Data::Partials(partials) = data {
-            self.stage.add(partials);
+            self.stage.add(partials)?;
         }
         Ok(())
     }
@@ -178,13 +187,17 @@ impl Operator for Combine {
     fn advance(&mut self, watermarks: &[Time], clock: Time, context: &mut Context) -> Result<Time> {
         if watermarks[0] > self.emitted {
             let mut results = self.spec.window.results();
-            self.emitted = self.stage.emit(watermarks[0], FINAL_BUDGET, &mut results);
+            self.emitted = self.stage.emit(watermarks[0], FINAL_BUDGET, &mut results)?;
             self.has_backlog = self.emitted < watermarks[0];
             self.emit(results, true, context)?;
         }
+        if self.is_to_spill {
+            self.spill()?;
+        }
         // A rank depends on the rows of other workers too, so unchanged rows are left for the output to drop.
         if self.early.is_due(clock) && !self.has_backlog {
-            self.emit(self.open_windows(context)?, false, context)?;
+            let open = self.open_windows(context)?;
+            self.emit(open, false, context)?;
         }
         // Totals come at the end, with a time of zero.
         let is_waiting_for_end = self.spec.window.shape.is_totals() && self.emitted < Time::END;
@@ -205,19 +218,31 @@ impl Operator for Combine {
     }
 
     fn size(&self) -> usize {
-        self.stage.size()
+        self.stage.memory().size()
+    }
+
+    fn can_spill(&self) -> bool {
+        true
+    }
+
+    fn spill(&mut self) -> Result<()> {
+        self.newest_sealed = self.newest();
+        self.is_to_spill = !self.stage.spill()?;
+        Ok(())
+    }
+
+    fn tend(&mut self) -> Result<u64> {
+        self.stage.tend()
     }
 
     fn save(&mut self, state: &mut StateWriter) -> Result<()> {
-        // Each checkpoint brings it another part of every open frame.
-        self.stage.compact();
         let aggregate = |(call, until): (&String, &Option<Time>)| AggregateProgress {
             call: call.clone(),
             partial_until: until.map(|time| time.0),
         };
         state.write_shared(&WindowProgress {
             emitted: self.emitted.0,
-            newest: self.stage.newest().map(|time| time.0),
+            newest: self.newest().map(|time| time.0),
             aggregates: self.spec.calls.iter().zip(&self.partial_until).map(aggregate).collect(),
         })?;
         let aggregates = self.spec.calls.iter().zip(&self.spec.window.aggregates);
@@ -225,7 +250,14 @@ impl Operator for Combine {
         if let forms @ [_, ..] = &Vec::from_iter(forms)[..] {
             state.write_shared(&AggregateForms(forms.into()))?;
         }
-        Snapshot::of(&self.spec.window, &*self.stage, &mut |piece| {
+        // Early results are made of all the state, again and again, so that stays in memory for as long as it fits.
+        if self.stage.has_runs() || self.spec.early.is_none() && self.size() > self.storage.most_saved_whole() {
+            self.newest_sealed = self.newest();
+            return self.stage.save_runs(state);
+        }
+        // Each checkpoint brings it another part of every open frame.
+        self.stage.memory_mut().compact();
+        Snapshot::of(&self.spec.window, self.stage.memory(), &mut |piece| {
             let partitions = Vec::from_iter(piece.keys.partitions());
             state.write_keyed(&store(piece), partitions.into_iter())
         })?;
@@ -233,16 +265,17 @@ impl Operator for Combine {
     }
 
     fn restore(&mut self, state: &StateReader) -> Result<()> {
-        let indexes = self.restore_progress(state)?;
-        self.stage = self.stage_in_step();
+        let (saved_aggregates, places) = self.restore_progress(state)?;
+        self.stage = new_stage(&self.spec, self.progress(), &self.storage)?;
         let AggregateForms(forms) = state.read().next().transpose()?.unwrap_or_default();
+        let migration = Migration::new(&self.spec, saved_aggregates, places, &forms);
+        self.stage.restore_runs(state, Some(&migration).filter(|migration| migration.changes_anything()))?;
         for blob in state.read::<WindowPartials>() {
-            let mut piece = load(blob?, &indexes);
+            let mut piece = load(blob?, &migration)?;
             if state.is_untyped {
                 piece.keys = self.typed_keys(&piece.keys)?;
             }
-            self.migrate(&mut piece, &forms)?;
-            self.stage.restore(piece.decode(&self.spec.window)?.within(&state.partitions));
+            self.stage.memory_mut().restore(piece.decode(&self.spec.window)?.within(&state.partitions));
         }
         self.spec.window.check()
     }

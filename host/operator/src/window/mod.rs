@@ -2,6 +2,11 @@
 
 mod accumulate;
 mod combine;
+mod frame_runs;
+mod frames;
+mod migration;
+mod sessions;
+mod stage;
 
 use std::borrow::Cow;
 use std::sync::Arc;

@@ -73,6 +73,7 @@ pub struct Vertex {
     pub busy: f64,
     pub is_limit: bool,
     pub state_bytes: usize,
+    disk_bytes: u64,
     /// If it joins, the rows that have gone without a match.
     pub unmatched: Option<u64>,
 }
@@ -105,6 +106,8 @@ pub struct Checkpoints {
     number: Option<u64>,
     saved: Option<Moment>,
     longest_pause: f64,
+    state_bytes: u64,
+    written_bytes: u64,
 }
 
 #[derive(Serialize)]
@@ -116,6 +119,7 @@ pub struct Node {
     busy: f64,
     back_pressure: f64,
     state_bytes: usize,
+    disk_bytes: u64,
 }
 
 fn use_of(worker: &WorkerMetrics, vertex: usize) -> VertexMetrics {
@@ -153,6 +157,8 @@ impl View<'_> {
                 number: last.map(|(number, _)| number),
                 saved: last.map(|(_, time)| self.moment(time)),
                 longest_pause: overview.checkpoints.longest_pause.as_secs_f64(),
+                state_bytes: overview.checkpoints.last_size,
+                written_bytes: overview.checkpoints.last_written,
             }),
             nodes,
             exchanged_bytes: overview.exchanged,
@@ -198,6 +204,7 @@ impl View<'_> {
                 busy: self.busy(index),
                 is_limit: limit == Some(index),
                 state_bytes: uses().map(|used| used.state).sum(),
+                disk_bytes: uses().map(|used| used.state_on_disk).sum(),
                 unmatched: uses().filter_map(|used| used.unmatched).reduce(|all, more| all + more),
             }
         };
@@ -249,6 +256,7 @@ impl View<'_> {
                 busy: share(&|worker| worker.vertices.iter().map(|used| used.busy.as_secs_f64()).sum()),
                 back_pressure: share(&|worker| worker.held.as_secs_f64()),
                 state_bytes: own().flat_map(|worker| &worker.vertices).map(|used| used.state).sum(),
+                disk_bytes: own().flat_map(|worker| &worker.vertices).map(|used| used.state_on_disk).sum(),
             }
         };
         (0..topology.members).map(describe).collect()

@@ -99,6 +99,10 @@ fn size_of_card(vertex: &Vertex) -> (f64, f64) {
         room = room.saturating_sub(word + 1);
     }
     // Its step, its rates, how busy it is and its state; and for a join, what went unmatched.
-    let other_lines = 5 + usize::from(matches!(vertex.operation, Operation::Join(_)));
+    let other_lines = match vertex.operation {
+        Operation::Join(_) => 7,
+        Operation::Combine(_) | Operation::Ordered(_) | Operation::Sort(_) => 6,
+        _ => 5,
+    };
     (PADDING + LETTER * letters as f64, PADDING + 8.0 + LINE * (lines.min(MOST_LINES) + other_lines) as f64)
 }

@@ -81,6 +81,21 @@ fn of_job(registry: &mut Registry, Overview { counts, checkpoints, exchanged, wa
             "The longest that a checkpoint has stopped the input",
             saved.and(Some(pause)),
         ),
+        (
+            "last_checkpoint_pause_seconds",
+            "How long the last checkpoint stopped the input",
+            saved.and(Some(checkpoints.last_pause.as_secs_f64())),
+        ),
+        (
+            "last_checkpoint_state_bytes",
+            "The size of the state in the last checkpoint",
+            saved.and(Some(checkpoints.last_size as f64)),
+        ),
+        (
+            "last_checkpoint_written_bytes",
+            "How much of that it had to write",
+            saved.and(Some(checkpoints.last_written as f64)),
+        ),
     ] {
         value.into_iter().for_each(|value| registry.register(name, help, ConstGauge::new(value)));
     }
@@ -107,7 +122,8 @@ fn of_vertices(registry: &mut Registry, monitor: &Monitor, workers: &[Labelled])
     let taken = counters(registry, "operator_taken", "Records, rows or partial results that an operator has taken");
     let given = counters(registry, "operator_given", "Rows or partial results that an operator has given");
     let busy = counters(registry, "operator_busy_seconds", "Time that workers have spent in an operator");
-    let state = gauges(registry, "operator_state_bytes", "The size of an operator's state");
+    let state = gauges(registry, "operator_state_bytes", "The size of an operator's state in memory");
+    let on_disk = gauges(registry, "operator_disk_bytes", "The size of an operator's state on disk");
     let unmatched = counters(registry, "operator_unmatched", "Rows that have left a join without a match");
     for (node, worker) in workers {
         for (number, (vertex, used)) in (1..).zip(monitor.job.plan.vertices.iter().zip(&worker.vertices)) {
@@ -118,6 +134,7 @@ fn of_vertices(registry: &mut Registry, monitor: &Monitor, workers: &[Labelled])
             given.get_or_create(&labels).inc_by(used.given as f64);
             busy.get_or_create(&labels).inc_by(used.busy.as_secs_f64());
             state.get_or_create(&labels).inc_by(used.state as f64);
+            on_disk.get_or_create(&labels).inc_by(used.state_on_disk as f64);
             if let Some(rows) = used.unmatched {
                 unmatched.get_or_create(&labels).inc_by(rows as f64);
             }

@@ -3,13 +3,13 @@
 
 mod ahead;
 mod node;
+mod state;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use ahead::RunAhead;
 use anyhow::{Context as _, Result};
-use millrace_checkpoint::{BlobWriter, StateWriter};
 use millrace_connector::Chunk;
 use millrace_data::{Batch, Table, Time, select, time_range};
 use millrace_operator::{Context, Data, Guess, Operator, RejectPolicy, conform};
@@ -19,7 +19,7 @@ use node::Node;
 use super::RunningJob;
 
 use super::link::Link;
-use super::message::{Envelope, Message, Report, Status, WorkerSnapshot};
+use super::message::{Envelope, Message, Report, Status};
 use super::overview::VertexMetrics;
 
 pub struct Graph {
@@ -312,31 +312,5 @@ impl Graph {
     /// The time spent after the first exchange.
     pub fn time_on_results(&self) -> Duration {
         self.metrics_where(|vertex| vertex.level > 0).map(|metrics| metrics.busy).sum()
-    }
-
-    /// Notes the bytes of state in each vertex, and returns their sum.
-    pub fn measure(&mut self) -> usize {
-        for (metrics, node) in self.metrics.iter_mut().zip(&self.nodes) {
-            metrics.state = node.operator.as_ref().map_or(0, |operator| operator.size());
-            metrics.unmatched = node.operator.as_ref().and_then(|operator| operator.unmatched());
-        }
-        self.metrics.iter().map(|metrics| metrics.state).sum()
-    }
-
-    /// Streams the state to a file, and has the outputs prepare.
-    pub fn save(&mut self, mut file: BlobWriter) -> Result<WorkerSnapshot> {
-        let mut snapshot =
-            WorkerSnapshot { newest: self.nodes.iter().map(|node| node.newest).collect(), ..WorkerSnapshot::default() };
-        for (vertex, node) in self.nodes.iter_mut().enumerate() {
-            let Some(operator) = &mut node.operator else { continue };
-            let mut state = StateWriter::new(&mut file);
-            operator.save(&mut state)?;
-            snapshot.blobs.extend(state.into_blobs().into_iter().map(|blob| (vertex, blob)));
-            if let Operation::Write { output, .. } = self.plan.vertices[vertex].operation {
-                snapshot.prepared.extend(operator.prepare()?.into_iter().map(|prepared| (output, prepared)));
-            }
-        }
-        file.flush()?;
-        Ok(snapshot)
     }
 }

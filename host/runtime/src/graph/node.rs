@@ -45,6 +45,7 @@ impl Node {
         let runners = job.topology.runners(vertex);
         let Some(rank) = runners.iter().position(|&runner| runner == me) else { return Ok(node) };
         node.watermark = Time::START;
+        let storage = &job.memory.storage;
         let mut operator: Box<dyn Operator> = match &vertex.operation {
             Operation::Read(_) => return Ok(node),
             Operation::Compute(spec) => Box::new(Compute(spec.clone())),
@@ -52,12 +53,12 @@ impl Node {
             Operation::Unnest(spec) => Box::new(FanOut::new(Unnest::new(spec))),
             Operation::Retime(spec) => Box::new(Retime::new(spec)),
             Operation::Assign(grid) => Box::new(FanOut::new(Assign(grid.clone()))),
-            Operation::Join(spec) => Box::new(Join::new(spec)),
+            Operation::Join(spec) => Box::new(Join::new(spec, storage)),
             Operation::Lookup(spec) => Box::new(FanOut::new(Lookup::new(spec, job.topology.local_index(me) == 0))),
-            Operation::Ordered(spec) => Box::new(Ordered::new(spec)),
+            Operation::Ordered(spec) => Box::new(Ordered::new(spec, storage)),
             Operation::Accumulate(spec) => Box::new(Accumulate::new(spec, job.topology.members > 1)),
-            Operation::Combine(spec) => Box::new(Combine::new(spec)),
-            Operation::Sort(spec) => Box::new(Sort::new(spec)),
+            Operation::Combine(spec) => Box::new(Combine::new(spec, storage)?),
+            Operation::Sort(spec) => Box::new(Sort::new(spec, storage)),
             Operation::Format { format, .. } => Box::new(FormatRows::new(format)),
             &Operation::Write { output: index, .. } => {
                 let output = &job.plan.outputs[index];

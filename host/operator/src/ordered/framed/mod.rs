@@ -4,17 +4,21 @@ mod partition;
 mod stored;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use anyhow::Result;
 use millrace_arithmetic::aggregate::{AggregateSpec, Rolling, States};
-use millrace_arithmetic::ordered::{RecentKeys, RowOrder};
+use millrace_arithmetic::ordered::RowOrder;
 use millrace_checkpoint::{StateReader, StateWriter};
 use millrace_data::{Batch, Field, KeyList, Origin, Origins, OwnedValue, Table, Time, Value};
+use millrace_state::Storage;
 use partition::{Known, Partition, Row};
 use serde::{Deserialize, Serialize};
 
+use super::key_states::{Keyed, Keys};
 use super::{InOrder, range};
 use crate::arguments::require_exact;
+use crate::cold::Timers;
 use crate::{Arguments, Context, Layout, Port, RoundBudget};
 
 /// Where a frame starts or ends, from the row itself. Earlier rows are below zero.
@@ -86,6 +90,14 @@ impl FramedSpec {
         self.calls.iter().flat_map(|call| [call.function.start, call.function.end])
     }
 
+    fn aggregates(&self) -> Vec<Option<Box<dyn Rolling>>> {
+        let aggregate = |call: &FramedCall| match &call.function.reading {
+            Reading::Aggregate(spec) => Some(States::new(spec).store.rolling(spec.parameter)),
+            _ => None,
+        };
+        self.calls.iter().map(aggregate).collect()
+    }
+
     fn has_ranges(&self) -> bool {
         self.edges().any(|edge| matches!(edge, Edge::Range(_)))
     }
@@ -107,7 +119,7 @@ pub struct Framed {
     spec: FramedSpec,
     key_columns: Vec<usize>,
     order: RowOrder,
-    keys: RecentKeys,
+    keys: Keys,
     /// By key number.
     partitions: Vec<Partition>,
     /// For each call that is an aggregate.
@@ -117,29 +129,36 @@ pub struct Framed {
     waiting: BTreeSet<(Time, u32)>,
     /// Those of them that the watermark has yet to pass by the spec's wait.
     timers: BTreeSet<(Time, u32)>,
+    /// The keys on disk that have rows waiting, at the time of the first, and some that no longer do.
+    cold_waiting: Timers,
+    /// Those of them that were among the timers.
+    cold_timers: Timers,
+    /// The last watermark for which it has begun to load waiting keys only to learn which row waits longest.
+    checked_at: Time,
     /// The keys that may have rows to give.
     ready: BTreeSet<u32>,
+    is_to_spill: bool,
     groups_seen: u64,
     bytes_in_rows: usize,
 }
 
 impl Framed {
-    pub fn new(spec: FramedSpec, key_columns: Vec<usize>, order: RowOrder) -> Self {
-        let aggregate = |call: &FramedCall| match &call.function.reading {
-            Reading::Aggregate(spec) => Some(States::new(spec).store.rolling(spec.parameter)),
-            _ => None,
-        };
+    pub fn new(spec: FramedSpec, key_columns: Vec<usize>, order: RowOrder, storage: &Arc<Storage>) -> Self {
         Self {
-            aggregates: spec.calls.iter().map(aggregate).collect(),
+            aggregates: spec.aggregates(),
             is_numeric: vec![None; spec.calls.len()],
             spec,
             key_columns,
             order,
-            keys: RecentKeys::default(),
+            keys: Keys::new(storage),
+            cold_waiting: Timers::new("waiting", storage),
+            cold_timers: Timers::new("timers", storage),
+            checked_at: Time::START,
             partitions: Vec::new(),
             waiting: BTreeSet::new(),
             timers: BTreeSet::new(),
             ready: BTreeSet::new(),
+            is_to_spill: false,
             groups_seen: 0,
             bytes_in_rows: 0,
         }
@@ -161,6 +180,7 @@ impl Framed {
         while !given.is_full() && partition.find_frames(&self.spec, known) {
             partition.give(&self.spec, (key, &mut self.aggregates), given);
         }
+        self.keys.recent.note_change(key);
         self.bytes_in_rows -= partition.drop_unneeded(&self.spec);
         let after = partition.first_waiting();
         if before != after {
@@ -179,6 +199,11 @@ impl Framed {
         if self.spec.wait().is_some() {
             self.timers.insert((time, key));
         }
+    }
+
+    /// Among the keys in memory.
+    fn first_waiting(&self) -> Option<Time> {
+        self.waiting.first().map(|&(time, _)| time)
     }
 
     /// The next key that may have rows to give.
@@ -226,8 +251,8 @@ impl InOrder for Framed {
     }
 
     fn take(&mut self, batch: Batch, context: &mut Context) -> Result<()> {
-        let keys = self.keys.intern(&KeyList::matching(&batch.table, &self.key_columns), &batch.table.times);
-        self.resize(self.keys.limit());
+        let keys = self.intern(&KeyList::matching(&batch.table, &self.key_columns), &batch.table.times)?;
+        self.resize(self.keys.recent.limit());
         let sortable = self.order.sortable(batch);
         let peers = self.order.peers(&sortable);
         let batch = sortable.batch;
@@ -293,35 +318,61 @@ impl InOrder for Framed {
             let nanos = if nanos.iter().all(|&nanos| nanos == 0) { Vec::new() } else { nanos };
             context.emit(Batch { nanos, origins: Origins::Each(origins), ..Batch::of(table) });
             if !is_full {
-                return Ok(false);
+                if self.is_to_spill {
+                    self.spill()?;
+                }
+                return self.load_waiting(watermark);
             }
         }
         Ok(true)
     }
 
     fn advance(&mut self, watermark: Time) -> Time {
+        let first_waiting = self.first_waiting().into_iter().chain(self.first_waiting_on_disk()).min();
+        let settled = first_waiting.map_or(watermark, |time| time.min(watermark));
+        self.expire_on_disk(settled);
         if let Some(horizon) = self.spec.horizon {
+            // A key must not leave the memory while the disk has an older state of it.
+            let watermark = if self.keys.cold.spine.is_empty() { watermark } else { settled };
             let is_stale = |key: u32, latest: Time| {
                 latest.plus(horizon) < watermark && self.partitions[key as usize].first_waiting().is_none()
             };
-            for key in self.keys.sweep(is_stale) {
+            for key in self.keys.recent.sweep(is_stale) {
                 self.bytes_in_rows -= std::mem::take(&mut self.partitions[key as usize]).bytes_in_rows();
                 self.aggregates.iter_mut().flatten().for_each(|aggregate| aggregate.clear(key));
             }
         }
-        match self.waiting.first() {
+        match first_waiting {
             None => watermark,
-            Some(&(time, _)) if self.order.time_leads => time.min(watermark),
+            Some(_) if self.order.time_leads => settled,
             Some(_) => Time::START,
         }
     }
 
     fn size(&self) -> usize {
         let of_aggregates = self.aggregates.iter().flatten().map(|aggregate| aggregate.size()).sum::<usize>();
-        self.keys.size() + self.partitions.len() * Partition::size(&self.spec) + self.bytes_in_rows + of_aggregates
+        self.keys.recent.size()
+            + self.partitions.len() * Partition::size(&self.spec)
+            + self.bytes_in_rows
+            + of_aggregates
     }
 
-    fn save(&self, state: &mut StateWriter) -> Result<()> {
+    fn spill(&mut self) -> Result<()> {
+        // Nothing on disk would tell that these keys have rows to give.
+        if !self.ready.is_empty() {
+            self.is_to_spill = true;
+            return Ok(());
+        }
+        self.is_to_spill = false;
+        self.seal_with_timers()?;
+        self.evict()
+    }
+
+    fn tend(&mut self) -> Result<u64> {
+        Ok(self.keys.cold.spine.tend()? + self.cold_waiting.spine.tend()? + self.cold_timers.spine.tend()?)
+    }
+
+    fn save(&mut self, state: &mut StateWriter) -> Result<()> {
         self.save_partitions(state)
     }
 

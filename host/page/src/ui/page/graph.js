@@ -5,7 +5,8 @@ import { brief, bytes, percent, rate, whole } from "./format.js";
 
 /**
  * @typedef {{step: string, label: string, is_output: boolean, taken: number, given: number, taken_rate: number,
- *   given_rate: number, busy: number, is_limit: boolean, state_bytes: number, unmatched: ?number}} Vertex
+ *   given_rate: number, busy: number, is_limit: boolean, state_bytes: number, disk_bytes: number,
+ *   unmatched: ?number}} Vertex
  * @typedef {{left: number, top: number, width: number, height: number}} Card
  * @typedef {[x: number, y: number]} Point
  * @typedef {{from: number, to: number, points: Point[], route: ?string, route_at: Point}} Arrow
@@ -30,6 +31,7 @@ function card(vertex, hasRates) {
     element("small", "", ordered(vertex.step)),
     label,
     ...(vertex.state_bytes ? [line("state", bytes(vertex.state_bytes))] : []),
+    ...(vertex.disk_bytes ? [line("on disk", bytes(vertex.disk_bytes))] : []),
     ...(vertex.unmatched === null ? [] : [line("unmatched", whole(vertex.unmatched))]),
     line("in", hasRates ? rate(vertex.taken_rate) : brief(vertex.taken)),
     ...(vertex.is_output ? [] : [line("out", hasRates ? rate(vertex.given_rate) : brief(vertex.given))]),

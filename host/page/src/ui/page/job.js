@@ -11,9 +11,10 @@ import { showGraph } from "./graph.js";
  * @typedef {{reason: string, place: string, error: string, record: string}} Sample
  * @typedef {{name: string, calls: number, time: number, memory_bytes: number, restarts: number}} PluginUse
  * @typedef {{name: string, workers: number, open_splits: number, record_rate: number, busy: number,
- *   back_pressure: number, state_bytes: number}} Member
+ *   back_pressure: number, state_bytes: number, disk_bytes: number}} Member
  * @typedef {{records: number, rows: number, late: number, bad: number, skipped: number}} Counts
- * @typedef {{number: ?number, saved: ?Moment, longest_pause: number}} Checkpoints
+ * @typedef {{number: ?number, saved: ?Moment, longest_pause: number, state_bytes: number,
+ *   written_bytes: number}} Checkpoints
  * @typedef {{at: Moment, text: string}} Message
  * @typedef {{uptime: number, counts: Counts, remedy_for_lateness: ?string, has_rates: boolean, record_rate: number,
  *   row_rate: number, back_pressure: number, watermark: ?Moment, vertices: import("./graph.js").Vertex[],
@@ -32,7 +33,8 @@ function lastCheckpoint(checkpoints) {
   if (!checkpoints) return ["Off", "no --checkpoint"];
   if (!checkpoints.saved) return ["None yet", ""];
   const ago = duration(Math.max(0, checkpoints.saved.age));
-  return [`${ago} ago`, `no. ${checkpoints.number}, pause ≤ ${duration(checkpoints.longest_pause)}`];
+  const size = `wrote ${bytes(checkpoints.written_bytes)} of ${bytes(checkpoints.state_bytes)}`;
+  return [`${ago} ago`, `no. ${checkpoints.number}, pause ≤ ${duration(checkpoints.longest_pause)}, ${size}`];
 }
 
 /** @param {Job} job @param {boolean} hasRates */
@@ -112,6 +114,7 @@ function showNodes({ nodes, lost_nodes: lost, exchanged_bytes: exchanged }, hasR
     ["Busy", "number", unlessLost((node) => percent(node.busy), hasRates)],
     ["Back pressure", "number", unlessLost((node) => percent(node.back_pressure), hasRates)],
     ["State", "number", unlessLost((node) => bytes(node.state_bytes))],
+    ["On disk", "number", unlessLost((node) => bytes(node.disk_bytes))],
   ]));
 }
 

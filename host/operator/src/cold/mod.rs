@@ -1,0 +1,11 @@
+//! The forms that operators' state takes on disk.
+
+mod keyed;
+mod queue;
+mod rows;
+mod timers;
+
+pub use keyed::{ColdKeys, key_entry};
+pub use queue::RowQueue;
+pub use rows::{RowDecoder, RowMigration, encode_row, is_marked, save_fields};
+pub use timers::Timers;

@@ -1,0 +1,186 @@
+//! The rows of a join in memory and on disk, and the order in which they probe, expire and spill.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use anyhow::Result;
+use millrace_arithmetic::join::{HeldRows, LEFT, Probe, RIGHT};
+use millrace_data::{Batch, Time};
+use millrace_state::Storage;
+
+use super::JoinSpec;
+use super::cold::ColdSide;
+use super::cold_probe::ColdProbe;
+use super::pairs::Emitter;
+use crate::Unseen;
+
+pub struct JoinRows {
+    pub held: HeldRows,
+    pub cold: [ColdSide; 2],
+    /// If so, no row is both on disk and in memory. Until then, the disk only mirrors the memory for checkpoints.
+    pub has_evicted: bool,
+    is_to_spill: bool,
+    /// For each side: the disk has dropped rows that the memory has yet to give.
+    is_mid_expiry: [bool; 2],
+
+    /// The batches that have yet to probe, each with its side.
+    pub waiting: VecDeque<(usize, Batch)>,
+    cold_probe: Option<ColdProbe>,
+    /// Those that have probed the disk and not yet the memory, each with whether its rows have had a match.
+    probed: Vec<(usize, Batch, bool)>,
+    probe: Option<Probe>,
+}
+
+impl JoinRows {
+    pub fn new(spec: &Arc<JoinSpec>, storage: &Arc<Storage>) -> Self {
+        Self {
+            held: HeldRows::new(spec.rules),
+            cold: [LEFT, RIGHT].map(|side| ColdSide::new(spec, side, storage)),
+            has_evicted: false,
+            is_to_spill: false,
+            is_mid_expiry: [false; 2],
+            waiting: VecDeque::new(),
+            cold_probe: None,
+            probed: Vec::new(),
+            probe: None,
+        }
+    }
+
+    pub fn hold(&mut self, side: usize, batch: Batch, is_matched: bool, spec: &JoinSpec) -> Probe {
+        let probe = self.held.insert(side, batch, &spec.sides[side].keys);
+        if is_matched {
+            self.held.note_all_matched(&probe);
+        }
+        probe
+    }
+
+    /// Does the next step of matching. Answers false if no rows are waiting.
+    pub fn match_some(&mut self, emitter: &mut Emitter) -> Result<bool> {
+        let spec = emitter.spec;
+        if let Some(probe) = &mut self.probe {
+            emitter.give_pairs(&mut self.held, probe)?;
+            self.probe.take_if(|probe| probe.is_done());
+        } else if let Some((side, batch, is_matched)) = self.probed.pop() {
+            self.probe = Some(self.hold(side, batch, is_matched, spec));
+        } else if let Some(mut cold_probe) = self.cold_probe.take() {
+            let side = cold_probe.side();
+            if let Some(chunk) = cold_probe.chunk.as_mut().filter(|chunk| !chunk.probe.is_done()) {
+                emitter.give_pairs(&mut chunk.held, &mut chunk.probe)?;
+            } else if !cold_probe.read_chunk(&mut self.cold[1 - side], spec)? {
+                self.probed
+                    .extend(cold_probe.into_parts().into_iter().map(|(batch, is_matched)| (side, batch, is_matched)));
+                return Ok(true);
+            }
+            self.cold_probe = Some(cold_probe);
+        } else {
+            if self.is_to_spill {
+                self.spill(spec)?;
+            }
+            let Some((side, batch)) = self.waiting.pop_front() else { return Ok(false) };
+            match if self.has_evicted { self.cold[1 - side].reader()? } else { None } {
+                Some(reader) => {
+                    self.cold_probe = Some(ColdProbe::new(side, self.with_waiting(side, batch), reader, spec))
+                }
+                None => self.probed.push((side, batch, false)),
+            }
+        }
+        Ok(true)
+    }
+
+    /// Adds other batches of its side, since the more keys are looked up together, the more share a block.
+    fn with_waiting(&mut self, side: usize, mut batch: Batch) -> Batch {
+        let most = self.cold[side].chunk_bytes();
+        self.waiting.retain(|(other, more)| {
+            let is_added = *other == side && batch.size() + more.size() <= most;
+            if is_added {
+                batch.append(more);
+            }
+            !is_added
+        });
+        batch
+    }
+
+    /// Drops some of a side's rows that can meet no more. Answers false if there are none.
+    pub fn expire_some(
+        &mut self,
+        side: usize,
+        ports: [Time; 2],
+        unseen: Unseen,
+        emitter: &mut Emitter,
+    ) -> Result<bool> {
+        let rules = emitter.spec.rules;
+        // Once both have ended, all is dropped at once.
+        if ports == [Time::END; 2] && !rules.kind.keeps_unmatched(side) {
+            return Ok(false);
+        }
+        let before = rules.expiry(side, ports[1 - side]);
+        if !self.has_evicted {
+            self.cold[side].skip_before(before);
+            self.is_mid_expiry[side] = self.expire_held(side, before, unseen, emitter);
+            return Ok(self.is_mid_expiry[side]);
+        }
+        let Some(batch) = self.cold[side].expire_some(before)? else {
+            return Ok(self.expire_held(side, before, unseen, emitter));
+        };
+        if !batch.table.is_empty() {
+            let mut held = HeldRows::new(rules);
+            let rows = held.insert_as_given(side, batch, &emitter.spec.sides[side].keys).rows().collect();
+            emitter.give_unmatched(&held, side, rows, unseen[1 - side]);
+        }
+        Ok(true)
+    }
+
+    fn expire_held(&mut self, side: usize, before: Time, unseen: Unseen, emitter: &mut Emitter) -> bool {
+        let expired = self.held.sides[side].expired(before);
+        let unmatched = expired.iter().copied().filter(|&id| !self.held.sides[side].is_matched(id)).collect();
+        emitter.give_unmatched(&self.held, side, unmatched, unseen[1 - side]);
+        self.held.forget(side, &expired);
+        !expired.is_empty()
+    }
+
+    /// Moves all the rows on disk into memory.
+    pub fn reload(&mut self, spec: &JoinSpec) -> Result<()> {
+        for side in [LEFT, RIGHT] {
+            let mut batches = Vec::new();
+            self.cold[side].drain(|batch, is_matched| batches.push((batch, is_matched)))?;
+            for (batch, is_matched) in batches {
+                self.hold(side, batch, is_matched, spec);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn has_runs(&self) -> bool {
+        !self.cold.iter().all(ColdSide::is_empty)
+    }
+
+    pub fn seal(&mut self, spec: &JoinSpec) -> Result<()> {
+        let mut changed = Vec::new();
+        for (held, cold) in self.held.sides.iter_mut().zip(&self.cold) {
+            changed.push(held.seal(cold.tracks_matches()));
+        }
+        if self.has_evicted {
+            self.held = HeldRows::new(spec.rules);
+        }
+        self.cold.iter_mut().zip(changed).try_for_each(|(cold, changed)| cold.seal(changed))
+    }
+
+    pub fn spill(&mut self, spec: &JoinSpec) -> Result<()> {
+        // A probe under way would miss the rows that left the memory.
+        let is_probing = self.cold_probe.is_some() || !self.probed.is_empty() || self.probe.is_some();
+        self.is_to_spill =
+            is_probing || self.is_mid_expiry.contains(&true) || self.cold.iter().any(ColdSide::is_expiring);
+        if self.is_to_spill {
+            return Ok(());
+        }
+        self.has_evicted = true;
+        self.seal(spec)?;
+        self.cold.iter_mut().try_for_each(ColdSide::settle)
+    }
+
+    pub fn size(&self) -> usize {
+        let waiting = self.waiting.iter().map(|(_, batch)| batch).chain(self.probed.iter().map(|(_, batch, _)| batch));
+        let cold = self.cold.iter().map(ColdSide::size).chain(self.cold_probe.iter().map(ColdProbe::size));
+        self.held.size() + waiting.map(Batch::size).chain(cold).sum::<usize>()
+    }
+}

@@ -1,0 +1,62 @@
+//! Measures, spills and saves the state of a worker's operators.
+
+use anyhow::{Context, Result};
+use millrace_checkpoint::{BlobWriter, Deferred, StateWriter};
+use millrace_plan::Operation;
+
+use super::Graph;
+use crate::message::WorkerSnapshot;
+
+/// That of one vertex's state in memory.
+pub struct StateSize {
+    pub vertex: usize,
+    pub bytes: usize,
+    pub can_spill: bool,
+}
+
+impl Graph {
+    fn keeping_state_of(&self, vertex: usize) -> String {
+        format!("cannot keep the state of `{}`", self.plan.vertices[vertex].title)
+    }
+
+    /// Also brings the metrics up to date.
+    pub fn measure(&mut self) -> Result<Vec<StateSize>> {
+        let mut sizes = Vec::new();
+        for vertex in 0..self.nodes.len() {
+            let Some(operator) = &mut self.nodes[vertex].operator else { continue };
+            let (metrics, on_disk) = (&mut self.metrics[vertex], operator.tend());
+            metrics.state = operator.size();
+            metrics.unmatched = operator.unmatched();
+            sizes.push(StateSize { vertex, bytes: metrics.state, can_spill: operator.can_spill() });
+            self.metrics[vertex].state_on_disk = on_disk.with_context(|| self.keeping_state_of(vertex))?;
+        }
+        Ok(sizes)
+    }
+
+    pub fn spill(&mut self, vertex: usize) -> Result<()> {
+        let started = self.job.clock.now();
+        let spilled = self.nodes[vertex].operator.as_mut().map_or(Ok(()), |operator| operator.spill());
+        self.metrics[vertex].busy += self.job.clock.since(started);
+        spilled.with_context(|| self.keeping_state_of(vertex))
+    }
+
+    /// Streams the small state to a file, and has the outputs prepare. Each run that is left to write has its vertex.
+    pub fn save(&mut self, mut file: BlobWriter) -> Result<(WorkerSnapshot, Vec<(usize, Deferred)>)> {
+        let mut snapshot =
+            WorkerSnapshot { newest: self.nodes.iter().map(|node| node.newest).collect(), ..WorkerSnapshot::default() };
+        let mut runs = Vec::new();
+        for (vertex, node) in self.nodes.iter_mut().enumerate() {
+            let Some(operator) = &mut node.operator else { continue };
+            let mut state = StateWriter::new(&mut file);
+            operator.save(&mut state)?;
+            let (blobs, deferred) = state.finish();
+            snapshot.blobs.extend(blobs.into_iter().map(|blob| (vertex, blob)));
+            runs.extend(deferred.into_iter().map(|write| (vertex, write)));
+            if let Operation::Write { output, .. } = self.plan.vertices[vertex].operation {
+                snapshot.prepared.extend(operator.prepare()?.into_iter().map(|prepared| (output, prepared)));
+            }
+        }
+        file.flush()?;
+        Ok((WorkerSnapshot { has_runs: !runs.is_empty(), ..snapshot }, runs))
+    }
+}

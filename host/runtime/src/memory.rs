@@ -1,0 +1,103 @@
+//! Holds a node's state within `--max-state`, by having operators spill.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use bytesize::ByteSize;
+use millrace_plan::Options;
+use millrace_state::{Limits, Storage};
+
+use super::graph::Graph;
+use super::{RunningJob, Topology};
+
+/// Less would only make for very many small runs.
+const LEAST_MEMORY_PER_WORKER: usize = 256 << 10;
+/// Measuring takes at most one part in this many of the time, or in the second number near the limit.
+const MEASURING_SHARE: u32 = 50;
+const MEASURING_SHARE_NEAR_LIMIT: u32 = 10;
+const MEASURED_EVERY: Duration = Duration::from_millis(10);
+
+/// The bytes of one worker's state in memory, as it last measured them.
+#[derive(Default)]
+struct Use {
+    spillable: AtomicUsize,
+    unspillable: AtomicUsize,
+}
+
+/// What the workers of a node share.
+pub struct MemoryPool {
+    pub storage: Arc<Storage>,
+    uses: Vec<Use>,
+}
+
+impl MemoryPool {
+    pub fn new(options: &Options, Topology { workers, .. }: Topology) -> Self {
+        let memory = options.max_state.unwrap_or_else(Options::default_max_state) as usize;
+        let memory = memory.max(workers * LEAST_MEMORY_PER_WORKER);
+        let storage = Storage::new(Limits { memory, disk: options.max_disk, folder: options.state_folder(), workers });
+        Self { storage, uses: (0..workers).map(|_| Use::default()).collect() }
+    }
+
+    fn total(&self, of: fn(&Use) -> &AtomicUsize) -> usize {
+        self.uses.iter().map(|used| of(used).load(Ordering::Relaxed)).sum()
+    }
+}
+
+/// One worker's part in the pool.
+pub struct MemoryWatch {
+    job: Arc<RunningJob>,
+    local_index: usize,
+    next_measure: Instant,
+}
+
+impl MemoryWatch {
+    pub fn new(job: &Arc<RunningJob>, local_index: usize) -> Self {
+        Self { job: job.clone(), local_index, next_measure: job.clock.now() }
+    }
+
+    /// Measures the worker's state if that is due, and spills if the node has too much.
+    pub fn enforce(&mut self, graph: &mut Graph, now: Instant) -> Result<()> {
+        if now < self.next_measure {
+            return Ok(());
+        }
+        let RunningJob { memory: pool, clock, plan, .. } = &*self.job;
+        let own = &pool.uses[self.local_index];
+        let (mut spillable, unspillable): (Vec<_>, Vec<_>) =
+            graph.measure()?.into_iter().partition(|size| size.can_spill);
+        let mut held = spillable.iter().map(|size| size.bytes).sum();
+        own.spillable.store(held, Ordering::Relaxed);
+        own.unspillable.store(unspillable.iter().map(|size| size.bytes).sum(), Ordering::Relaxed);
+
+        let (limit, fixed) = (pool.storage.memory_limit(), pool.total(|used| &used.unspillable));
+        if let Some(largest) =
+            unspillable.iter().max_by_key(|size| size.bytes).filter(|size| size.bytes > 0 && fixed > limit)
+        {
+            let title = &plan.vertices[largest.vertex].title;
+            bail!(
+                "the state that must stay in memory is over {}, most of it in `{title}`; raise --max-state",
+                ByteSize(limit as u64)
+            );
+        }
+        let room = pool.storage.room_for_tables(fixed);
+        let total = || pool.total(|used| &used.spillable);
+        let pause = match total() > room / 4 {
+            true => MEASURING_SHARE_NEAR_LIMIT * clock.since(now),
+            false => MEASURED_EVERY.max(MEASURING_SHARE * clock.since(now)),
+        };
+
+        // A worker that has less than its share leaves it to those that have more.
+        spillable.sort_by_key(|size| size.bytes);
+        while total() > room
+            && held >= total() / pool.uses.len()
+            && let Some(largest) = spillable.pop()
+        {
+            graph.spill(largest.vertex)?;
+            held -= largest.bytes;
+            own.spillable.store(held, Ordering::Relaxed);
+        }
+        self.next_measure = clock.now() + pause;
+        Ok(())
+    }
+}

@@ -1,0 +1,59 @@
+//! Copies a worker's new runs to the checkpoint's store, while the input goes on.
+
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use anyhow::{Result, anyhow};
+use millrace_checkpoint::{BlobStore, Deferred, Upload};
+
+use super::message::UploadedRuns;
+
+pub struct Uploader {
+    thread: Option<JoinHandle<Result<UploadedRuns>>>,
+    /// Those of the coordinator's node go with its commit instead.
+    shares_files: bool,
+}
+
+impl Uploader {
+    pub fn new(shares_files: bool) -> Self {
+        Self { thread: None, shares_files }
+    }
+
+    /// `file` names the worker's state file at the barrier. Each run comes with its vertex.
+    pub fn start(
+        &mut self,
+        store: Arc<dyn BlobStore>,
+        file: String,
+        barrier: u64,
+        runs: Vec<(usize, Deferred)>,
+    ) -> Result<()> {
+        // That of a barrier that failed. The runs that it copies are not copied again.
+        let earlier = self.thread.take();
+        let shares_files = self.shares_files;
+        let upload = move || {
+            earlier.map(join).transpose()?;
+            let (mut upload, mut blobs) = (Upload::new(store.clone(), file), Vec::new());
+            for (vertex, write) in runs {
+                blobs.extend(write(&mut upload)?.map(|blob| (vertex, blob)));
+            }
+            if shares_files {
+                store.share(&Vec::from_iter(&upload.written))?;
+            }
+            Ok(UploadedRuns { barrier, blobs })
+        };
+        self.thread = Some(std::thread::Builder::new().name("upload".into()).spawn(upload)?);
+        Ok(())
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.thread.is_some()
+    }
+
+    pub fn take_finished(&mut self) -> Result<Option<UploadedRuns>> {
+        self.thread.take_if(|thread| thread.is_finished()).map(join).transpose()
+    }
+}
+
+fn join(thread: JoinHandle<Result<UploadedRuns>>) -> Result<UploadedRuns> {
+    thread.join().map_err(|_| anyhow!("a checkpoint stopped on a fault in Millrace itself"))?
+}
