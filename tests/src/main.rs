@@ -12,6 +12,7 @@ mod manual;
 mod model;
 mod operating;
 mod sandbox;
+mod spilling;
 mod sql;
 mod support;
 mod windows;

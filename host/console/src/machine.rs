@@ -41,6 +41,16 @@ fn cgroup_limit(root: &Path, membership: &str) -> Option<u64> {
     limits.into_iter().min()
 }
 
+/// The allocator keeps what is freed for a second, to use it again. This gives it back now, if the process is larger
+/// than so many bytes.
+pub fn release_memory_over(bytes: usize) {
+    let pages =
+        fs::read_to_string("/proc/self/statm").ok().and_then(|sizes| sizes.split(' ').nth(1)?.parse::<usize>().ok());
+    if pages.is_some_and(|resident| resident * rustix::param::page_size() > bytes) {
+        mimalloc::collect(true);
+    }
+}
+
 /// The allocator gives each thread huge pages of its own, which for very many threads is gigabytes of nothing.
 pub fn prepare_for_threads(threads: usize) {
     const MOST_WITH_HUGE_PAGES: usize = 32;

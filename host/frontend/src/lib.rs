@@ -71,6 +71,7 @@ pub fn logical_plan(
     options.plugins.job_folder = file.and_then(Path::parent).filter(|folder| *folder != Path::new("")).map(Into::into);
     let mut registry = options.registry()?;
     let job = LogicalPlan {
+        streamed_tables: Vec::new(),
         steps: Vec::new(),
         nodes: Vec::new(),
         callables: Vec::new(),

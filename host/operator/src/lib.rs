@@ -48,7 +48,7 @@ pub use retime::{Retime, RetimeSpec};
 pub use rows::Layout;
 use serde::{Deserialize, Serialize};
 pub use sort::{Sort, SortSpec};
-pub use table_source::TableSource;
+pub use table_source::{TableSource, TableTooLarge};
 pub use types::{VertexTypes, conform};
 pub use window::{Accumulate, Combine, WindowSpec};
 pub use write::Write;

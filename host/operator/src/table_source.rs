@@ -15,10 +15,32 @@ const RECORDS_AT_ONCE: usize = 8192;
 /// A column holds under 4 GiB.
 const LARGEST: u64 = 2 << 30;
 
+/// The error of a table that cannot be held whole.
+#[derive(Debug)]
+pub struct TableTooLarge {
+    name: String,
+    limit: u64,
+}
+
+impl std::fmt::Display for TableTooLarge {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "{} is over {}, which is too large to look rows up in; the limits are --max-state and 2 GiB. \
+             A join on keys takes a table of any size",
+            self.name,
+            ByteSize(self.limit)
+        )
+    }
+}
+
+impl std::error::Error for TableTooLarge {}
+
 pub struct TableSource {
     pub files: Box<dyn Source>,
     pub extract: ExtractSpec,
-    pub max_state: u64,
+    /// The most bytes that its rows may have.
+    pub room: u64,
     /// The one that the job began with.
     pub first_version: Version,
 }
@@ -86,7 +108,7 @@ impl TableSource {
     }
 
     fn append(&self, split: &SplitKind, extract: &mut Extract, types: &TableTypes, table: &mut Table) -> Result<()> {
-        let (id, is_text, limit) = (SplitId(0), self.extract.is_text, self.max_state.min(LARGEST));
+        let (id, is_text, limit) = (SplitId(0), self.extract.is_text, self.room.min(LARGEST));
         let context = ReaderContext {
             id,
             position: None,
@@ -110,9 +132,7 @@ impl TableSource {
                 }
                 ensure!(
                     (table.size() + events.batch.table.size()) as u64 <= limit,
-                    "{} is over {}, which is too large to look rows up in; the limits are --max-state and 2 GiB",
-                    self.files.name(),
-                    ByteSize(limit)
+                    TableTooLarge { name: self.files.name(), limit }
                 );
                 table.append(&events.batch.table);
             }

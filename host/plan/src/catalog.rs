@@ -112,12 +112,14 @@ impl InputCatalog {
 pub struct SavedInputs {
     pub reads: Vec<stored::Read>,
     pub tables: Vec<stored::Table>,
+    pub streamed_tables: Vec<String>,
     /// They are of format 2 or earlier, which recorded no declarations.
     pub is_untyped: bool,
 }
 
 impl SavedInputs {
-    pub const NONE: &Self = &Self { reads: Vec::new(), tables: Vec::new(), is_untyped: false };
+    pub const NONE: &Self =
+        &Self { reads: Vec::new(), tables: Vec::new(), streamed_tables: Vec::new(), is_untyped: false };
 
     pub fn of(manifest: &stored::Manifest) -> Self {
         let is_untyped = manifest.format <= format2::VERSION;
@@ -125,7 +127,12 @@ impl SavedInputs {
         if is_untyped {
             reads.iter_mut().for_each(|read| read.columns = format2::columns(read));
         }
-        Self { reads, tables: manifest.tables.clone(), is_untyped }
+        Self {
+            reads,
+            tables: manifest.tables.clone(),
+            streamed_tables: manifest.job.streamed_tables.clone(),
+            is_untyped,
+        }
     }
 }
 

@@ -45,9 +45,9 @@ impl Description {
         values_of(&self.0[step], name).iter().any(|known| known == value)
     }
 
-    pub fn into_job(self) -> stored::Job {
+    pub fn into_job(self, streamed_tables: Vec<String>) -> stored::Job {
         let working_folder = std::env::current_dir().unwrap_or_default().to_string_lossy().into();
-        stored::Job { working_folder, steps: self.0 }
+        stored::Job { working_folder, steps: self.0, streamed_tables }
     }
 }
 

@@ -3,6 +3,7 @@
 mod catalog;
 mod description;
 mod explain;
+mod large_tables;
 pub mod logical;
 mod needs;
 mod options;
@@ -16,6 +17,7 @@ mod typing;
 pub use catalog::{InputCatalog, Inputs, SavedInputs};
 pub use description::tight_expression;
 pub use explain::Notation;
+pub use large_tables::MustStream;
 pub use logical::LogicalPlan;
 pub use options::Options;
 pub use physical::{Affinity, Edge, Operation, Output, Plan, Read, Route, Vertex};

@@ -32,6 +32,8 @@ pub struct LogicalPlan {
     pub options: Options,
     /// What `now()` gives for rows at rest.
     pub planned_at: Time,
+    /// The steps whose tables are joined, for being too large to look rows up in.
+    pub streamed_tables: Vec<String>,
 }
 
 impl LogicalPlan {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
+use millrace_console::machine;
 use millrace_plan::Options;
 use millrace_state::{Limits, Storage};
 
@@ -17,6 +18,8 @@ const LEAST_MEMORY_PER_WORKER: usize = 256 << 10;
 /// Measuring takes at most one part in this many of the time, or in the second number near the limit.
 const MEASURING_SHARE: u32 = 50;
 const MEASURING_SHARE_NEAR_LIMIT: u32 = 10;
+/// What the process may take beside four thirds of the limit, before freed memory goes back to the system.
+const ALLOWANCE: usize = 100 << 20;
 const MEASURED_EVERY: Duration = Duration::from_millis(10);
 
 /// The bytes of one worker's state in memory, as it last measured them.
@@ -82,6 +85,7 @@ impl MemoryWatch {
         }
         let room = pool.storage.room_for_tables(fixed);
         let total = || pool.total(|used| &used.spillable);
+        machine::release_memory_over((limit / 3 * 4).saturating_add(ALLOWANCE));
         let pause = match total() > room / 4 {
             true => MEASURING_SHARE_NEAR_LIMIT * clock.since(now),
             false => MEASURED_EVERY.max(MEASURING_SHARE * clock.since(now)),

@@ -3,20 +3,22 @@
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use millrace_checkpoint::{BlobStore, Deferred, Upload};
+use millrace_plan::Plan;
 
 use super::message::UploadedRuns;
 
 pub struct Uploader {
+    plan: Arc<Plan>,
     thread: Option<JoinHandle<Result<UploadedRuns>>>,
     /// Those of the coordinator's node go with its commit instead.
     shares_files: bool,
 }
 
 impl Uploader {
-    pub fn new(shares_files: bool) -> Self {
-        Self { thread: None, shares_files }
+    pub fn new(plan: Arc<Plan>, shares_files: bool) -> Self {
+        Self { plan, thread: None, shares_files }
     }
 
     /// `file` names the worker's state file at the barrier. Each run comes with its vertex.
@@ -29,12 +31,13 @@ impl Uploader {
     ) -> Result<()> {
         // That of a barrier that failed. The runs that it copies are not copied again.
         let earlier = self.thread.take();
-        let shares_files = self.shares_files;
+        let (plan, shares_files) = (self.plan.clone(), self.shares_files);
         let upload = move || {
             earlier.map(join).transpose()?;
             let (mut upload, mut blobs) = (Upload::new(store.clone(), file), Vec::new());
             for (vertex, write) in runs {
-                blobs.extend(write(&mut upload)?.map(|blob| (vertex, blob)));
+                let context = || format!("cannot save the state of `{}`", plan.vertices[vertex].title);
+                blobs.extend(write(&mut upload).with_context(context)?.map(|blob| (vertex, blob)));
             }
             if shares_files {
                 store.share(&Vec::from_iter(&upload.written))?;

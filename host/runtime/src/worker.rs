@@ -98,7 +98,7 @@ impl Worker {
             ticks: Interval::new(TICK, now),
             metrics: Interval::new(METRICS_EVERY, now),
             memory: MemoryWatch::new(job, local_index),
-            uploader: Uploader::new(job.topology.member > 0),
+            uploader: Uploader::new(plan.clone(), job.topology.member > 0),
             started: now,
             held: Duration::ZERO,
             held_since: None,

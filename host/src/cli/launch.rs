@@ -12,7 +12,7 @@ use millrace_data::Counts;
 use millrace_page::monitor::{Finding, Monitor, Past};
 use millrace_page::ui;
 use millrace_plan::resume::{Permissions, StartPoint, forget_ordered_texts};
-use millrace_plan::{Inputs, LogicalPlan, Notation, Options, Plan, SavedInputs};
+use millrace_plan::{Inputs, LogicalPlan, MustStream, Notation, Options, Plan, SavedInputs};
 use millrace_plugin::PluginRegistry;
 use millrace_runtime::overview::Overview;
 use millrace_runtime::{self as runtime, Ending, Launch, Outcome, SystemClock, Topology};
@@ -168,9 +168,14 @@ impl Run {
 
     fn plan(&mut self, topology: Topology) -> Result<Plan> {
         let mut saved = self.checkpoints.as_ref().map(Checkpoints::inputs).unwrap_or_default();
-        let mut plan_with = |saved: &SavedInputs| {
+        saved.streamed_tables.iter().for_each(|step| self.job.stream_table(step));
+        let mut plan_with = |saved: &SavedInputs| loop {
             let inputs = Inputs::Inspect { workers: topology.all_workers(), may_wait: true, saved };
-            Plan::new(&self.job, &mut self.registry, inputs).map_err(Mistake)
+            match Plan::new(&self.job, &mut self.registry, inputs).map_err(anyhow::Error::downcast) {
+                Ok(plan) => break Ok(plan),
+                Err(Ok(MustStream(step))) => self.job.stream_table(&step),
+                Err(Err(error)) => break Err(Mistake(error)),
+            }
         };
         let mut plan = plan_with(&saved)?;
         if saved.is_untyped && forget_ordered_texts(&plan, &mut saved) {

@@ -92,10 +92,12 @@ impl Entries {
         self.heads.last().map(|head| head.position)
     }
 
-    /// Puts them in the order of a run.
+    /// Puts them in the order of a run. Of two with one key, the one that expires later comes first.
     pub fn sort(&mut self) {
         let key = |head: &Head| head.entry(&self.bytes).key;
-        self.heads.sort_unstable_by(|a, b| a.position.cmp(&b.position).then_with(|| key(a).cmp(key(b))));
+        self.heads.sort_unstable_by(|a, b| {
+            a.position.cmp(&b.position).then_with(|| key(a).cmp(key(b))).then(b.expiry.cmp(&a.expiry))
+        });
     }
 
     pub fn clear(&mut self) {

@@ -12,7 +12,7 @@ pub use entry::{Entries, Entry, Position};
 pub use reader::Reader;
 pub use run::{Run, RunWriter};
 pub use spine::{Access, Reducer, Spine, runs_to_merge};
-pub use storage::{Limits, Storage};
+pub use storage::{Limits, Storage, WriteError};
 
 #[cfg(test)]
 mod tests;

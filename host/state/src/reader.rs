@@ -47,6 +47,21 @@ impl Reader {
         self.begin(position, |cursor| Ok(cursor.may_hold(position)? && cursor.seek(position, position)?))
     }
 
+    /// Gives `take` the entries of a hash, newest first, until it answers that it wants no more.
+    pub fn find_newest(&mut self, hash: u64, mut take: impl FnMut(Entry) -> Result<bool>) -> Result<()> {
+        let position = Position::of_hash(hash);
+        for cursor in self.cursors.iter_mut().rev() {
+            let mut is_at_hash = cursor.may_hold(position)? && cursor.seek(position, position)?;
+            while is_at_hash {
+                if !cursor.has_expired() && !take(cursor.entry())? {
+                    return Ok(());
+                }
+                is_at_hash = cursor.next(position)?;
+            }
+        }
+        Ok(())
+    }
+
     #[inline]
     fn begin(&mut self, last: Position, seek: impl Fn(&mut Cursor) -> Result<bool>) -> Result<()> {
         self.active.clear();

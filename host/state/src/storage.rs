@@ -1,12 +1,13 @@
 //! The memory and the disk that a job's state may take on one node.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use millrace_checkpoint::private;
 use parking_lot::Mutex;
@@ -20,6 +21,18 @@ const ALWAYS_ALLOWED_VALUE: usize = 2 * millrace_data::LONGEST_RECORD;
 /// Larger steps through what is on disk gain nothing.
 const LARGEST_CHUNK: usize = 4 << 20;
 const LARGEST_SAVED_WHOLE: usize = 512 << 10;
+
+/// The error of a run that could not be written. Only the caller knows whose state it was.
+#[derive(Debug)]
+pub struct WriteError(pub(crate) String);
+
+impl fmt::Display for WriteError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for WriteError {}
 
 pub struct Limits {
     pub memory: usize,
@@ -82,8 +95,10 @@ impl Storage {
         let limit = (self.limits.memory / 2).clamp(ALWAYS_ALLOWED_VALUE, LARGEST_VALUE);
         ensure!(
             bytes <= limit,
-            "one key has over {} of state, which must fit in memory; the limits are half of --max-state and 1 GiB",
-            ByteSize(limit as u64)
+            WriteError(format!(
+                "one key has over {}, which must fit in memory; the limits are half of --max-state and 1 GiB",
+                ByteSize(limit as u64)
+            ))
         );
         Ok(())
     }
@@ -102,7 +117,7 @@ impl Storage {
         self.limits
             .folder
             .as_deref()
-            .context("the state must go to disk, and there is no cache folder; give --state-dir")
+            .with_context(|| WriteError("it must go to disk, and there is no cache folder; give --state-dir".into()))
     }
 
     /// The file has no name, so no one else can open it, and it goes with the process however that ends.
@@ -113,7 +128,11 @@ impl Storage {
 
     pub(crate) fn failure(&self, cause: std::io::Error) -> anyhow::Error {
         let folder = self.limits.folder.clone().unwrap_or_default();
-        anyhow!("cannot keep state in {}: {cause}. Make room there, or give another --state-dir", folder.display())
+        WriteError(format!(
+            "cannot write to {}: {cause}. Make room there, or give another --state-dir",
+            folder.display()
+        ))
+        .into()
     }
 
     /// Counts bytes that are about to be written. They count until they are released, even if this fails.
@@ -125,9 +144,11 @@ impl Storage {
         let limit = *self.disk_limit.get_or_init(|| self.limits.disk.unwrap_or_else(of_free_space));
         ensure!(
             used <= limit,
-            "the job's state is over {} on disk, in {}. Raise --max-disk, or give another --state-dir",
-            ByteSize(limit),
-            folder.display()
+            WriteError(format!(
+                "the job's state is over {} on disk, in {}. Raise --max-disk, or give another --state-dir",
+                ByteSize(limit),
+                folder.display()
+            ))
         );
         Ok(())
     }

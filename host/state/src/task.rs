@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow};
 
+use crate::WriteError;
 use crate::run::{RunFile, RunWriter};
 
 /// `None` if there were no entries. An error is kept as text, since its spine and a checkpoint may both wait for it.
@@ -39,6 +40,6 @@ impl Task {
     }
 
     pub fn wait(&self) -> Result<Option<Arc<RunFile>>> {
-        self.0.wait().clone().map_err(|cause| anyhow!(cause))
+        self.0.wait().clone().map_err(|cause| WriteError(cause).into())
     }
 }

@@ -151,10 +151,10 @@ fn checkpoints_do_not_multiply_the_state() {
     let folder = Folder::new();
     let mut job = folder.start(&format!(
         "run --plugin sequence --set sequence.keys={KEYS} --set sequence.events=1000000000000 --agg count --top 1 \
-         --workers 1 --max-state 25MiB --checkpoint saved --checkpoint-every 1ms"
+         --workers 1 --max-state 25MiB --max-disk 200MiB --checkpoint saved --checkpoint-every 1ms"
     ));
-    // Thirty copies of every key's state would be far over the limit.
-    for _ in 0..30 {
+    // A hundred copies of every key's state would be over the limit of the disk.
+    for _ in 0..100 {
         await_saved(&folder, &mut job, saved_records(&folder) + KEYS);
     }
     stop(job);

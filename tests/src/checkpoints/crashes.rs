@@ -10,11 +10,7 @@ use crate::support::{Folder, Node, Running, rounds, wait_until};
 const STEPS: u32 = 60;
 
 fn with_fault(folder: &Folder, flags: &str, fault: &str, step: u32) -> Running {
-    let library = std::env::current_exe().unwrap().with_file_name("../examples/libdisk_faults.so");
-    let mut command = folder.command(&format!("{RUN} {SAVING} {flags}"));
-    let library = library.canonicalize().expect("`cargo build --release --examples` builds it");
-    command.env("LD_PRELOAD", library).env(fault, step.to_string());
-    Running::start(command)
+    folder.start_with_fault(&format!("{RUN} {SAVING} {flags}"), fault, step)
 }
 
 fn has_checkpoint(folder: &Folder) -> bool {

@@ -27,9 +27,10 @@ fn a_year_of_daily_files_with_a_lag_needs_the_state_of_a_few() {
         // The names say nothing of the order.
         folder.write(&format!("in/{}.csv", index * 101 % 365), format!("t,k\n{rows}"));
     }
-    let job = "run --input in --time t --key k --window tumbling:1h --having 'count > 1' --max-state 8MB --workers 2";
+    let job = "run --input in --time t --key k --window tumbling:1h --having 'count > 1' --max-state 8MB \
+               --max-disk 1 --workers 2";
     folder.host(&format!("{job} --lag 1m")).ok().says(&["525,600 events", "0 late"]);
-    folder.host(job).exits(1).says(&["--max-state", "--lag"]);
+    folder.host(job).exits(1).says(&["--max-disk", "--lag"]);
 }
 
 #[test]

@@ -90,8 +90,8 @@ fn early_results_come_before_the_final_ones_and_feed_no_window() {
 fn a_job_that_outgrows_its_state_says_what_grew() {
     let endless = "--plugin sequence --set sequence.events=1000000000000 --set sequence.keys=1000000000";
     for (flags, grown) in [("--agg count", "by n"), ("--window session:1h", "by n")] {
-        let run = Folder::new().host(&format!("run {endless} {flags} --max-state 2MiB"));
-        run.exits(1).says(&["2.0 MiB", grown, "--max-state"]);
+        let run = Folder::new().host(&format!("run {endless} {flags} --max-state 2MiB --max-disk 5MiB"));
+        run.exits(1).says(&["5.0 MiB", grown, "--max-disk"]);
     }
 }
 
@@ -102,7 +102,8 @@ fn sorted_files_a_year_apart_need_the_state_of_one() {
         let rows: String = (start..start + 1_000_000).map(|second| format!("{second},k{second}\n")).collect();
         folder.write(name, format!("t,k\n{rows}"));
     }
-    let job = "--time t --key k --lag 0s --window tumbling:1m --having 'count > 1' --workers 2 --max-state 24MB";
+    let job = "--time t --key k --lag 0s --window tumbling:1m --having 'count > 1' --workers 2 --max-state 24MB \
+               --max-disk 1";
     folder.host(&format!("run --input '*.csv' {job}")).ok().says(&["2,000,000 events"]);
-    folder.host(&format!("run --input b.csv {}", job.replace("0s", "none"))).exits(1).says(&["--max-state"]);
+    folder.host(&format!("run --input b.csv {}", job.replace("0s", "none"))).exits(1).says(&["--max-disk"]);
 }

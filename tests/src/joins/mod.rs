@@ -79,7 +79,10 @@ fn keys_that_never_meet_are_shown() {
 fn held_rows_count_toward_the_limit_on_state() {
     let folder = shop(&job("on = 'id = order_id'", "follow = true"));
     folder.append("orders.csv", String::from_iter((0..100_000).map(|id| format!("50,order-{id},1\n"))));
-    folder.host("run job.toml --max-state 1MB").exits(1).says(&["state is over", "inner join on id = order_id"]);
+    folder
+        .host("run job.toml --max-state 1MB --max-disk 1MB")
+        .exits(1)
+        .says(&["state is over", "inner join on id = order_id"]);
 }
 
 #[test]
@@ -87,7 +90,7 @@ fn one_key_with_millions_of_pairs_needs_little_state() {
     let folder = shop(&format!("{}agg = ['count', 'sum:payments.amount']", job("on = 'id = order_id'", "")));
     folder.append("orders.csv", "50,hot,1\n".repeat(20));
     folder.append("payments.csv", "50,hot,2\n".repeat(200_000));
-    let totals = folder.host("run job.toml --max-state 64MB --format csv").ok().stdout;
+    let totals = folder.host("run job.toml --max-state 64MB --max-disk 1 --format csv").ok().stdout;
     assert_eq!(sorted_rows(&totals), ["4000003,8000012"]);
 }
 

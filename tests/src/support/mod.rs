@@ -106,6 +106,15 @@ impl Folder {
         Running::start(self.command(arguments))
     }
 
+    /// `fault` is one of those in `faults/disk.rs`.
+    pub fn start_with_fault(&self, arguments: &str, fault: &str, step: u32) -> Running {
+        let library = env::current_exe().unwrap().with_file_name("../examples/libdisk_faults.so");
+        let library = library.canonicalize().expect("`cargo build --release --examples` builds it");
+        let mut command = self.command(arguments);
+        command.env("LD_PRELOAD", library).env(fault, step.to_string());
+        Running::start(command)
+    }
+
     #[track_caller]
     pub fn host(&self, arguments: &str) -> Finished {
         self.start(arguments).finish()

@@ -72,6 +72,9 @@ pub struct Job {
     /// The folder that relative paths started from.
     pub working_folder: String,
     pub steps: Vec<Step>,
+    /// The steps whose tables are joined, for being too large to look rows up in. They stay so.
+    #[serde(default)]
+    pub streamed_tables: Vec<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

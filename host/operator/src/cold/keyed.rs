@@ -43,15 +43,18 @@ impl ColdKeys {
     pub fn fetch(&mut self, keys: &KeyList, indexes: &[u32], mut take: impl FnMut(Entry) -> Result<()>) -> Result<()> {
         let mut wanted = Vec::from_iter(indexes.iter().map(|&index| (keys.hash_of(keys.codes[index as usize]), index)));
         wanted.sort_unstable();
-        let mut reader = self.spine.reader()?;
+        let (mut reader, mut sought) = (self.spine.reader()?, Vec::new());
         for of_hash in wanted.chunk_by(|one, next| one.0 == next.0) {
-            reader.find(of_hash[0].0)?;
-            while let Some(entry) = reader.peek() {
-                if of_hash.iter().any(|&(_, index)| keys.with_trimmed(index, |key| key == entry.key)) {
+            sought.clear();
+            sought.extend(of_hash.iter().map(|&(_, index)| index));
+            reader.find_newest(of_hash[0].0, |entry| {
+                let before = sought.len();
+                sought.retain(|&index| keys.with_trimmed(index, |key| key != entry.key));
+                if sought.len() < before {
                     take(entry)?;
                 }
-                reader.advance()?;
-            }
+                Ok(!sought.is_empty())
+            })?;
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use bincode::Options as _;
 use millrace_arithmetic::ordered::RecentKeys;
 use millrace_checkpoint::stored::state::{KeyState, KeyStates};
 use millrace_checkpoint::{StateReader, StateWriter};
@@ -16,7 +17,7 @@ const BLOB_BYTES: usize = 1 << 20;
 
 pub struct Keys {
     pub recent: RecentKeys,
-    /// An entry's value is the time of its key's last row and its state, in bincode.
+    /// An entry's value is the time of its key's last row and its state, in bincode with numbers of varying length.
     pub cold: ColdKeys,
 }
 
@@ -80,7 +81,7 @@ pub trait Keyed {
         for &(number, latest) in &changed {
             let (time, expiry) = self.times_on_disk(number, latest);
             value.clear();
-            bincode::serialize_into(&mut value, &(time.0, self.store(number)?))?;
+            bincode::options().serialize_into(&mut value, &(time.0, self.store(number)?))?;
             self.keys().recent.list().with_trimmed(number, |key| entries.push(key_entry(key, expiry, &value)));
         }
         self.keys_mut().cold.spine.seal(move |writer| writer.push_all(&mut entries))?;
@@ -140,7 +141,7 @@ pub trait Keyed {
                 entries.iter().try_for_each(|entry| {
                     let mut saved = decode::<Self::Stored>(entry)?;
                     migrate(&mut saved.1);
-                    writer.push(Entry { value: &bincode::serialize(&saved)?, ..entry })
+                    writer.push(Entry { value: &bincode::options().serialize(&saved)?, ..entry })
                 })
             })?;
         }
@@ -162,5 +163,5 @@ pub trait Keyed {
 }
 
 fn decode<S: KeyState>(entry: Entry) -> Result<(i64, S)> {
-    bincode::deserialize(entry.value).with_context(|| format!("`{}` on disk cannot be read", S::KIND))
+    bincode::options().deserialize(entry.value).with_context(|| format!("`{}` on disk cannot be read", S::KIND))
 }

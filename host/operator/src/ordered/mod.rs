@@ -157,6 +157,8 @@ pub struct Ordered {
     cutoffs: Option<Cutoffs>,
     task: Box<dyn InOrder>,
     has_backlog: bool,
+    /// The task has rows to give, and takes no more until it has, since it can spill only then.
+    is_releasing: bool,
     left_by_last_pruning: usize,
     /// The results up to this time depend on rows that it has missed, and are not given.
     unsure_until: Option<Time>,
@@ -180,6 +182,7 @@ impl Ordered {
             cutoffs: if is_sorted_by_keys { spec.top.and_then(Cutoffs::new) } else { None },
             task,
             has_backlog: false,
+            is_releasing: false,
             left_by_last_pruning: 0,
             unsure_until: None,
         }
@@ -266,7 +269,8 @@ impl Operator for Ordered {
         let (input, time_leads) = (watermarks.iter().copied().min().unwrap_or(Time::END), self.spec.order.time_leads);
         let due = if time_leads || input == Time::END { input } else { Time::START };
         let mut budget = RoundBudget::default();
-        while !budget.is_spent()
+        while !self.is_releasing
+            && !budget.is_spent()
             && let Some(batch) = self.queue.rows.pop(due, self.task.growth(), self.task.needs_peers_together())?
         {
             budget.spend_rows(batch.table.len());
@@ -276,7 +280,8 @@ impl Operator for Ordered {
         let overdue = self.queue.rows.next_time().filter(|&next| next < due);
         let reached = overdue.map_or(due, |next| if time_leads { next } else { Time::START });
         let first = context.output.len();
-        self.has_backlog = self.task.release(reached, context)? || overdue.is_some();
+        self.is_releasing = self.task.release(reached, context)?;
+        self.has_backlog = self.is_releasing || overdue.is_some();
         self.withhold_unsure(&mut context.output[first..]);
         Ok(self.task.advance(reached))
     }

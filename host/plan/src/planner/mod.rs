@@ -24,7 +24,7 @@ use millrace_console as console;
 use millrace_data::time::FormatAdvice;
 use millrace_data::{Time, common_type};
 use millrace_expression::StepMistake;
-use millrace_operator::Port;
+use millrace_operator::{Port, TableTooLarge};
 use millrace_plugin::{Configured, PluginRegistry, Role};
 use stream::{Stream, union};
 pub use survey::{FieldSearch, Survey};
@@ -33,7 +33,7 @@ use super::description::Description;
 use super::logical::{self, Computation, LogicalPlan, Node, Step};
 use super::needs::{Need, NodeNeeds, needs};
 use super::typing::{TypeError, Typing};
-use super::{Edge, InputCatalog, Inputs, Operation, Plan, Read, Route, Vertex};
+use super::{Edge, InputCatalog, Inputs, MustStream, Operation, Plan, Read, Route, Vertex};
 
 /// Within a level, each vertex calls the next, so a longer chain is cut to spare the stack.
 const LONGEST_CHAIN: usize = 256;
@@ -77,7 +77,11 @@ impl Plan {
         for step in &job.steps {
             planner.registry.require_options_used(&step.plugin_options()).with_context(|| step.at("options"))?;
         }
-        Ok(Self { description: planner.description.into_job(), shared_typing: planner.typing.into(), ..planner.plan })
+        Ok(Self {
+            description: planner.description.into_job(job.streamed_tables.clone()),
+            shared_typing: planner.typing.into(),
+            ..planner.plan
+        })
     }
 }
 
@@ -195,7 +199,12 @@ impl<'a> Planner<'a> {
             logical::Operation::Top(limit) => self.top(first, *limit),
             logical::Operation::Write(write) => self.write(first, write),
         };
-        stream.map(|stream| self.with_types(stream)).map_err(|error| step.locate(error, &node.key))
+        stream.map(|stream| self.with_types(stream)).map_err(|error| match error {
+            _ if error.is::<TableTooLarge>() && self.job.lookup_that_can_join(self.current).is_some() => {
+                MustStream(step.name.clone()).into()
+            }
+            _ => step.locate(error, &node.key),
+        })
     }
 
     fn describe(&mut self, name: &str, values: impl IntoIterator<Item = impl ToString>) {

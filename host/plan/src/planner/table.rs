@@ -115,6 +115,10 @@ impl Planner<'_> {
         let extract = self.extract_spec(read, &known, extractor, needed)?;
         let [Input { source: files, .. }] = inputs;
         let max_state = self.job.options.max_state.unwrap_or_else(Options::default_max_state);
-        Ok((origin, inferred(&extract, &known), TableSource { files, extract, max_state, first_version }))
+        // With its index, a table takes about twice its rows' bytes. One that has another way leaves room for the rest.
+        let taken: usize = self.plan.catalog.tables.values().map(|table| table.rows.size()).sum();
+        let can_join = self.job.lookup_that_can_join(self.current).is_some();
+        let room = if can_join { (max_state / 4).saturating_sub(taken as u64) } else { max_state };
+        Ok((origin, inferred(&extract, &known), TableSource { files, extract, room, first_version }))
     }
 }

@@ -144,9 +144,10 @@ impl Graph {
             output: Vec::new(),
         };
         let started = self.job.clock.now();
-        let result = call(&mut **operator, &mut context)?;
+        let (result, output) = (call(&mut **operator, &mut context), context.output);
+        let result = result.map_err(|error| self.blame(vertex, error))?;
         self.metrics[vertex].busy += self.job.clock.since(started);
-        for data in context.output {
+        for data in output {
             self.emit(vertex, data, chunk)?;
         }
         Ok(Some(result))

@@ -1,8 +1,10 @@
 //! Measures, spills and saves the state of a worker's operators.
 
-use anyhow::{Context, Result};
+use anyhow::{Error, Result};
 use millrace_checkpoint::{BlobWriter, Deferred, StateWriter};
+use millrace_data::Time;
 use millrace_plan::Operation;
+use millrace_state::WriteError;
 
 use super::Graph;
 use crate::message::WorkerSnapshot;
@@ -15,8 +17,17 @@ pub struct StateSize {
 }
 
 impl Graph {
-    fn keeping_state_of(&self, vertex: usize) -> String {
-        format!("cannot keep the state of `{}`", self.plan.vertices[vertex].title)
+    /// Says whose state it was, if an error is that of state that could not be written.
+    pub(super) fn blame(&self, vertex: usize, error: Error) -> Error {
+        if !error.is::<WriteError>() {
+            return error;
+        }
+        let planned = &self.plan.vertices[vertex];
+        let advice = match planned.awaits_watermark() && self.watermarks_of_ports(vertex).contains(&Time::START) {
+            true => ", which lets nothing go before its input has a time and a --lag",
+            false => "",
+        };
+        error.context(format!("cannot keep the state of `{}`{advice}", planned.title))
     }
 
     /// Also brings the metrics up to date.
@@ -28,7 +39,7 @@ impl Graph {
             metrics.state = operator.size();
             metrics.unmatched = operator.unmatched();
             sizes.push(StateSize { vertex, bytes: metrics.state, can_spill: operator.can_spill() });
-            self.metrics[vertex].state_on_disk = on_disk.with_context(|| self.keeping_state_of(vertex))?;
+            self.metrics[vertex].state_on_disk = on_disk.map_err(|error| self.blame(vertex, error))?;
         }
         Ok(sizes)
     }
@@ -37,7 +48,7 @@ impl Graph {
         let started = self.job.clock.now();
         let spilled = self.nodes[vertex].operator.as_mut().map_or(Ok(()), |operator| operator.spill());
         self.metrics[vertex].busy += self.job.clock.since(started);
-        spilled.with_context(|| self.keeping_state_of(vertex))
+        spilled.map_err(|error| self.blame(vertex, error))
     }
 
     /// Streams the small state to a file, and has the outputs prepare. Each run that is left to write has its vertex.
@@ -45,10 +56,12 @@ impl Graph {
         let mut snapshot =
             WorkerSnapshot { newest: self.nodes.iter().map(|node| node.newest).collect(), ..WorkerSnapshot::default() };
         let mut runs = Vec::new();
-        for (vertex, node) in self.nodes.iter_mut().enumerate() {
-            let Some(operator) = &mut node.operator else { continue };
+        for vertex in 0..self.nodes.len() {
+            let Some(operator) = &mut self.nodes[vertex].operator else { continue };
             let mut state = StateWriter::new(&mut file);
-            operator.save(&mut state)?;
+            if let Err(error) = operator.save(&mut state) {
+                return Err(self.blame(vertex, error));
+            }
             let (blobs, deferred) = state.finish();
             snapshot.blobs.extend(blobs.into_iter().map(|blob| (vertex, blob)));
             runs.extend(deferred.into_iter().map(|write| (vertex, write)));

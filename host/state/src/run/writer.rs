@@ -10,8 +10,8 @@ use super::header::Header;
 use super::{Run, RunFile, block};
 use crate::{Entries, Entry, Position, Storage};
 
-/// A search reads a whole block, and the disk a whole page.
-const SEARCHED_BLOCK_BYTES: usize = 4000;
+/// A search reads and checks a whole block.
+const SEARCHED_BLOCK_BYTES: usize = 2000;
 const SCANNED_BLOCK_BYTES: usize = 16 << 10;
 const SECTION_BYTES: usize = 128 << 10;
 
