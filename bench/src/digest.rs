@@ -13,6 +13,11 @@ pub fn scramble(number: u64) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(number)
 }
 
+pub fn uuid(number: u64) -> String {
+    let digits = format!("{:016x}{:016x}", scramble(number), scramble(!number));
+    [&digits[..8], &digits[8..12], &digits[12..16], &digits[16..20], &digits[20..]].join("-")
+}
+
 /// The count of some rows, and the sum of their hashes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Digest {
@@ -32,8 +37,19 @@ impl Digest {
         Ok(digest)
     }
 
+    /// That of a folder of files that have no header.
+    pub fn of_bare(folder: &Path) -> Result<Self> {
+        let mut digest = Self::default();
+        for file in folder.read_dir()? {
+            for line in BufReader::new(File::open(file?.path())?).lines() {
+                digest.add(&line?, 1);
+            }
+        }
+        Ok(digest)
+    }
+
     /// Numbers count by their values, and times as their milliseconds.
-    fn add(&mut self, row: &str, times: i64) {
+    pub fn add(&mut self, row: &str, times: i64) {
         let mut hasher = DefaultHasher::new();
         for cell in row.split(',') {
             let millis = || cell.strip_suffix('Z').and_then(|_| cell.parse::<Timestamp>().ok());

@@ -23,6 +23,14 @@ const OPENED_PACKAGES: [&str; 7] = [
     "jdk.management/com.sun.management.internal",
 ];
 
+/// Filters spare RocksDB most reads of keys that it lacks, and are off by default.
+const ON_DISK: [&str; 4] = [
+    "state.backend.type=rocksdb",
+    "state.backend.rocksdb.use-bloom-filter=true",
+    "taskmanager.memory.managed.size=128m",
+    "table.optimizer.agg-phase-strategy=ONE_PHASE",
+];
+
 #[derive(Clone, Copy)]
 pub struct JavaPeer {
     pub name: &'static str,
@@ -40,10 +48,14 @@ pub enum Pace {
 impl JavaPeer {
     /// `class` is what follows the peer's name in that of the main class.
     fn java(self, rig: &Rig, class: &str) -> Result<Command> {
+        self.java_with(rig, class, &[])
+    }
+
+    fn java_with(self, rig: &Rig, class: &str, flags: &[&str]) -> Result<Command> {
         let folder = home().join(self.name.to_lowercase());
         let libraries = fs::read_to_string(folder.join("classpath")).context(NOT_BUILT)?;
         let mut command = Command::new(home().join("jdk/bin/java"));
-        command.args(rig.settings.java_flags.split_whitespace());
+        command.args(rig.settings.java_flags.split_whitespace()).args(flags);
         command.args(OPENED_PACKAGES.map(|package| format!("--add-opens={package}=ALL-UNNAMED")));
         // A killed JVM leaves its temporary files behind.
         command.arg("-XX:-UsePerfData").arg(format!("-Djava.io.tmpdir={}", rig.path("").display()));
@@ -65,6 +77,13 @@ impl JavaPeer {
         let mut command = self.java(rig, "Script")?;
         command.args([script, &THREADS.to_string(), output]);
         self_timed(rig, command)
+    }
+
+    /// The same for a script whose state is in RocksDB, with little memory.
+    pub fn script_on_disk(self, rig: &Rig, script: &str, output: &str) -> Result<Cost> {
+        let mut command = self.java_with(rig, "Script", &["-Xmx320m"])?;
+        command.args([script, &THREADS.to_string(), output]).args(ON_DISK);
+        self_timed(rig, rig.confined(command))
     }
 
     /// A command that prints the job's rows until it is killed.

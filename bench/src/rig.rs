@@ -132,6 +132,16 @@ impl Rig {
         command
     }
 
+    /// The same command in the cgroup that `--cgroup` names, if any.
+    pub fn confined(&self, command: Command) -> Command {
+        let Some(cgroup) = &self.settings.cgroup else { return command };
+        let mut shell = Command::new("sh");
+        shell.args(["-c", r#"echo $$ > "$0/cgroup.procs" && exec "$@""#]).arg(cgroup);
+        shell.arg(command.get_program()).args(command.get_args()).current_dir(&self.scratch);
+        shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        shell
+    }
+
     /// Starts a job that writes to [`RESULTS`], on [`THREADS`] workers unless `flags` say otherwise.
     pub fn start(&self, flags: &str) -> Result<Process> {
         // Freeing the last job's results is no part of this one.

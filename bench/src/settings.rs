@@ -1,6 +1,7 @@
 //! The flags that change how cases run.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 #[derive(Clone, clap::Args)]
 pub struct Settings {
@@ -23,6 +24,10 @@ pub struct Settings {
     /// Keep `nexmark` to these queries, such as q3,q5
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pub queries: Vec<String>,
+
+    /// Have `spill` run each contender in this cgroup, whose limit of memory counts the page cache too
+    #[arg(long, value_name = "DIR")]
+    pub cgroup: Option<PathBuf>,
 
     /// For the JVM of Jet and Flink
     #[arg(long, value_name = "FLAGS", allow_hyphen_values = true, default_value = "-XX:+UseParallelGC -Xmx6g")]

@@ -58,5 +58,11 @@
       <version>5.0.0-2.2</version>
       <scope>runtime</scope>
     </dependency>
+    <dependency>
+      <groupId>org.apache.flink</groupId>
+      <artifactId>flink-statebackend-rocksdb</artifactId>
+      <version>${flink.version}</version>
+      <scope>runtime</scope>
+    </dependency>
   </dependencies>
 </project>

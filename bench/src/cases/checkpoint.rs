@@ -21,7 +21,7 @@ pub fn pause(rig: &Rig) -> Result<Vec<Figure>> {
     let job = Job::million_keys(rig);
     let expected = job.expected();
     let turns = Turns::take(rig.runs, [&|| run_saving(rig, &job, &expected)?.stat("checkpoint_pause_seconds")])?;
-    Ok(vec![turns.figure("longest pause at a million keys", Unit::Milliseconds, |&[pause]| pause)])
+    Ok(vec![turns.figure("longest pause at a million keys", Unit::Milliseconds, |&[pause]| pause).at_most(0.02)])
 }
 
 fn run_saving(rig: &Rig, job: &Job, expected: &[Row]) -> Result<Run> {

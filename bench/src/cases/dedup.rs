@@ -3,7 +3,7 @@ use std::io::{BufWriter, Write};
 
 use anyhow::{Result, ensure};
 
-use crate::digest::scramble;
+use crate::digest::uuid;
 use crate::figure::{Figure, Unit};
 use crate::rig::{RESULTS, Rig};
 use crate::turns::Turns;
@@ -37,9 +37,4 @@ pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
             })
             .at_most(64.0),
     ])
-}
-
-fn uuid(number: u64) -> String {
-    let digits = format!("{:016x}{:016x}", scramble(number), scramble(!number));
-    [&digits[..8], &digits[8..12], &digits[12..16], &digits[16..20], &digits[20..]].join("-")
 }

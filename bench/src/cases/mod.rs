@@ -13,6 +13,7 @@ mod join;
 mod kafka;
 mod languages;
 mod large_file;
+mod large_state;
 mod latency;
 mod lookup;
 mod main_job;
@@ -23,6 +24,7 @@ mod plugin_roles;
 mod reload;
 mod shares;
 mod silence;
+mod spill;
 mod status_page;
 mod tenfold;
 mod throughput;
@@ -79,6 +81,9 @@ pub const OWN_CASES: &[Case] = &[
     case("shares", 1, shares::measure, "The memory of each of four nodes that share over 1 GB of state"),
     case("checkpoint", 3, checkpoint::cost, "The cost of a checkpoint every second at 10,000 keys"),
     case("checkpoint-pause", 1, checkpoint::pause, "The pause for a checkpoint at a million keys"),
+    case("checkpoint-live", 1, large_state::live, "A million events a second and keys, with a checkpoint every second"),
+    case("checkpoint-large", 1, large_state::growing, "Pauses as the state grows to 10 GB, and a restart"),
+    case("spill-tenfold", 1, spill::tenfold, "Time and memory at ten times the keys, all beyond memory"),
     case("overlap", 3, overlap::measure, "The cost of a result as size/slide grows"),
     case("hot-key", 3, hot_key::measure, "One key against 10,000"),
     SILENCE,
@@ -97,6 +102,7 @@ pub const PEER_CASES: &[Case] = &[
     case("narrow-csv", 5, large_file::narrow_csv, "Reading CSV of three columns, with few results"),
     case("join", 5, join::beside_duckdb, "Rows per second: an interval join of two CSV files"),
     case("kafka", 3, kafka::measure, "From a topic through a window to a topic"),
+    case("spill", 1, spill::beside_flink, "Dedup, totals and a join with state twenty times the memory"),
     case("nexmark", 3, nexmark::measure, "The queries of Nexmark, in SQL"),
     case("latency-100ms", 1, latency::slide_100ms, "p99 latency (lower is better): windows every 100 ms"),
     case("latency-10ms", 1, latency::slide_10ms, "p99 latency (lower is better): windows every 10 ms"),
