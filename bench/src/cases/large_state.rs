@@ -61,7 +61,8 @@ pub fn live(rig: &Rig) -> Result<Vec<Figure>> {
         _ = fs::remove_dir_all(rig.path("saved"));
         let mut job = start(rig, "keys = 1000000, pace = 'live'", Stdio::piped())?;
         let (mut ticks, mut behind) = (ticks(&mut job)?, 0.0f64);
-        let [warm_up, measured] = [2.0, 40.0].map(|seconds| rig.scaled_seconds(seconds).as_millis() as u64 / TICK_MILLIS);
+        let [warm_up, measured] =
+            [2.0, 40.0].map(|seconds| rig.scaled_seconds(seconds).as_millis() as u64 / TICK_MILLIS);
         for tick in ticks.by_ref().skip(warm_up as usize).take(measured as usize) {
             let [end, read] = tick?;
             behind = behind.max(read.duration_since(end).as_secs_f64());

@@ -47,7 +47,9 @@ const QUERIES: [Query; 3] = [
         columns: "id STRING, n BIGINT",
         ours: "SELECT a.id, b.n FROM a JOIN b ON a.id = b.id",
         flinks: "SELECT a.id, b.n FROM (SELECT id FROM a) a JOIN (SELECT id, n FROM b) b ON a.id = b.id",
-        rows: |key, times| vec![format!("{},{}", uuid(key), amount(key)); if is_in_b(key) { times as usize } else { 0 }],
+        rows: |key, times| {
+            vec![format!("{},{}", uuid(key), amount(key)); if is_in_b(key) { times as usize } else { 0 }]
+        },
     },
 ];
 
@@ -59,13 +61,15 @@ fn is_in_b(key: u64) -> bool {
     key.is_multiple_of(3)
 }
 
-    fn script(input: &str, query: &str, columns: &str, more_columns: &str, output: &str) -> String {
-        let table = |name: &str, columns: &str, path: &str| {
-            format!("CREATE TABLE {name} ({columns}) WITH ('connector' = 'filesystem', 'format' = 'csv', 'path' = '{path}');")
-        };
-        let read = |name| table(name, &format!("id STRING, n BIGINT{more_columns}"), &format!("{input}/{name}"));
-        format!("{}{}{} INSERT INTO results {query}", read("a"), read("b"), table("results", columns, output))
-    }
+fn script(input: &str, query: &str, columns: &str, more_columns: &str, output: &str) -> String {
+    let table = |name: &str, columns: &str, path: &str| {
+        format!(
+            "CREATE TABLE {name} ({columns}) WITH ('connector' = 'filesystem', 'format' = 'csv', 'path' = '{path}');"
+        )
+    };
+    let read = |name| table(name, &format!("id STRING, n BIGINT{more_columns}"), &format!("{input}/{name}"));
+    format!("{}{}{} INSERT INTO results {query}", read("a"), read("b"), table("results", columns, output))
+}
 
 /// Two tables, each of a file for each thread. A third of the keys of `a` are in `b`, in the opposite order.
 struct Tables {
@@ -75,7 +79,8 @@ struct Tables {
 
 impl Tables {
     fn write(rig: &Rig, name: &'static str, keys: u64) -> Result<Self> {
-        let in_a = (0..keys).flat_map(|key| [key].into_iter().chain(key.is_multiple_of(REPEATS).then_some(key / REPEATS)));
+        let in_a =
+            (0..keys).flat_map(|key| [key].into_iter().chain(key.is_multiple_of(REPEATS).then_some(key / REPEATS)));
         let in_b = (0..keys).rev().filter(|&key| is_in_b(key));
         let tables: [(&str, Box<dyn Iterator<Item = u64>>); 2] = [("a", Box::new(in_a)), ("b", Box::new(in_b))];
         for (table, keys) in tables {
@@ -111,7 +116,8 @@ impl Tables {
     }
 
     fn run_flink(&self, rig: &Rig, query: &Query, expected: Digest) -> Result<Cost> {
-        let more_columns = ", seen AS PROCTIME(), t AS TO_TIMESTAMP_LTZ(0, 3), WATERMARK FOR t AS t - INTERVAL '1' SECOND";
+        let more_columns =
+            ", seen AS PROCTIME(), t AS TO_TIMESTAMP_LTZ(0, 3), WATERMARK FOR t AS t - INTERVAL '1' SECOND";
         let [input, output] = ["$OUTPUT", "from-$OUTPUT"].map(|name| rig.path(name).display().to_string());
         fs::write(rig.path("flink.sql"), script(&input, query.flinks, query.columns, more_columns, &output))?;
         let cost = FLINK.script_on_disk(rig, "flink.sql", self.name)?;
@@ -132,9 +138,15 @@ pub fn beside_flink(rig: &Rig) -> Result<Vec<Figure>> {
         let turns = Turns::take(rig.runs, [&ours, &|| rig.unless_alone(|| tables.run_flink(rig, query, expected))])?;
         let name = query.name;
         figures.extend([
-            turns.figure(format!("{name}: keys"), Unit::MillionsPerSecond, |[ours, _]| Some(tables.keys as f64 / ours.as_ref()?.seconds)),
+            turns.figure(format!("{name}: keys"), Unit::MillionsPerSecond, |[ours, _]| {
+                Some(tables.keys as f64 / ours.as_ref()?.seconds)
+            }),
             turns.figure(format!("{name}: peak memory"), Unit::Megabytes, |[ours, _]| Some(ours.as_ref()?.memory)),
-            turns.figure(format!("{name}: rate ÷ Flink's"), Unit::Times, |&[ours, flink]| Some(flink?.seconds / ours?.seconds)).at_least(5.0),
+            turns
+                .figure(format!("{name}: rate ÷ Flink's"), Unit::Times, |&[ours, flink]| {
+                    Some(flink?.seconds / ours?.seconds)
+                })
+                .at_least(5.0),
         ]);
     }
     Ok(figures)
@@ -151,8 +163,12 @@ pub fn tenfold(rig: &Rig) -> Result<Vec<Figure>> {
         });
         let (turns, name) = (Turns::take(rig.runs, [&small, &large])?, query.name);
         figures.extend([
-            turns.figure(format!("{name}: time"), Unit::Times, |[small, large]| large.seconds / small.seconds).at_most(13.0),
-            turns.figure(format!("{name}: peak memory"), Unit::Times, |[small, large]| large.memory / small.memory).at_most(FLAT),
+            turns
+                .figure(format!("{name}: time"), Unit::Times, |[small, large]| large.seconds / small.seconds)
+                .at_most(13.0),
+            turns
+                .figure(format!("{name}: peak memory"), Unit::Times, |[small, large]| large.memory / small.memory)
+                .at_most(FLAT),
         ]);
     }
     Ok(figures)

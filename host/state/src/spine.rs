@@ -22,6 +22,8 @@ pub enum Access {
     Searched,
     /// In order. A key's newest entry counts.
     Scanned,
+    /// In order. All the entries count.
+    Logged,
     /// In order. All the entries of a key count, and merges fold them.
     Reduced(Reducer),
 }
@@ -97,7 +99,7 @@ impl Spine {
     }
 
     fn reader_of(&self, runs: impl IntoIterator<Item = Run>) -> Reader {
-        Reader::new(runs, !matches!(self.access, Access::Reduced(_)))
+        Reader::new(runs, matches!(self.access, Access::Searched | Access::Scanned))
     }
 
     /// Adds a run, which `write` fills on another thread.

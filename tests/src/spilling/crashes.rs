@@ -85,7 +85,7 @@ fn a_full_disk_stops_the_job_with_its_cause_and_loses_nothing() {
         let ended = folder.start_with_fault(&job, &format!("FULL_IN_{thread}"), 3).finish();
         ended.exits(1).says(&["the state of `", "No space left"]);
     }
-    folder.host(&format!("{job} --max-disk 4MB")).exits(1).says(&["the state of `", "--max-disk"]);
+    folder.host(&format!("{job} --max-disk 4MB")).exits(1).says(&["cannot", "the state of `", "--max-disk"]);
     folder.host(&job).ok();
     assert_same_results(&folder, &undisturbed(), QUERIES, "a full disk");
 }

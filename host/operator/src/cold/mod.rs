@@ -7,5 +7,5 @@ mod timers;
 
 pub use keyed::{ColdKeys, key_entry};
 pub use queue::RowQueue;
-pub use rows::{RowDecoder, RowMigration, encode_row, is_marked, save_fields};
+pub use rows::{RowCodec, RowDecoder, RowMigration, is_marked, save_fields};
 pub use timers::Timers;

@@ -10,7 +10,7 @@ use millrace_checkpoint::{StateReader, StateWriter};
 use millrace_data::{Batch, Time};
 use millrace_state::{Entry, Position, Reader, Run, RunWriter, Storage, runs_to_merge};
 
-use super::{RowDecoder, RowMigration, encode_row, save_fields};
+use super::{RowCodec, RowMigration, save_fields};
 use crate::Layout;
 
 const NAME: &str = "queue";
@@ -21,7 +21,7 @@ const FEWEST_MERGED: usize = 64;
 pub struct RunFeed {
     run: Run,
     reader: Reader,
-    columns: usize,
+    codec: RowCodec,
     batch_bytes: usize,
     /// Those of the rows of its last batch.
     numbers: Vec<Time>,
@@ -29,7 +29,7 @@ pub struct RunFeed {
 
 impl Feed for RunFeed {
     fn next_batch(&mut self) -> Result<Option<Batch>> {
-        let mut decoder = RowDecoder::new(self.columns);
+        let mut decoder = self.codec.decoder();
         self.numbers.clear();
         while let Some(entry) = self.reader.peek().filter(|_| decoder.bytes() < self.batch_bytes) {
             self.numbers.push(entry.position.time);
@@ -66,10 +66,11 @@ impl RowQueue {
     /// Takes back rows that were split off, as one run.
     fn write(&mut self, mut rows: OrderedQueue<RunFeed>, layout: &Layout) -> Result<()> {
         let mut writer = RunWriter::new(&self.storage, false);
+        let codec = RowCodec::new(layout);
         let (mut number, mut value) = (Time(0), Vec::new());
         while let Some(batch) = rows.pop(Time::END, 0, false)? {
             for (row, hash) in layout.keys_of(&batch.table).hashes().enumerate() {
-                encode_row(&batch, row, false, &mut value);
+                codec.encode(&batch, row, false, &mut value);
                 writer.push(Entry {
                     position: Position { time: number, hash },
                     expiry: number,
@@ -86,7 +87,7 @@ impl RowQueue {
         let mut reader = run.reader();
         reader.seek_unexpired(Position::LAST)?;
         let batch_bytes = BATCH_BYTES.min(self.storage.chunk_bytes());
-        self.rows.push_feed(RunFeed { run, reader, columns: layout.fields.len(), batch_bytes, numbers: Vec::new() })
+        self.rows.push_feed(RunFeed { run, reader, codec: RowCodec::new(layout), batch_bytes, numbers: Vec::new() })
     }
 
     pub fn bytes_on_disk(&self) -> u64 {

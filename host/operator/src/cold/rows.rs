@@ -1,10 +1,11 @@
 //! A row as the value of an entry: a byte of flags, its time, its origin and nanoseconds if it has those, and its values.
+//! Those are in the order of their fields' names, since a job that resumes may have its columns in another.
 
 use anyhow::{Context, Result};
 use millrace_checkpoint::stored::state::RunFields;
 use millrace_checkpoint::{StateReader, StateWriter};
 use millrace_data::varint::{put_signed, put_unsigned, take_signed, take_unsigned};
-use millrace_data::{Batch, Column, Origin, Origins, Table, Time, key, stored};
+use millrace_data::{Batch, Column, Field, Origin, Origins, Table, Time, key, stored};
 use millrace_state::{Entries, Entry, RunWriter};
 
 use crate::{Layout, conform};
@@ -14,24 +15,44 @@ const HAS_NANOS: u8 = 2;
 /// It means what the operator likes.
 const IS_MARKED: u8 = 4;
 
-/// Replaces the bytes with those of a row.
-pub fn encode_row(batch: &Batch, row: usize, is_marked: bool, bytes: &mut Vec<u8>) {
-    let origin = batch.origins.get(row);
-    let nanos = batch.nanos.get(row).filter(|&&nanos| nanos != 0);
-    bytes.clear();
-    bytes.push(
-        u8::from(origin.is_some()) * HAS_ORIGIN
-            + u8::from(nanos.is_some()) * HAS_NANOS
-            + u8::from(is_marked) * IS_MARKED,
-    );
-    put_signed(batch.table.times[row].0, bytes);
-    if let Some(origin) = origin {
-        put_unsigned(origin.0, bytes);
+#[derive(Clone)]
+pub struct RowCodec {
+    /// The columns in the order in which they are stored.
+    order: Vec<usize>,
+}
+
+impl RowCodec {
+    pub fn new(layout: &Layout) -> Self {
+        let mut order = Vec::from_iter(0..layout.fields.len());
+        order.sort_by_key(|&column| &layout.fields[column].name);
+        Self { order }
     }
-    if let Some(&nanos) = nanos {
-        put_unsigned(nanos.into(), bytes);
+
+    /// Replaces the bytes with those of a row.
+    pub fn encode(&self, batch: &Batch, row: usize, is_marked: bool, bytes: &mut Vec<u8>) {
+        let origin = batch.origins.get(row);
+        let nanos = batch.nanos.get(row).filter(|&&nanos| nanos != 0);
+        let flag = |is_set: bool, flag: u8| if is_set { flag } else { 0 };
+        bytes.clear();
+        bytes.push(flag(origin.is_some(), HAS_ORIGIN) | flag(nanos.is_some(), HAS_NANOS) | flag(is_marked, IS_MARKED));
+        put_signed(batch.table.times[row].0, bytes);
+        if let Some(origin) = origin {
+            put_unsigned(origin.0, bytes);
+        }
+        if let Some(&nanos) = nanos {
+            put_unsigned(nanos.into(), bytes);
+        }
+        self.order.iter().for_each(|&column| key::encode_exactly(batch.table.columns[column].get(row), bytes));
     }
-    batch.table.columns.iter().for_each(|column| key::encode_exactly(column.get(row), bytes));
+
+    pub fn decoder(&self) -> RowDecoder {
+        let table = Table::new(self.order.len());
+        RowDecoder { order: self.order.clone(), table, origins: Vec::new(), nanos: Vec::new(), bytes: 0 }
+    }
+}
+
+fn stored_fields(layout: &Layout) -> Vec<stored::Field> {
+    RowCodec::new(layout).order.iter().map(|&column| (&layout.fields[column]).into()).collect()
 }
 
 pub fn is_marked(row: &[u8]) -> bool {
@@ -40,6 +61,7 @@ pub fn is_marked(row: &[u8]) -> bool {
 
 /// Makes a batch of rows.
 pub struct RowDecoder {
+    order: Vec<usize>,
     table: Table,
     origins: Vec<Origin>,
     nanos: Vec<u32>,
@@ -47,10 +69,6 @@ pub struct RowDecoder {
 }
 
 impl RowDecoder {
-    pub fn new(columns: usize) -> Self {
-        Self { table: Table::new(columns), origins: Vec::new(), nanos: Vec::new(), bytes: 0 }
-    }
-
     pub fn len(&self) -> usize {
         self.table.len()
     }
@@ -63,7 +81,7 @@ impl RowDecoder {
     pub fn push(&mut self, mut row: &[u8]) -> Result<()> {
         self.bytes += row.len();
         self.push_head(&mut row).context("a row on disk cannot be read")?;
-        self.table.columns.iter_mut().for_each(|column| column.push(key::decode(&mut row)));
+        self.order.iter().for_each(|&column| self.table.columns[column].push(key::decode(&mut row)));
         Ok(())
     }
 
@@ -90,7 +108,7 @@ impl RowDecoder {
 
 /// Notes the fields of the rows that are on disk under a name.
 pub fn save_fields(name: &str, layout: &Layout, state: &mut StateWriter) -> Result<()> {
-    state.write_shared(&RunFields { name: name.into(), fields: layout.fields.iter().map(Into::into).collect() })
+    state.write_shared(&RunFields { name: name.into(), fields: stored_fields(layout) })
 }
 
 /// Gives saved rows the fields that the job now has. They are found by name, and one that was not saved is null.
@@ -103,12 +121,12 @@ pub struct RowMigration<'a> {
 impl<'a> RowMigration<'a> {
     /// `None` if the fields are the same.
     pub fn needed(name: &str, layout: &'a Layout, state: &StateReader) -> Result<Option<Self>> {
-        let now = Vec::from_iter(layout.fields.iter().map(stored::Field::from));
+        let now = stored_fields(layout);
         for saved in state.read::<RunFields>() {
             let saved = saved?;
             if saved.name == name && saved.fields != now {
-                let place_of = |field: &stored::Field| saved.fields.iter().position(|saved| saved.name == field.name);
-                let places = now.iter().map(place_of).collect();
+                let place_of = |field: &Field| saved.fields.iter().position(|saved| saved.name == field.name);
+                let places = layout.fields.iter().map(place_of).collect();
                 return Ok(Some(Self { layout, saved_columns: saved.fields.len(), places }));
             }
         }
@@ -117,7 +135,7 @@ impl<'a> RowMigration<'a> {
 
     /// An entry with no value is no row, and stays as it is.
     pub fn apply(&self, entries: &Entries, writer: &mut RunWriter) -> Result<()> {
-        let mut decoder = RowDecoder::new(self.saved_columns);
+        let mut decoder = RowCodec { order: (0..self.saved_columns).collect() }.decoder();
         entries.iter().filter(|entry| !entry.value.is_empty()).try_for_each(|entry| decoder.push(entry.value))?;
         let mut batch = decoder.finish();
         let column = |place: &Option<usize>| match *place {
@@ -126,11 +144,12 @@ impl<'a> RowMigration<'a> {
         };
         batch.table.columns = self.places.iter().map(column).collect();
         conform(&mut batch.table, &self.layout.types(), &self.layout.zone)?;
+        let codec = RowCodec::new(self.layout);
         let (mut row, mut value) = (0, Vec::new());
         for entry in entries.iter() {
             value.clear();
             if !entry.value.is_empty() {
-                encode_row(&batch, row, is_marked(entry.value), &mut value);
+                codec.encode(&batch, row, is_marked(entry.value), &mut value);
                 row += 1;
             }
             writer.push(Entry { value: &value, ..entry })?;

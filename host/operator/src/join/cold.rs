@@ -13,7 +13,7 @@ use millrace_data::{Batch, Time, complete_rows};
 use millrace_state::{Access, Entry, Position, Reader, RunWriter, Spine, Storage};
 
 use super::JoinSpec;
-use crate::cold::{RowDecoder, RowMigration, Timers, encode_row, is_marked, save_fields};
+use crate::cold::{RowCodec, RowDecoder, RowMigration, Timers, is_marked, save_fields};
 
 const NAMES: [[&str; 2]; 2] = [["left", "left-unmatched"], ["right", "right-unmatched"]];
 
@@ -73,12 +73,12 @@ impl Sealed {
             }
         }
         order.sort_unstable_by_key(|(identity, _)| (identity.position(index), identity.serial));
-        let mut value = Vec::new();
+        let (codec, mut value) = (RowCodec::new(layout), Vec::new());
         for (identity, row) in order {
             value.clear();
             if let Some((part, row)) = row {
                 let ChangedRows { batch, changes } = &self.changed[part as usize];
-                encode_row(batch, row as usize, changes[row as usize].is_matched, &mut value);
+                codec.encode(batch, row as usize, changes[row as usize].is_matched, &mut value);
             }
             let key = &identity.serial.to_be_bytes();
             writer.push(Entry { position: identity.position(index), expiry: identity.time, key, value: &value })?;
@@ -136,7 +136,7 @@ impl ColdSide {
     }
 
     pub fn decoder(&self) -> RowDecoder {
-        RowDecoder::new(self.spec.sides[self.side].fields.len())
+        RowCodec::new(&self.spec.sides[self.side]).decoder()
     }
 
     pub fn chunk_bytes(&self) -> usize {

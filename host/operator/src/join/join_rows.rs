@@ -11,12 +11,18 @@ use millrace_state::Storage;
 use super::JoinSpec;
 use super::cold::ColdSide;
 use super::cold_probe::ColdProbe;
+use super::deferred::{Deferred, Replayed};
 use super::pairs::Emitter;
 use crate::Unseen;
 
 pub struct JoinRows {
     pub held: HeldRows,
     pub cold: [ColdSide; 2],
+    pub deferred: Deferred,
+    /// Those of them that are next to probe, each batch with its side.
+    replayed: Vec<(usize, Batch)>,
+    /// Once those have, no row in memory can meet another.
+    is_to_finish_held: bool,
     /// If so, no row is both on disk and in memory. Until then, the disk only mirrors the memory for checkpoints.
     pub has_evicted: bool,
     is_to_spill: bool,
@@ -36,6 +42,9 @@ impl JoinRows {
         Self {
             held: HeldRows::new(spec.rules),
             cold: [LEFT, RIGHT].map(|side| ColdSide::new(spec, side, storage)),
+            deferred: Deferred::new(spec, storage),
+            replayed: Vec::new(),
+            is_to_finish_held: false,
             has_evicted: false,
             is_to_spill: false,
             is_mid_expiry: [false; 2],
@@ -55,7 +64,7 @@ impl JoinRows {
     }
 
     /// Does the next step of matching. Answers false if no rows are waiting.
-    pub fn match_some(&mut self, emitter: &mut Emitter) -> Result<bool> {
+    pub fn match_some(&mut self, has_ended: bool, unseen: Unseen, emitter: &mut Emitter) -> Result<bool> {
         let spec = emitter.spec;
         if let Some(probe) = &mut self.probe {
             emitter.give_pairs(&mut self.held, probe)?;
@@ -76,7 +85,16 @@ impl JoinRows {
             if self.is_to_spill {
                 self.spill(spec)?;
             }
-            let Some((side, batch)) = self.waiting.pop_front() else { return Ok(false) };
+            let Some((side, batch)) = self
+                .replayed
+                .pop()
+                .map_or_else(|| self.next_batch(has_ended, unseen, emitter), |next| Ok(Some(next)))?
+            else {
+                return Ok(false);
+            };
+            if batch.table.is_empty() {
+                return Ok(true);
+            }
             match if self.has_evicted { self.cold[1 - side].reader()? } else { None } {
                 Some(reader) => {
                     self.cold_probe = Some(ColdProbe::new(side, self.with_waiting(side, batch), reader, spec))
@@ -85,6 +103,38 @@ impl JoinRows {
             }
         }
         Ok(true)
+    }
+
+    /// The next to probe, with its side. It may have no rows.
+    fn next_batch(&mut self, has_ended: bool, unseen: Unseen, emitter: &mut Emitter) -> Result<Option<(usize, Batch)>> {
+        if std::mem::take(&mut self.is_to_finish_held) {
+            self.finish_held(unseen, emitter);
+        }
+        let defers = self.has_evicted && emitter.spec.may_defer;
+        if defers {
+            self.waiting.drain(..).for_each(|(side, batch)| self.deferred.push(side, batch));
+        }
+        if self.deferred.is_empty() || defers && !has_ended {
+            return Ok(self.waiting.pop_front());
+        }
+        let Replayed { batches: [left, right], ends_hashes } = self.deferred.replay_some()?;
+        // Reading is work too, even if it gives no pair.
+        emitter.budget.spend_bytes(left.table.size() + right.table.size());
+        self.is_to_finish_held = defers && ends_hashes;
+        self.replayed.push((LEFT, left));
+        Ok(Some((RIGHT, right)))
+    }
+
+    fn finish_held(&mut self, unseen: Unseen, emitter: &mut Emitter) {
+        let mut held = std::mem::replace(&mut self.held, HeldRows::new(emitter.spec.rules));
+        for side in [LEFT, RIGHT] {
+            while let mut rows = held.sides[side].expired(Time::END)
+                && !rows.is_empty()
+            {
+                rows.retain(|&id| !held.sides[side].is_matched(id));
+                emitter.give_unmatched(&held, side, rows, unseen[1 - side]);
+            }
+        }
     }
 
     /// Adds other batches of its side, since the more keys are looked up together, the more share a block.
@@ -110,7 +160,7 @@ impl JoinRows {
     ) -> Result<bool> {
         let rules = emitter.spec.rules;
         // Once both have ended, all is dropped at once.
-        if ports == [Time::END; 2] && !rules.kind.keeps_unmatched(side) {
+        if !self.deferred.is_empty() || ports == [Time::END; 2] && !rules.kind.keeps_unmatched(side) {
             return Ok(false);
         }
         let before = rules.expiry(side, ports[1 - side]);
@@ -151,10 +201,11 @@ impl JoinRows {
     }
 
     pub fn has_runs(&self) -> bool {
-        !self.cold.iter().all(ColdSide::is_empty)
+        !self.cold.iter().all(ColdSide::is_empty) || !self.deferred.is_empty()
     }
 
     pub fn seal(&mut self, spec: &JoinSpec) -> Result<()> {
+        self.deferred.seal()?;
         let mut changed = Vec::new();
         for (held, cold) in self.held.sides.iter_mut().zip(&self.cold) {
             changed.push(held.seal(cold.tracks_matches()));
@@ -175,12 +226,18 @@ impl JoinRows {
         }
         self.has_evicted = true;
         self.seal(spec)?;
+        self.deferred.settle()?;
         self.cold.iter_mut().try_for_each(ColdSide::settle)
     }
 
     pub fn size(&self) -> usize {
-        let waiting = self.waiting.iter().map(|(_, batch)| batch).chain(self.probed.iter().map(|(_, batch, _)| batch));
+        let waiting = self
+            .waiting
+            .iter()
+            .chain(&self.replayed)
+            .map(|(_, batch)| batch)
+            .chain(self.probed.iter().map(|(_, batch, _)| batch));
         let cold = self.cold.iter().map(ColdSide::size).chain(self.cold_probe.iter().map(ColdProbe::size));
-        self.held.size() + waiting.map(Batch::size).chain(cold).sum::<usize>()
+        self.held.size() + self.deferred.size() + waiting.map(Batch::size).chain(cold).sum::<usize>()
     }
 }

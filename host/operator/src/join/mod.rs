@@ -3,6 +3,7 @@
 mod cold;
 mod cold_probe;
 mod condition;
+mod deferred;
 mod join_rows;
 mod meeting;
 mod pairs;
@@ -31,6 +32,8 @@ pub struct JoinSpec {
 
     pub condition: Option<ConditionSpec>,
     pub outputs: Vec<SideColumn>,
+    /// Its inputs will end, and no row expires before then, so its results may wait for that.
+    pub may_defer: bool,
 }
 
 impl JoinSpec {
@@ -94,13 +97,15 @@ impl Operator for Join {
         let emitter = &mut Emitter { spec: &self.spec, meeting: &mut self.meeting, budget: &mut budget, context };
         self.has_backlog = true;
         while self.has_backlog && !emitter.budget.is_spent() {
-            self.has_backlog = self.rows.match_some(emitter)?
+            self.has_backlog = self.rows.match_some(ports == [Time::END; 2], self.unseen, emitter)?
                 || self.rows.expire_some(LEFT, ports, self.unseen, emitter)?
                 || self.rows.expire_some(RIGHT, ports, self.unseen, emitter)?;
         }
         if !self.has_backlog {
             self.rows.has_evicted &= self.rows.has_runs();
-            self.watermark = self.spec.rules.watermark(ports);
+            if self.rows.deferred.is_empty() {
+                self.watermark = self.spec.rules.watermark(ports);
+            }
         }
         if self.watermark == Time::END {
             let counted = [LEFT, RIGHT].into_iter().filter(|&side| self.spec.counts_unmatched(side));
@@ -128,7 +133,7 @@ impl Operator for Join {
     }
 
     fn tend(&mut self) -> Result<u64> {
-        self.rows.cold.iter_mut().map(|cold| cold.tend()).sum()
+        self.rows.cold.iter_mut().map(|cold| cold.tend()).chain([self.rows.deferred.tend()]).sum()
     }
 
     fn unmatched(&self) -> Option<u64> {
@@ -139,6 +144,7 @@ impl Operator for Join {
         self.meeting.save(state)?;
         if self.rows.has_runs() || self.size() > self.storage.most_saved_whole() {
             self.rows.seal(&self.spec)?;
+            self.rows.deferred.save(state)?;
             return self.rows.cold.iter().try_for_each(|cold| cold.save(state));
         }
         for (side, is_matched) in [(LEFT, false), (LEFT, true), (RIGHT, false), (RIGHT, true)] {
@@ -159,7 +165,9 @@ impl Operator for Join {
         };
         rows::restore(state, |saved| &self.spec.sides[side_of(saved)], hold)?;
         self.rows.cold.iter_mut().try_for_each(|cold| cold.restore(state))?;
-        self.rows.has_evicted = self.tend()? > self.storage.most_loaded().min(MOST_RELOADED) as u64;
+        self.rows.deferred.restore(state)?;
+        let most_reloaded = self.storage.most_loaded().min(MOST_RELOADED) as u64;
+        self.rows.has_evicted = !self.rows.deferred.is_empty() || self.tend()? > most_reloaded;
         if !self.rows.has_evicted {
             self.rows.reload(&self.spec)?;
         }

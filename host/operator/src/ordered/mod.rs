@@ -27,6 +27,8 @@ use super::{Context, Data, Operator, Port, RetimeSpec, RoundBudget, Unseen};
 
 /// Fewer rows than this are not worth pruning.
 const FEWEST_PRUNED: usize = 1 << 16;
+/// About the bytes of state that a row with a new key adds.
+const STATE_PER_ROW: usize = 256;
 
 pub struct OrderedSpec {
     /// That of the rows as they are held.
@@ -159,6 +161,8 @@ pub struct Ordered {
     has_backlog: bool,
     /// The task has rows to give, and takes no more until it has, since it can spill only then.
     is_releasing: bool,
+    /// The most rows that it takes in a round, since nothing spills within one.
+    most_taken: usize,
     left_by_last_pruning: usize,
     /// The results up to this time depend on rows that it has missed, and are not given.
     unsure_until: Option<Time>,
@@ -183,6 +187,7 @@ impl Ordered {
             task,
             has_backlog: false,
             is_releasing: false,
+            most_taken: (storage.most_loaded() / STATE_PER_ROW).max(1),
             left_by_last_pruning: 0,
             unsure_until: None,
         }
@@ -271,6 +276,7 @@ impl Operator for Ordered {
         let mut budget = RoundBudget::default();
         while !self.is_releasing
             && !budget.is_spent()
+            && budget.rows < self.most_taken
             && let Some(batch) = self.queue.rows.pop(due, self.task.growth(), self.task.needs_peers_together())?
         {
             budget.spend_rows(batch.table.len());

@@ -1,5 +1,6 @@
 //! Joins against a model that tries every pair.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use millrace_arithmetic::join::{Bounds, JoinKind, JoinRules, LEFT, Overlap, RIGHT};
@@ -40,13 +41,14 @@ fn have_one_key(left: &Event, right: &Event, nulls_meet: bool) -> bool {
     left.key == right.key && (nulls_meet || left.key.is_some())
 }
 
-fn join(kind: JoinKind, bounds: Bounds, nulls_meet: bool) -> Arc<JoinSpec> {
-    Arc::new(JoinSpec {
+fn join(kind: JoinKind, bounds: Bounds, nulls_meet: bool) -> JoinSpec {
+    JoinSpec {
         rules: JoinRules { nulls_meet, ..JoinRules::new(kind, bounds, [true; 2]) },
         sides: [layout(), layout()],
+        may_defer: false,
         condition: None,
         outputs: [LEFT, RIGHT].map(|side| SideColumn { side, column: ID }).into(),
-    })
+    }
 }
 
 #[test]
@@ -55,6 +57,8 @@ fn every_kind_of_join_gives_the_models_rows() {
     for (seed, mut random) in seeds() {
         let (events, lowest) = (events(&mut random, 2), random.i64(-8..5));
         let [lowest, highest] = [lowest, lowest + random.i64(0..8)].map(|bound| (random.u8(..4) > 0).then_some(bound));
+        let is_at_rest = random.u8(..3) == 0;
+        let [lowest, highest] = if is_at_rest { [None; 2] } else { [lowest, highest] };
         let nulls_meet = random.bool();
         let meet = |left: &Event, right: &Event| {
             let gap = right.time - left.time;
@@ -62,8 +66,13 @@ fn every_kind_of_join_gives_the_models_rows() {
             have_one_key(left, right, nulls_meet) && is_within
         };
         for kind in [Inner, Left, Right, Full, Semi, Anti] {
-            let (spec, expected) = (join(kind, Bounds { lowest, highest }, nulls_meet), model(&events, kind, meet));
-            check(seed, &events, 2, |storage| Join::new(&spec, storage), expected.into_iter().map(Row::from).collect());
+            let random = RefCell::new(random.fork());
+            // A job may be resumed to follow its input, or the other way round.
+            let new = |storage: &_| {
+                let may_defer = is_at_rest && random.borrow_mut().u8(..5) > 0;
+                Join::new(&JoinSpec { may_defer, ..join(kind, Bounds { lowest, highest }, nulls_meet) }.into(), storage)
+            };
+            check(seed, &events, 2, new, model(&events, kind, meet).into_iter().map(Row::from).collect());
         }
     }
 }
@@ -114,7 +123,7 @@ fn of_one_key(port: usize, ids: std::ops::Range<i64>) -> Data {
 
 #[test]
 fn a_key_that_matches_a_million_rows_gives_them_a_round_at_a_time() {
-    let mut operator = Join::new(&join(JoinKind::Inner, Bounds::default(), false), &roomy());
+    let mut operator = Join::new(&join(JoinKind::Inner, Bounds::default(), false).into(), &roomy());
     output_of(|context| {
         (0..250).for_each(|batch| {
             operator.accept(Port(RIGHT), of_one_key(RIGHT, 4000 * batch..4000 * (batch + 1)), context).unwrap()
@@ -132,7 +141,8 @@ fn a_key_that_matches_a_million_rows_gives_them_a_round_at_a_time() {
 
 #[test]
 fn rows_are_dropped_as_the_watermark_passes() {
-    let mut operator = Join::new(&join(JoinKind::Full, Bounds { lowest: Some(0), highest: Some(50) }, false), &roomy());
+    let mut operator =
+        Join::new(&join(JoinKind::Full, Bounds { lowest: Some(0), highest: Some(50) }, false).into(), &roomy());
     let mut sizes = Vec::new();
     for start in (0..100_000).step_by(1000) {
         output_of(|context| {

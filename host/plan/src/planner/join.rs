@@ -112,7 +112,10 @@ impl<'a> Planner<'a> {
                 )
             });
             let condition = self.condition(join, &joined, self.now_for(&sides))?;
-            let spec = JoinSpec { rules, sides: layouts, condition, outputs };
+            let may_defer = [LEFT, RIGHT]
+                .into_iter()
+                .all(|side| !sides[side].is_live && !sides[side].has_pipe && rules.holds_for_ever(side));
+            let spec = JoinSpec { rules, sides: layouts, condition, outputs, may_defer };
             (Operation::Join(spec.into()), None)
         };
         let ports = [LEFT, RIGHT].map(|side| (&sides[side], Route::by_match(&joined.keys[side])));

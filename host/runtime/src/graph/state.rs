@@ -23,10 +23,9 @@ impl Graph {
             return error;
         }
         let planned = &self.plan.vertices[vertex];
-        let advice = match planned.awaits_watermark() && self.watermarks_of_ports(vertex).contains(&Time::START) {
-            true => ", which lets nothing go before its input has a time and a --lag",
-            false => "",
-        };
+        let mut ports = planned.timing.ports.iter().zip(self.watermarks_of_ports(vertex));
+        let lacks_watermark = ports.any(|(uses, watermark)| uses.any_timed() && watermark == Time::START);
+        let advice = if lacks_watermark { ", which has had no watermark for want of a --lag" } else { "" };
         error.context(format!("cannot keep the state of `{}`{advice}", planned.title))
     }
 

@@ -351,7 +351,9 @@ impl InOrder for Framed {
 
     fn size(&self) -> usize {
         let of_aggregates = self.aggregates.iter().flatten().map(|aggregate| aggregate.size()).sum::<usize>();
-        self.keys.recent.size()
+        let of_sets = 32 * (self.waiting.len() + self.timers.len());
+        of_sets
+            + self.keys.recent.size()
             + self.partitions.len() * Partition::size(&self.spec)
             + self.bytes_in_rows
             + of_aggregates
