@@ -53,11 +53,12 @@ pub struct MemoryWatch {
     job: Arc<RunningJob>,
     local_index: usize,
     next_measure: Instant,
+    last_measure_took: Duration,
 }
 
 impl MemoryWatch {
     pub fn new(job: &Arc<RunningJob>, local_index: usize) -> Self {
-        Self { job: job.clone(), local_index, next_measure: job.clock.now() }
+        Self { job: job.clone(), local_index, next_measure: job.clock.now(), last_measure_took: Duration::ZERO }
     }
 
     /// Measures the worker's state if that is due, and spills if the node has too much.
@@ -85,10 +86,11 @@ impl MemoryWatch {
         }
         let room = pool.storage.room_for_tables(fixed);
         let total = || pool.total(|used| &used.spillable);
-        machine::release_memory_over((limit / 3 * 4).saturating_add(ALLOWANCE));
+        // One that was slow may only have waited for a core.
+        let took = clock.since(now).min(std::mem::replace(&mut self.last_measure_took, clock.since(now)));
         let pause = match total() > room / 4 {
-            true => MEASURING_SHARE_NEAR_LIMIT * clock.since(now),
-            false => MEASURED_EVERY.max(MEASURING_SHARE * clock.since(now)),
+            true => MEASURING_SHARE_NEAR_LIMIT * took,
+            false => MEASURED_EVERY.max(MEASURING_SHARE * took),
         };
 
         // A worker that has less than its share leaves it to those that have more.
@@ -101,6 +103,7 @@ impl MemoryWatch {
             held -= largest.bytes;
             own.spillable.store(held, Ordering::Relaxed);
         }
+        machine::release_memory_over((limit / 3 * 4).saturating_add(ALLOWANCE));
         self.next_measure = clock.now() + pause;
         Ok(())
     }

@@ -60,17 +60,20 @@ pub struct Spine {
     slots: Vec<Slot>,
 }
 
-/// How many of the newest runs are to be merged, given their sizes, oldest first: at least `fewest`, or none. No run is
-/// merged with less than its own size, so an entry is written again only when the state has doubled.
-pub fn runs_to_merge(sizes: &[u64], fewest: usize) -> usize {
-    let (mut newer, mut count) = (0, 0);
-    for (index, &size) in sizes.iter().rev().enumerate() {
-        if size <= newer {
+/// How many of the newest runs are to be merged, given their sizes, oldest first. They must come to `growth` times the
+/// largest of them, so an entry is written again only when that much has come, and a few small runs move no large one.
+pub fn runs_to_merge(sizes: &[u64], growth: u64) -> usize {
+    /// A file costs about as much as this many bytes.
+    const SMALLEST: u64 = 32 << 10;
+    let (mut all, mut largest, mut count) = (0, 0, 0);
+    for (index, size) in sizes.iter().rev().map(|&size| size.max(SMALLEST)).enumerate() {
+        all += size;
+        largest = size.max(largest);
+        if all >= growth * largest {
             count = index + 1;
         }
-        newer += size;
     }
-    if count >= fewest { count } else { 0 }
+    count
 }
 
 impl Spine {
@@ -150,7 +153,7 @@ impl Spine {
             self.slots[..end].iter().rposition(|slot| !matches!(slot, Slot::Ready(_))).map_or(0, |busy| busy + 1);
         let sizes = Vec::from_iter(self.slots[start..end].iter().flat_map(Slot::runs).map(Run::bytes));
         // Each run costs a search one more filter, but a scan next to nothing.
-        let count = runs_to_merge(&sizes, if matches!(self.access, Access::Searched) { 4 } else { 24 });
+        let count = runs_to_merge(&sizes, if matches!(self.access, Access::Searched) { 3 } else { 12 });
         if count == 0 {
             return Ok(());
         }

@@ -130,7 +130,7 @@ fn a_run_is_uploaded_once_and_each_worker_restores_its_own_partitions() {
     let (store, mut random) = (Arc::new(FolderStore(folder.path().into())), Rng::with_seed(1));
     let mut spine = Spine::new("test", Access::Searched, &storage(None));
     let mut model = Model::new();
-    for round in 0..3 {
+    for round in 0..2 {
         let mut entries = random_entries(&mut random, 3000, 1, Time(0));
         seal(&mut spine, &entries);
         model.append(&mut entries);
@@ -180,11 +180,12 @@ fn the_limit_of_the_disk_counts_only_the_runs_that_are_held() {
 fn entries_are_merged_a_number_of_times_that_grows_with_the_logarithm_of_the_state() {
     let (mut sizes, mut written) = (Vec::new(), 0);
     for _ in 0..4096 {
-        sizes.push(1);
-        let merged: u64 = sizes.split_off(sizes.len() - runs_to_merge(&sizes, 4)).into_iter().sum();
+        sizes.push(1 << 20);
+        let merged: u64 = sizes.split_off(sizes.len() - runs_to_merge(&sizes, 3)).into_iter().sum();
         sizes.extend((merged > 0).then_some(merged));
-        written += merged;
-        assert!(sizes.len() <= 14, "{sizes:?}");
+        written += merged >> 20;
+        assert!(sizes.len() <= 16, "{sizes:?}");
     }
-    assert!(written <= 12 * 4096, "{written}");
+    assert!(written <= 8 * 4096, "{written}");
+    assert_eq!(runs_to_merge(&[1 << 30, 1 << 30, 10, 10, 10], 3), 3);
 }

@@ -16,7 +16,7 @@ use crate::Layout;
 const NAME: &str = "queue";
 /// Each run has about this much of its rows in memory.
 const BATCH_BYTES: usize = 64 << 10;
-const FEWEST_MERGED: usize = 64;
+const GROWTH_BY_MERGE: u64 = 48;
 
 pub struct RunFeed {
     run: Run,
@@ -59,7 +59,7 @@ impl RowQueue {
         let resident = self.rows.split_off_resident();
         self.write(resident, layout)?;
         let sizes = Vec::from_iter(self.rows.feeds().iter().map(|(feed, _)| feed.run.bytes()));
-        let merged = self.rows.split_off_feeds(runs_to_merge(&sizes, FEWEST_MERGED));
+        let merged = self.rows.split_off_feeds(runs_to_merge(&sizes, GROWTH_BY_MERGE));
         self.write(merged, layout)
     }
 

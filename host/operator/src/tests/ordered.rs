@@ -170,7 +170,8 @@ fn random_framed(random: &mut fastrand::Rng) -> FramedFunction {
 
 #[test]
 fn a_row_waits_for_all_the_rows_of_its_frames() {
-    for (seed, mut random) in seeds() {
+    // In that one, a key is restored while an aggregate's frame has moved past the rows that it has taken.
+    for (seed, mut random) in seeds().chain([(414, fastrand::Rng::with_seed(414))]) {
         let mut events = events(&mut random, 1);
         let functions = Vec::from_iter((0..random.usize(1..4)).map(|_| random_framed(&mut random)));
         let mut edges = functions.iter().flat_map(|function| [function.start, function.end]);

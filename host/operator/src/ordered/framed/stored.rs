@@ -159,7 +159,8 @@ impl Keyed for Framed {
                     (CallState::Values(mut values), _) => found = values.pop().map(Into::into),
                     _ => {}
                 }
-                partition.cursors.push(Cursor { start, end, taken: end, found });
+                // The rows between what an aggregate has taken and its next frame may have been dropped.
+                partition.cursors.push(Cursor { start, end: end.max(first), taken: end, found });
             }
             self.bytes_in_rows += partition.bytes_in_rows();
             self.note_waiting(key);
