@@ -37,12 +37,12 @@ impl Digest {
         Ok(digest)
     }
 
-    /// That of a folder of files that have no header.
+    /// That of a folder of files that have no header, and no comma within quotes.
     pub fn of_bare(folder: &Path) -> Result<Self> {
         let mut digest = Self::default();
         for file in folder.read_dir()? {
             for line in BufReader::new(File::open(file?.path())?).lines() {
-                digest.add(&line?, 1);
+                digest.add(&line?.replace('"', ""), 1);
             }
         }
         Ok(digest)

@@ -59,7 +59,7 @@ fn saved_bytes(rig: &Rig) -> Result<f64> {
 pub fn live(rig: &Rig) -> Result<Vec<Figure>> {
     let run = || {
         _ = fs::remove_dir_all(rig.path("saved"));
-        let mut job = start(rig, "keys = 1000000, pace = 'live'", Stdio::piped())?;
+        let mut job = start(rig, "keys = 1000000, pace = 'live', start = 'now'", Stdio::piped())?;
         let (mut ticks, mut behind) = (ticks(&mut job)?, 0.0f64);
         let [warm_up, measured] =
             [2.0, 40.0].map(|seconds| rig.scaled_seconds(seconds).as_millis() as u64 / TICK_MILLIS);
@@ -82,8 +82,9 @@ pub fn growing(rig: &Rig) -> Result<Vec<Figure>> {
         _ = fs::remove_dir_all(rig.path("saved"));
         let mut pauses = Vec::new();
         for bytes in [1e9, 1e10] {
+            let least = saved_bytes(rig)?.max(bytes * rig.settings.scale);
             let mut job = start(rig, SOURCE, Stdio::null())?;
-            while saved_bytes(rig)? < bytes * rig.settings.scale {
+            while saved_bytes(rig)? <= least {
                 ensure!(job.child.try_wait()?.is_none(), "the job has ended:\n{}", job.stderr());
                 sleep(Duration::from_millis(500));
             }

@@ -164,16 +164,18 @@ fn damage_to_any_byte_of_a_run_is_found() {
 
 #[test]
 fn the_limit_of_the_disk_counts_only_the_runs_that_are_held() {
-    let mut spine = Spine::new("test", Access::Scanned, &storage(Some(1 << 20)));
+    let mut spine = Spine::new("test", Access::Scanned, &storage(Some(2_000_000)));
     let entries = |round| Model::from([((Position::default(), Vec::new()), (Time(round), vec![0; 400_000]))]);
     for round in 0..10 {
         seal(&mut spine, &entries(round));
         spine.settle().unwrap();
         spine.expire_before(Time(round));
     }
-    seal(&mut spine, &entries(10));
-    seal(&mut spine, &entries(11));
-    assert!(spine.settle().unwrap_err().to_string().contains("--max-disk"));
+    let mut add = |round| {
+        seal(&mut spine, &entries(round));
+        spine.settle()
+    };
+    assert!((10..15).try_for_each(&mut add).unwrap_err().to_string().contains("--max-disk"));
 }
 
 #[test]

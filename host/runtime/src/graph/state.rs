@@ -24,7 +24,9 @@ impl Graph {
         }
         let planned = &self.plan.vertices[vertex];
         let mut ports = planned.timing.ports.iter().zip(self.watermarks_of_ports(vertex));
-        let lacks_watermark = ports.any(|(uses, watermark)| uses.any_timed() && watermark == Time::START);
+        let is_window = planned.awaits_watermark() && !planned.holds_rows();
+        let lacks_watermark =
+            ports.any(|(uses, watermark)| (is_window || uses.any_timed()) && watermark == Time::START);
         let advice = if lacks_watermark { ", which has had no watermark for want of a --lag" } else { "" };
         error.context(format!("cannot keep the state of `{}`{advice}", planned.title))
     }
