@@ -23,8 +23,9 @@ const OPENED_PACKAGES: [&str; 7] = [
     "jdk.management/com.sun.management.internal",
 ];
 
-/// Filters spare RocksDB most reads of keys that it lacks, and are off by default.
-const ON_DISK: [&str; 4] = [
+/// Filters spare RocksDB most reads of keys that it lacks, and whole ones would thrash its small cache.
+const ON_DISK: [&str; 5] = [
+    "state.backend.rocksdb.memory.partitioned-index-filters=true",
     "state.backend.type=rocksdb",
     "state.backend.rocksdb.use-bloom-filter=true",
     "taskmanager.memory.managed.size=128m",

@@ -39,8 +39,9 @@ impl std::error::Error for TableTooLarge {}
 pub struct TableSource {
     pub files: Box<dyn Source>,
     pub extract: ExtractSpec,
-    /// The most bytes that its rows may have.
-    pub room: u64,
+    pub max_state: u64,
+    /// The most bytes that its rows may have as the job begins, when it could still be joined instead.
+    pub first_room: u64,
     /// The one that the job began with.
     pub first_version: Version,
 }
@@ -108,7 +109,9 @@ impl TableSource {
     }
 
     fn append(&self, split: &SplitKind, extract: &mut Extract, types: &TableTypes, table: &mut Table) -> Result<()> {
-        let (id, is_text, limit) = (SplitId(0), self.extract.is_text, self.room.min(LARGEST));
+        let (id, is_text) = (SplitId(0), self.extract.is_text);
+        // Only its first reading may widen its columns.
+        let limit = LARGEST.min(if types.may_widen { self.first_room } else { self.max_state });
         let context = ReaderContext {
             id,
             position: None,

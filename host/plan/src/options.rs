@@ -72,9 +72,13 @@ impl Options {
         millrace_console::machine::memory() / 2
     }
 
-    /// `None` if none is named, and the user has no cache folder.
-    pub fn state_folder(&self) -> Option<PathBuf> {
-        self.state_dir.clone().or_else(|| Some(dirs::cache_dir()?.join("millrace-state")))
+    /// Where state may spill, best first. A job whose home is read-only can still write beside its own checkpoints.
+    pub fn state_folders(&self, keeps_checkpoints: bool) -> Vec<PathBuf> {
+        if let Some(folder) = &self.state_dir {
+            return vec![folder.clone()];
+        }
+        let of_checkpoints = self.checkpoint.clone().filter(|folder| keeps_checkpoints && folder.is_dir());
+        dirs::cache_dir().map(|cache| cache.join("millrace-state")).into_iter().chain(of_checkpoints).collect()
     }
 
     pub fn registry(&self) -> Result<PluginRegistry> {

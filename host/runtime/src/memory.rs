@@ -36,10 +36,15 @@ pub struct MemoryPool {
 }
 
 impl MemoryPool {
-    pub fn new(options: &Options, Topology { workers, .. }: Topology) -> Self {
+    pub fn new(options: &Options, Topology { workers, member, .. }: Topology) -> Self {
         let memory = options.max_state.unwrap_or_else(Options::default_max_state) as usize;
         let memory = memory.max(workers * LEAST_MEMORY_PER_WORKER);
-        let storage = Storage::new(Limits { memory, disk: options.max_disk, folder: options.state_folder(), workers });
+        let storage = Storage::new(Limits {
+            memory,
+            disk: options.max_disk,
+            folders: options.state_folders(member == 0),
+            workers,
+        });
         Self { storage, uses: (0..workers).map(|_| Use::default()).collect() }
     }
 

@@ -22,7 +22,7 @@ const ALWAYS_ALLOWED_VALUE: usize = 2 * millrace_data::LONGEST_RECORD;
 const LARGEST_CHUNK: usize = 4 << 20;
 const LARGEST_SAVED_WHOLE: usize = 512 << 10;
 
-/// The error of a run that could not be written. Only the caller knows whose state it was.
+/// The error of state that cannot be kept. Only the caller knows whose state it was.
 #[derive(Debug)]
 pub struct WriteError(pub(crate) String);
 
@@ -38,13 +38,14 @@ pub struct Limits {
     pub memory: usize,
     /// By default, nine tenths of what is free when the folder is first used.
     pub disk: Option<u64>,
-    /// `None` if the user has no cache folder, and has named no other.
-    pub folder: Option<PathBuf>,
+    /// The first of these that can be written to is used.
+    pub folders: Vec<PathBuf>,
     pub workers: usize,
 }
 
 pub struct Storage {
     limits: Limits,
+    folder: OnceLock<PathBuf>,
     disk_limit: OnceLock<u64>,
     on_disk: AtomicU64,
     /// The bytes of the filters and indexes of runs that are held in memory.
@@ -58,6 +59,7 @@ impl Storage {
     pub fn new(limits: Limits) -> Arc<Self> {
         Arc::new(Self {
             limits,
+            folder: OnceLock::new(),
             disk_limit: OnceLock::new(),
             on_disk: AtomicU64::new(0),
             cached: AtomicUsize::new(0),
@@ -103,6 +105,19 @@ impl Storage {
         Ok(())
     }
 
+    /// Takes the bytes on disk of the keys that are needed in memory at once.
+    pub fn require_batch_fits(&self, bytes: usize) -> Result<()> {
+        let limit = self.limits.memory.max(ALWAYS_ALLOWED_VALUE);
+        ensure!(
+            bytes <= limit,
+            WriteError(format!(
+                "the keys of one batch of rows have over {}, which must fit in memory; raise --max-state",
+                ByteSize(limit as u64)
+            ))
+        );
+        Ok(())
+    }
+
     /// Answers whether there is room to keep a filter or an index. What is kept stays, since a run is read in cycles.
     pub(crate) fn try_cache(&self, bytes: usize) -> bool {
         let add = |cached: usize| Some(cached + bytes).filter(|&all| all <= self.limits.memory / 3 * 2);
@@ -113,32 +128,30 @@ impl Storage {
         self.cached.fetch_sub(bytes, Ordering::Relaxed);
     }
 
-    fn folder(&self) -> Result<&Path> {
-        self.limits
-            .folder
-            .as_deref()
-            .with_context(|| WriteError("it must go to disk, and there is no cache folder; give --state-dir".into()))
-    }
-
     /// The file has no name, so no one else can open it, and it goes with the process however that ends.
     pub(crate) fn create_file(&self) -> Result<File> {
-        let folder = self.folder()?;
-        private::create_folder(folder).and_then(|()| tempfile::tempfile_in(folder)).map_err(|cause| self.failure(cause))
+        let create = |folder: &Path| private::create_folder(folder).and_then(|()| tempfile::tempfile_in(folder));
+        let folders = &self.limits.folders;
+        let first = folders.first().with_context(|| WriteError("there is no cache folder; give --state-dir".into()))?;
+        let folder =
+            self.folder.get_or_init(|| folders.iter().find(|folder| create(folder).is_ok()).unwrap_or(first).clone());
+        create(folder).map_err(|cause| self.failure(cause))
+    }
+
+    /// That of the files that have been made.
+    fn folder(&self) -> &Path {
+        self.folder.get().expect("a file is made before it is written")
     }
 
     pub(crate) fn failure(&self, cause: std::io::Error) -> anyhow::Error {
-        let folder = self.limits.folder.clone().unwrap_or_default();
-        WriteError(format!(
-            "cannot write to {}: {cause}. Make room there, or give another --state-dir",
-            folder.display()
-        ))
-        .into()
+        let folder = self.folder().display();
+        WriteError(format!("cannot write to {folder}: {cause}. Make room there, or give another --state-dir")).into()
     }
 
     /// Counts bytes that are about to be written. They count until they are released, even if this fails.
     pub(crate) fn reserve_disk(&self, bytes: u64) -> Result<()> {
         let used = self.on_disk.fetch_add(bytes, Ordering::Relaxed) + bytes;
-        let folder = self.folder()?;
+        let folder = self.folder();
         let of_free_space =
             || rustix::fs::statvfs(folder).map_or(u64::MAX, |disk| disk.f_bavail * disk.f_frsize / 10 * 9);
         let limit = *self.disk_limit.get_or_init(|| self.limits.disk.unwrap_or_else(of_free_space));

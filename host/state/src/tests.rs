@@ -15,7 +15,7 @@ use super::*;
 type Model = BTreeMap<(Position, Vec<u8>), (Time, Vec<u8>)>;
 
 fn storage(disk: Option<u64>) -> Arc<Storage> {
-    Storage::new(Limits { memory: 40_000, disk, folder: Some(std::env::temp_dir()), workers: 1 })
+    Storage::new(Limits { memory: 40_000, disk, folders: vec![std::env::temp_dir()], workers: 1 })
 }
 
 /// Keys share hashes, and a few values are longer than a section.
@@ -141,6 +141,17 @@ fn a_run_is_uploaded_once_and_each_worker_restores_its_own_partitions() {
             assert!(read_all(&mut restore(&store, &blobs, worker, 3)).unwrap() == expected);
         }
     }
+}
+
+#[test]
+fn a_worker_opens_no_run_that_has_only_the_partitions_of_others() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Arc::new(FolderStore(folder.path().into()));
+    let mut spine = Spine::new("test", Access::Searched, &storage(None));
+    let entries = random_entries(&mut Rng::with_seed(3), 3000, 1, Time(0));
+    seal(&mut spine, &part(&entries, |position| partitions_of(1, 3).contains(&position.partition())));
+    let (blobs, _) = save(&spine, &store, 0);
+    assert_eq!([0, 1, 2].map(|worker| restore(&store, &blobs, worker, 3).is_empty()), [true, false, true]);
 }
 
 #[test]

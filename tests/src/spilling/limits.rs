@@ -82,6 +82,31 @@ fn a_damaged_run_is_named_and_gives_no_wrong_row() {
 }
 
 #[test]
+fn a_job_that_cannot_write_to_its_home_spills_beside_its_checkpoints() {
+    let folder = inputs(ROWS as u64);
+    let mut command =
+        folder.command("run --input a.csv --key id --agg count --top 1 --max-state 1MiB --checkpoint saved");
+    command.env("XDG_CACHE_HOME", folder.path("a.csv/cache"));
+    crate::support::Running::start(command).finish().ok();
+}
+
+#[test]
+fn a_few_keys_that_are_too_large_together_stop_the_job() {
+    let (folder, wide) = (Folder::new(), "x".repeat(2000));
+    folder.write(
+        "a.csv",
+        String::from_iter(
+            ["k,n,text\n".into()].into_iter().chain((0..40_000).map(|n| format!("{},{n},{wide}\n", n % 50))),
+        ),
+    );
+    let query = "SELECT text, lead(n, 5000) OVER (PARTITION BY k ORDER BY n) AS later FROM 'a.csv'";
+    folder
+        .host(&format!("sql \"{query}\" --max-state 32MiB --workers 1"))
+        .exits(1)
+        .says(&["the keys of one batch", "--max-state"]);
+}
+
+#[test]
 fn a_folder_that_cannot_be_used_is_named_only_when_it_is_needed() {
     let folder = inputs(ROWS as u64);
     let job = "run --input a.csv --key id --agg count --state-dir a.csv/state";

@@ -43,7 +43,8 @@ impl ColdKeys {
     pub fn fetch(&mut self, keys: &KeyList, indexes: &[u32], mut take: impl FnMut(Entry) -> Result<()>) -> Result<()> {
         let mut wanted = Vec::from_iter(indexes.iter().map(|&index| (keys.hash_of(keys.codes[index as usize]), index)));
         wanted.sort_unstable();
-        let (mut reader, mut sought) = (self.spine.reader()?, Vec::new());
+        let mut reader = self.spine.reader()?;
+        let (storage, mut sought, mut bytes) = (self.spine.storage(), Vec::new(), 0);
         for of_hash in wanted.chunk_by(|one, next| one.0 == next.0) {
             sought.clear();
             sought.extend(of_hash.iter().map(|&(_, index)| index));
@@ -51,6 +52,8 @@ impl ColdKeys {
                 let before = sought.len();
                 sought.retain(|&index| keys.with_trimmed(index, |key| key != entry.key));
                 if sought.len() < before {
+                    bytes += entry.value.len();
+                    storage.require_batch_fits(bytes)?;
                     take(entry)?;
                 }
                 Ok(!sought.is_empty())

@@ -168,8 +168,11 @@ impl Operator for Join {
         self.rows.deferred.restore(state)?;
         let most_reloaded = self.storage.most_loaded().min(MOST_RELOADED) as u64;
         self.rows.has_evicted = !self.rows.deferred.is_empty() || self.tend()? > most_reloaded;
-        if !self.rows.has_evicted {
-            self.rows.reload(&self.spec)?;
+        // Some workers may have saved their rows whole, and others in runs.
+        if self.rows.has_evicted {
+            self.rows.seal(&self.spec)?
+        } else {
+            self.rows.reload(&self.spec)?
         }
         self.meeting.restore(state)
     }

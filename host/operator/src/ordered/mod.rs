@@ -161,6 +161,7 @@ pub struct Ordered {
     has_backlog: bool,
     /// The task has rows to give, and takes no more until it has, since it can spill only then.
     is_releasing: bool,
+    has_ended: bool,
     /// The most rows that it takes in a round, since nothing spills within one.
     most_taken: usize,
     left_by_last_pruning: usize,
@@ -187,6 +188,7 @@ impl Ordered {
             task,
             has_backlog: false,
             is_releasing: false,
+            has_ended: false,
             most_taken: (storage.most_loaded() / STATE_PER_ROW).max(1),
             left_by_last_pruning: 0,
             unsure_until: None,
@@ -289,7 +291,9 @@ impl Operator for Ordered {
         self.is_releasing = self.task.release(reached, context)?;
         self.has_backlog = self.is_releasing || overdue.is_some();
         self.withhold_unsure(&mut context.output[first..]);
-        Ok(self.task.advance(reached))
+        let watermark = self.task.advance(reached);
+        self.has_ended = watermark == Time::END && !self.has_backlog;
+        Ok(watermark)
     }
 
     /// What remembers rows for ever could never be sure, so it starts afresh.
@@ -333,7 +337,8 @@ impl Operator for Ordered {
         }
         self.queue.save_runs(&self.spec.layout, state)?;
         self.spec.layout.save(0, self.queue.rows.copies(), state)?;
-        self.task.save(state)
+        // No row will ask what it remembers of its keys.
+        if self.has_ended && self.task.size() > 0 { Ok(()) } else { self.task.save(state) }
     }
 
     fn restore(&mut self, state: &StateReader) -> Result<()> {

@@ -7,7 +7,7 @@ use millrace_arithmetic::join::{Bounds, JoinKind, JoinRules, LEFT, Overlap, RIGH
 use millrace_data::{Batch, Time};
 
 use super::schedule::{Event, Row, batch_of, check, events, layout, seeds};
-use super::{output_of, roomy};
+use super::{Saved, output_of, roomy, storage_of};
 use crate::{Data, FanOut, Join, JoinSpec, Lookup, LookupSpec, Operator, Port, SideColumn};
 
 const VALUE: usize = 1;
@@ -137,6 +137,25 @@ fn a_key_that_matches_a_million_rows_gives_them_a_round_at_a_time() {
     }
     assert_eq!(rounds.iter().sum::<usize>(), 2_000_000);
     assert!(rounds.iter().all(|&rows| rows < 200_000), "{rounds:?}");
+}
+
+#[test]
+fn rows_that_one_worker_saved_whole_still_meet_others_after_the_runs_of_another() {
+    let spec = Arc::new(JoinSpec { may_defer: true, ..join(JoinKind::Inner, Bounds::default(), false) });
+    let give = |operator: &mut Join, port, ids: std::ops::Range<i64>, watermark| {
+        let events = Vec::from_iter(ids.map(|id| Event { port, time: 0, key: Some(id), value: None, id }));
+        let output = output_of(|context| {
+            operator.accept(Port(port), Data::Rows(batch_of(&events)), context).unwrap();
+            while operator.advance(&[watermark; 2], Time::START, context).is_ok() && operator.has_backlog() {}
+        });
+        output.iter().map(Data::len).sum::<usize>()
+    };
+    let mut workers = [(); 2].map(|()| Join::new(&spec, &roomy()));
+    give(&mut workers[0], LEFT, 0..100, Time::START);
+    give(&mut workers[1], LEFT, 100..200, Time::START);
+    workers[1].spill().unwrap();
+    let mut resumed = Saved::of_workers(&mut workers).restore(Join::new(&spec, &storage_of(1)), 0, 1);
+    assert_eq!(give(&mut resumed, RIGHT, 0..200, Time::END), 200);
 }
 
 #[test]

@@ -20,7 +20,7 @@ use millrace_state::{Limits, Storage};
 use super::*;
 
 fn storage_of(memory: usize) -> Arc<Storage> {
-    Storage::new(Limits { memory, disk: None, folder: Some(std::env::temp_dir()), workers: 1 })
+    Storage::new(Limits { memory, disk: None, folders: vec![std::env::temp_dir()], workers: 1 })
 }
 
 fn roomy() -> Arc<Storage> {

@@ -156,7 +156,7 @@ impl Stage for Sessions {
     }
 
     fn has_runs(&self) -> bool {
-        !self.cold.spine.is_empty()
+        !self.cold.spine.is_empty() || !self.ends.spine.is_empty()
     }
 
     fn read_evicted(&mut self, take: &mut dyn FnMut(Piece) -> Result<()>) -> Result<bool> {

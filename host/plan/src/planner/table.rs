@@ -117,8 +117,9 @@ impl Planner<'_> {
         let max_state = self.job.options.max_state.unwrap_or_else(Options::default_max_state);
         // With its index, a table takes about twice its rows' bytes. One that has another way leaves room for the rest.
         let taken: usize = self.plan.catalog.tables.values().map(|table| table.rows.size()).sum();
-        let can_join = self.job.lookup_that_can_join(self.current).is_some();
-        let room = if can_join { (max_state / 4).saturating_sub(taken as u64) } else { max_state };
-        Ok((origin, inferred(&extract, &known), TableSource { files, extract, room, first_version }))
+        let was_looked_up = matches!(self.inputs, Inputs::Inspect { saved, .. } if saved.tables.iter().any(|table| table.step == self.step().name));
+        let can_join = !was_looked_up && self.job.lookup_that_can_join(self.current).is_some();
+        let first_room = if can_join { (max_state / 4).saturating_sub(taken as u64) } else { max_state };
+        Ok((origin, inferred(&extract, &known), TableSource { files, extract, max_state, first_room, first_version }))
     }
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Error, Result, anyhow};
 use millrace_checkpoint::stored::BlobRef;
-use millrace_data::Time;
+use millrace_data::{PARTITIONS, Time};
 use parking_lot::Mutex;
 
 use super::header::Header;
@@ -29,6 +29,8 @@ pub struct RunFile {
     /// How much of it counts against the limit of the disk. A checkpoint's file that is read in place does not.
     pub reserved: u64,
     pub sections: Vec<Section>,
+    /// Those that its entries lie between, if it was written here.
+    pub partitions: Range<u32>,
     pub latest_expiry: Time,
     pub has_filters: bool,
     /// The blob that lists its sections, once a checkpoint's store has a copy.
@@ -42,6 +44,7 @@ impl RunFile {
             file,
             reserved: 0,
             sections: Vec::new(),
+            partitions: 0..PARTITIONS,
             latest_expiry: Time::START,
             has_filters,
             saved: Mutex::default(),

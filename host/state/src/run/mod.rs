@@ -16,7 +16,7 @@ use std::sync::Arc;
 use anyhow::Result;
 pub(crate) use cursor::Cursor;
 pub(crate) use file::RunFile;
-use millrace_data::{PARTITIONS, Time};
+use millrace_data::Time;
 pub use writer::RunWriter;
 
 use crate::{Entries, Position, Reader};
@@ -25,7 +25,7 @@ use crate::{Entries, Position, Reader};
 #[derive(Clone)]
 pub struct Run {
     pub(crate) file: Arc<RunFile>,
-    /// Fewer than all, if it was written when there were other workers.
+    /// Fewer than the file's, if that was written when there were other workers.
     partitions: Range<u32>,
     /// The entries that expire before this are gone.
     floor: Time,
@@ -33,7 +33,7 @@ pub struct Run {
 
 impl Run {
     pub(crate) fn of(file: Arc<RunFile>) -> Self {
-        Self { file, partitions: 0..PARTITIONS, floor: Time::START }
+        Self { partitions: file.partitions.clone(), file, floor: Time::START }
     }
 
     /// Those of the whole file.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use millrace_checkpoint::stored::state::{RunIndex, RunSection, State};
 use millrace_checkpoint::stored::{Blob, BlobRef, RunPart};
 use millrace_checkpoint::{StateReader, StateWriter, Upload};
-use millrace_data::{PARTITIONS, Time};
+use millrace_data::Time;
 
 use super::file::Section;
 use super::{Run, RunFile};
@@ -25,7 +25,7 @@ impl Run {
     /// The same for one that is still being written.
     pub(crate) fn save_when_written(task: Task, floor: Time, name: &'static str, state: &mut StateWriter) {
         state.write_later(Box::new(move |upload| {
-            task.wait()?.map(|file| Self { file, partitions: 0..PARTITIONS, floor }.upload(name, upload)).transpose()
+            task.wait()?.map(|file| Self { floor, ..Self::of(file) }.upload(name, upload)).transpose()
         }));
     }
 

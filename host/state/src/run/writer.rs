@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
-use millrace_data::Time;
+use millrace_data::{Time, partition_of_hash};
 
 use super::file::Section;
 use super::header::Header;
@@ -22,6 +22,8 @@ pub struct RunWriter {
     file: Option<RunFile>,
     is_wanted: Box<dyn Fn() -> bool + Send>,
     latest_expiry: Time,
+    lowest_hash: u64,
+    highest_hash: u64,
 
     /// The section that is being written.
     buffer: Vec<u8>,
@@ -43,6 +45,8 @@ impl RunWriter {
             file: None,
             is_wanted: Box::new(|| true),
             latest_expiry: Time::START,
+            lowest_hash: u64::MAX,
+            highest_hash: 0,
             buffer: Vec::new(),
             first: Position::FIRST,
             last: Position::FIRST,
@@ -70,6 +74,8 @@ impl RunWriter {
         self.last = entry.position;
         self.previous = [entry.position.time, entry.expiry];
         self.latest_expiry = self.latest_expiry.max(entry.expiry);
+        self.lowest_hash = self.lowest_hash.min(entry.position.hash);
+        self.highest_hash = self.highest_hash.max(entry.position.hash);
 
         let block_bytes = if self.has_filters { SEARCHED_BLOCK_BYTES } else { SCANNED_BLOCK_BYTES };
         if self.buffer.len() - self.block_start >= block_bytes {
@@ -119,6 +125,7 @@ impl RunWriter {
             cached: OnceLock::new(),
         });
         file.latest_expiry = self.latest_expiry;
+        file.partitions = partition_of_hash(self.lowest_hash)..partition_of_hash(self.highest_hash) + 1;
         self.buffer.clear();
         self.bounds.clear();
         self.hashes.clear();

@@ -14,7 +14,8 @@ use crate::ordered::key_states::{Keyed, Keys};
 impl Framed {
     pub(super) fn save_partitions(&mut self, state: &mut StateWriter) -> Result<()> {
         state.write_shared(&FramedFields(self.spec.input.iter().map(|field| field.name.clone()).collect()))?;
-        if self.keys.cold.saves_whole(self.size()) {
+        let has_timers = !self.cold_waiting.spine.is_empty() || !self.cold_timers.spine.is_empty();
+        if !has_timers && self.keys.cold.saves_whole(self.size()) {
             return self.save_whole(state);
         }
         self.seal_with_timers()?;
