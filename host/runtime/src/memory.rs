@@ -33,6 +33,8 @@ struct Use {
 pub struct MemoryPool {
     pub storage: Arc<Storage>,
     uses: Vec<Use>,
+    /// How often a worker has found too much state. The others then spill too, since they must wait for it anyway.
+    spills: AtomicUsize,
 }
 
 impl MemoryPool {
@@ -45,7 +47,7 @@ impl MemoryPool {
             folders: options.state_folders(member == 0),
             workers,
         });
-        Self { storage, uses: (0..workers).map(|_| Use::default()).collect() }
+        Self { storage, uses: (0..workers).map(|_| Use::default()).collect(), spills: AtomicUsize::new(0) }
     }
 
     fn total(&self, of: fn(&Use) -> &AtomicUsize) -> usize {
@@ -59,19 +61,28 @@ pub struct MemoryWatch {
     local_index: usize,
     next_measure: Instant,
     last_measure_took: Duration,
+    spills_seen: usize,
 }
 
 impl MemoryWatch {
     pub fn new(job: &Arc<RunningJob>, local_index: usize) -> Self {
-        Self { job: job.clone(), local_index, next_measure: job.clock.now(), last_measure_took: Duration::ZERO }
+        Self {
+            job: job.clone(),
+            local_index,
+            next_measure: job.clock.now(),
+            last_measure_took: Duration::ZERO,
+            spills_seen: 0,
+        }
     }
 
     /// Measures the worker's state if that is due, and spills if the node has too much.
     pub fn enforce(&mut self, graph: &mut Graph, now: Instant) -> Result<()> {
-        if now < self.next_measure {
+        let RunningJob { memory: pool, clock, plan, .. } = &*self.job;
+        let spills = pool.spills.load(Ordering::Relaxed);
+        let is_called = std::mem::replace(&mut self.spills_seen, spills) != spills;
+        if now < self.next_measure && !is_called {
             return Ok(());
         }
-        let RunningJob { memory: pool, clock, plan, .. } = &*self.job;
         let own = &pool.uses[self.local_index];
         let (mut spillable, unspillable): (Vec<_>, Vec<_>) =
             graph.measure()?.into_iter().partition(|size| size.can_spill);
@@ -99,9 +110,14 @@ impl MemoryWatch {
         };
 
         // A worker that has less than its share leaves it to those that have more.
+        let share = room / pool.uses.len();
+        let is_over = total() > room && held > share;
+        if is_over && !is_called {
+            self.spills_seen = pool.spills.fetch_add(1, Ordering::Relaxed) + 1;
+        }
         spillable.sort_by_key(|size| size.bytes);
-        while total() > room
-            && held >= total() / pool.uses.len()
+        while (is_over || is_called)
+            && held > share / 2
             && let Some(largest) = spillable.pop()
         {
             graph.spill(largest.vertex)?;
