@@ -99,6 +99,16 @@ fn a_table_that_is_too_large_to_look_up_is_joined_and_stays_so() {
     folder.host(&job).ok().says(&["resuming"]);
     assert_same_lines(&lines_of(query, &folder.read("out.csv")), &expected, "a large table");
 
+    let live =
+        "sql \"CREATE TABLE a WITH (input = 'a.csv', follow = true); SELECT b.n FROM a JOIN 'b.csv' b ON a.id = b.id\"";
+    folder
+        .start(&format!("{live} {LITTLE_MEMORY}"))
+        .wait_for("b.csv is too large for --max-state, so it is read only once");
+    let looking_up = folder.start(&format!("{live} --checkpoint live"));
+    crate::support::wait_until("a row", || looking_up.stdout().lines().count() > 1);
+    crate::checkpoints::progress::stop(looking_up);
+    folder.host(&format!("{live} --checkpoint live {LITTLE_MEMORY}")).exits(2).says(&["too large", "--max-state"]);
+
     let lookup = format!("run --input a.csv --lookup b.csv --on id {LITTLE_MEMORY}");
     folder.host(&lookup).exits(2).says(&["b.csv", "too large to look rows up in", "join"]);
 }

@@ -291,8 +291,9 @@ impl Operator for Ordered {
         self.is_releasing = self.task.release(reached, context)?;
         self.has_backlog = self.is_releasing || overdue.is_some();
         self.withhold_unsure(&mut context.output[first..]);
-        let watermark = self.task.advance(reached);
-        self.has_ended = watermark == Time::END && !self.has_backlog;
+        // It is not advanced again once it has promised the end.
+        let watermark = self.task.advance(reached).min(Time::END.plus(-i64::from(self.has_backlog)));
+        self.has_ended = watermark == Time::END;
         Ok(watermark)
     }
 

@@ -107,6 +107,7 @@ impl<O: Operator> Workers<O> {
             for operator in &mut self.operators {
                 let mut watermark = operator.advance(watermarks, Time::START, context).unwrap();
                 while operator.has_backlog() {
+                    assert!(watermark < Time::END, "it has ended with a backlog, which no round would clear");
                     maybe_spill(operator, self.spill_odds, &mut self.random);
                     watermark = operator.advance(watermarks, Time::START, context).unwrap();
                 }

@@ -24,7 +24,7 @@ use millrace_console as console;
 use millrace_data::time::FormatAdvice;
 use millrace_data::{Time, common_type};
 use millrace_expression::StepMistake;
-use millrace_operator::{Port, TableTooLarge};
+use millrace_operator::Port;
 use millrace_plugin::{Configured, PluginRegistry, Role};
 use stream::{Stream, union};
 pub use survey::{FieldSearch, Survey};
@@ -200,9 +200,7 @@ impl<'a> Planner<'a> {
             logical::Operation::Write(write) => self.write(first, write),
         };
         stream.map(|stream| self.with_types(stream)).map_err(|error| match error {
-            _ if error.is::<TableTooLarge>() && self.job.lookup_that_can_join(self.current).is_some() => {
-                MustStream(step.name.clone()).into()
-            }
+            _ if error.is::<MustStream>() => error,
             _ => step.locate(error, &node.key),
         })
     }

@@ -8,7 +8,7 @@ use millrace_connector::Source;
 use millrace_connector::file::{Encoding, FileSource, Location, Version};
 use millrace_connector::typed::TypedFormat;
 use millrace_data::{FieldType, Table};
-use millrace_operator::TableSource;
+use millrace_operator::{TableSource, TableTooLarge};
 use millrace_plugin::Role;
 
 use super::Planner;
@@ -20,7 +20,7 @@ use crate::catalog::{Listing, TableCopy};
 use crate::logical::{self, InputKind};
 use crate::needs::Need;
 use crate::physical::Input;
-use crate::{Inputs, Options};
+use crate::{Inputs, MustStream, Options};
 
 /// A table on its way to the lookup that uses it.
 pub struct TableAtRest {
@@ -52,7 +52,7 @@ impl Planner<'_> {
                     self.table_source(files, read, &Vec::from_iter(saved), needed)?;
                 // Only a job that is about to run may wait, or needs the rows.
                 let rows = if may_wait && !self.is_survey {
-                    source.load_and_widen()?
+                    source.load_and_widen().map_err(|error| self.or_stream(error, &name))?
                 } else {
                     Table::new(source.extract.schema.len()).into()
                 };
@@ -70,6 +70,29 @@ impl Planner<'_> {
         let stream = Stream { schema: copy.fields.clone(), inferred: copy.inferred.clone(), ..Stream::default() };
         self.plan.catalog.tables.insert(self.current, copy);
         Ok(stream)
+    }
+
+    /// Whether the current table may be joined instead. A job must resume with the plan that it was saved with.
+    fn can_join(&self) -> bool {
+        let is_own = |table: &stored::Table| table.step == self.step().name;
+        let was_looked_up = matches!(self.inputs, Inputs::Inspect { saved, .. } if saved.tables.iter().any(is_own));
+        !was_looked_up && self.job.lookup_that_can_join(self.current).is_some()
+    }
+
+    /// If so, a lookup would see the table's later versions, and a join would not.
+    fn is_live(&self) -> bool {
+        self.plan.reads.iter().any(|read| read.rules.live)
+    }
+
+    /// Takes the error of reading a table.
+    fn or_stream(&self, error: anyhow::Error, name: &str) -> anyhow::Error {
+        if !error.is::<TableTooLarge>() || !self.can_join() {
+            return error;
+        }
+        if self.is_live() {
+            self.warn(&format!("{name} is too large for --max-state, so it is read only once, and must not change"));
+        }
+        MustStream(self.step().name.clone()).into()
     }
 
     /// Also returns the plugin that reads it, and the fields whose types are inferred from text.
@@ -115,11 +138,10 @@ impl Planner<'_> {
         let extract = self.extract_spec(read, &known, extractor, needed)?;
         let [Input { source: files, .. }] = inputs;
         let max_state = self.job.options.max_state.unwrap_or_else(Options::default_max_state);
-        // With its index, a table takes about twice its rows' bytes. One that has another way leaves room for the rest.
+        // With its index, a table takes about twice its rows' bytes. One that may as well be joined leaves room for the rest.
         let taken: usize = self.plan.catalog.tables.values().map(|table| table.rows.size()).sum();
-        let was_looked_up = matches!(self.inputs, Inputs::Inspect { saved, .. } if saved.tables.iter().any(|table| table.step == self.step().name));
-        let can_join = !was_looked_up && self.job.lookup_that_can_join(self.current).is_some();
-        let first_room = if can_join { (max_state / 4).saturating_sub(taken as u64) } else { max_state };
+        let may_give_way = self.can_join() && !self.is_live();
+        let first_room = if may_give_way { (max_state / 4).saturating_sub(taken as u64) } else { max_state };
         Ok((origin, inferred(&extract, &known), TableSource { files, extract, max_state, first_room, first_version }))
     }
 }
