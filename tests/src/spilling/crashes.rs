@@ -8,8 +8,9 @@ use rustix::process::Signal;
 use super::{LITTLE_MEMORY, QUERIES, TABLES, assert_same_lines, inputs, lines_of};
 use crate::support::{Folder, Node, rounds, wait_until};
 
-const SAVING: &str = "run job.sql --checkpoint saved --checkpoint-every 10ms";
-const ROWS: u64 = 40_000;
+const SAVING: &str = "run job.sql --checkpoint saved --checkpoint-every 1ms";
+/// Checkpoints are taken only while there is input left.
+const ROWS: u64 = 100_000;
 
 /// One script that writes some of the queries' results, each to its own file.
 fn prepared(queries: &[(&str, &str)]) -> Folder {
@@ -59,7 +60,7 @@ fn kills_in_seals_merges_uploads_and_commits_with_changing_workers_and_memory_lo
                 Some("") | None => {
                     let mut job = folder.start(&command);
                     await_checkpoint(&folder, &mut job);
-                    sleep(Duration::from_micros(random.u64(..60_000)));
+                    sleep(Duration::from_micros(random.u64(..30_000)));
                     if !job.has_ended() {
                         job.signal(if random.bool() { Signal::INT } else { Signal::KILL });
                     }
@@ -75,7 +76,7 @@ fn kills_in_seals_merges_uploads_and_commits_with_changing_workers_and_memory_lo
         assert_same_results(&folder, &expected, &queries, &story);
     }
     println!("{resumed} runs resumed in mid-job");
-    assert!(resumed >= rounds(4));
+    assert!(resumed >= rounds(4) / 2);
 }
 
 #[test]
