@@ -60,11 +60,15 @@ impl Committer {
 
     pub fn wait(&mut self) -> Result<()> {
         if let Some(thread) = self.thread.take() {
-            self.state =
-                Some(thread.join().map_err(|_| anyhow!("a checkpoint stopped on a fault in Millrace itself"))??);
+            self.state = Some(join(thread)?);
         }
         Ok(())
     }
+}
+
+/// Waits for a thread that does a part of a checkpoint.
+pub(super) fn join<T>(thread: JoinHandle<Result<T>>) -> Result<T> {
+    thread.join().map_err(|_| anyhow!("a checkpoint stopped on a fault in Millrace itself"))?
 }
 
 impl CommitState {

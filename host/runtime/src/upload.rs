@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use millrace_checkpoint::{BlobStore, Deferred, Upload};
 use millrace_plan::Plan;
 
+use super::committer::join;
 use super::message::UploadedRuns;
 
 pub struct Uploader {
@@ -55,8 +56,4 @@ impl Uploader {
     pub fn take_finished(&mut self) -> Result<Option<UploadedRuns>> {
         self.thread.take_if(|thread| thread.is_finished()).map(join).transpose()
     }
-}
-
-fn join(thread: JoinHandle<Result<UploadedRuns>>) -> Result<UploadedRuns> {
-    thread.join().map_err(|_| anyhow!("a checkpoint stopped on a fault in Millrace itself"))?
 }

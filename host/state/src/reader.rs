@@ -87,18 +87,9 @@ impl Reader {
 
     /// About so many bytes of the next entries, or `None` at the end. It never parts the entries of one position.
     pub fn next_chunk(&mut self, bytes: usize) -> Result<Option<Entries>> {
-        self.next_chunk_by(bytes, |one, next| one == next)
-    }
-
-    /// The same, but it parts any two that `stay_together` does not hold for.
-    pub fn next_chunk_by(
-        &mut self,
-        bytes: usize,
-        stay_together: impl Fn(Position, Position) -> bool,
-    ) -> Result<Option<Entries>> {
         let mut chunk = Entries::default();
         while let Some(entry) = self.peek() {
-            if chunk.size() >= bytes && chunk.last_position().is_some_and(|last| !stay_together(last, entry.position)) {
+            if chunk.size() >= bytes && chunk.last_position().is_some_and(|last| last != entry.position) {
                 break;
             }
             chunk.push(entry);

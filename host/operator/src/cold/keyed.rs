@@ -68,9 +68,8 @@ impl ColdKeys {
     }
 
     pub fn restore(&mut self, state: &StateReader) -> Result<()> {
-        self.has_evicted = true;
         self.spine.restore(state)?;
-        self.has_evicted &= !self.spine.is_empty();
+        self.has_evicted = !self.spine.is_empty();
         Ok(())
     }
 }

@@ -13,7 +13,6 @@ use super::cold::ColdSide;
 use super::cold_probe::ColdProbe;
 use super::deferred::{Deferred, Replayed};
 use super::pairs::Emitter;
-use crate::Unseen;
 
 pub struct JoinRows {
     pub held: HeldRows,
@@ -64,7 +63,7 @@ impl JoinRows {
     }
 
     /// Does the next step of matching. Answers false if no rows are waiting.
-    pub fn match_some(&mut self, has_ended: bool, unseen: Unseen, emitter: &mut Emitter) -> Result<bool> {
+    pub fn match_some(&mut self, has_ended: bool, emitter: &mut Emitter) -> Result<bool> {
         let spec = emitter.spec;
         if let Some(probe) = &mut self.probe {
             emitter.give_pairs(&mut self.held, probe)?;
@@ -85,13 +84,7 @@ impl JoinRows {
             if self.is_to_spill {
                 self.spill(spec)?;
             }
-            let Some((side, batch)) = self
-                .replayed
-                .pop()
-                .map_or_else(|| self.next_batch(has_ended, unseen, emitter), |next| Ok(Some(next)))?
-            else {
-                return Ok(false);
-            };
+            let Some((side, batch)) = self.next_batch(has_ended, emitter)? else { return Ok(false) };
             if batch.table.is_empty() {
                 return Ok(true);
             }
@@ -106,9 +99,12 @@ impl JoinRows {
     }
 
     /// The next to probe, with its side. It may have no rows.
-    fn next_batch(&mut self, has_ended: bool, unseen: Unseen, emitter: &mut Emitter) -> Result<Option<(usize, Batch)>> {
+    fn next_batch(&mut self, has_ended: bool, emitter: &mut Emitter) -> Result<Option<(usize, Batch)>> {
+        if let Some(next) = self.replayed.pop() {
+            return Ok(Some(next));
+        }
         if std::mem::take(&mut self.is_to_finish_held) {
-            self.finish_held(unseen, emitter);
+            self.finish_held(emitter);
         }
         let defers = self.has_evicted && emitter.spec.may_defer;
         if defers {
@@ -125,14 +121,14 @@ impl JoinRows {
         Ok(Some((RIGHT, right)))
     }
 
-    fn finish_held(&mut self, unseen: Unseen, emitter: &mut Emitter) {
+    fn finish_held(&mut self, emitter: &mut Emitter) {
         let mut held = std::mem::replace(&mut self.held, HeldRows::new(emitter.spec.rules));
         for side in [LEFT, RIGHT] {
             while let mut rows = held.sides[side].expired(Time::END)
                 && !rows.is_empty()
             {
                 rows.retain(|&id| !held.sides[side].is_matched(id));
-                emitter.give_unmatched(&held, side, rows, unseen[1 - side]);
+                emitter.give_unmatched(&held, side, rows);
             }
         }
     }
@@ -151,13 +147,7 @@ impl JoinRows {
     }
 
     /// Drops some of a side's rows that can meet no more. Answers false if there are none.
-    pub fn expire_some(
-        &mut self,
-        side: usize,
-        ports: [Time; 2],
-        unseen: Unseen,
-        emitter: &mut Emitter,
-    ) -> Result<bool> {
+    pub fn expire_some(&mut self, side: usize, ports: [Time; 2], emitter: &mut Emitter) -> Result<bool> {
         let rules = emitter.spec.rules;
         // Once both have ended, all is dropped at once.
         if !self.deferred.is_empty() || ports == [Time::END; 2] && !rules.kind.keeps_unmatched(side) {
@@ -166,24 +156,24 @@ impl JoinRows {
         let before = rules.expiry(side, ports[1 - side]);
         if !self.has_evicted {
             self.cold[side].skip_before(before);
-            self.is_mid_expiry[side] = self.expire_held(side, before, unseen, emitter);
+            self.is_mid_expiry[side] = self.expire_held(side, before, emitter);
             return Ok(self.is_mid_expiry[side]);
         }
         let Some(batch) = self.cold[side].expire_some(before)? else {
-            return Ok(self.expire_held(side, before, unseen, emitter));
+            return Ok(self.expire_held(side, before, emitter));
         };
         if !batch.table.is_empty() {
             let mut held = HeldRows::new(rules);
             let rows = held.insert_as_given(side, batch, &emitter.spec.sides[side].keys).rows().collect();
-            emitter.give_unmatched(&held, side, rows, unseen[1 - side]);
+            emitter.give_unmatched(&held, side, rows);
         }
         Ok(true)
     }
 
-    fn expire_held(&mut self, side: usize, before: Time, unseen: Unseen, emitter: &mut Emitter) -> bool {
+    fn expire_held(&mut self, side: usize, before: Time, emitter: &mut Emitter) -> bool {
         let expired = self.held.sides[side].expired(before);
         let unmatched = expired.iter().copied().filter(|&id| !self.held.sides[side].is_matched(id)).collect();
-        emitter.give_unmatched(&self.held, side, unmatched, unseen[1 - side]);
+        emitter.give_unmatched(&self.held, side, unmatched);
         self.held.forget(side, &expired);
         !expired.is_empty()
     }

@@ -94,12 +94,18 @@ impl Operator for Join {
     /// Rows that wait came before these watermarks, so nothing expires until they have probed.
     fn advance(&mut self, watermarks: &[Time], _: Time, context: &mut Context) -> Result<Time> {
         let (ports, mut budget) = ([watermarks[LEFT], watermarks[RIGHT]], RoundBudget::default());
-        let emitter = &mut Emitter { spec: &self.spec, meeting: &mut self.meeting, budget: &mut budget, context };
+        let emitter = &mut Emitter {
+            spec: &self.spec,
+            unseen: self.unseen,
+            meeting: &mut self.meeting,
+            budget: &mut budget,
+            context,
+        };
         self.has_backlog = true;
         while self.has_backlog && !emitter.budget.is_spent() {
-            self.has_backlog = self.rows.match_some(ports == [Time::END; 2], self.unseen, emitter)?
-                || self.rows.expire_some(LEFT, ports, self.unseen, emitter)?
-                || self.rows.expire_some(RIGHT, ports, self.unseen, emitter)?;
+            self.has_backlog = self.rows.match_some(ports == [Time::END; 2], emitter)?
+                || self.rows.expire_some(LEFT, ports, emitter)?
+                || self.rows.expire_some(RIGHT, ports, emitter)?;
         }
         if !self.has_backlog {
             self.rows.has_evicted &= self.rows.has_runs();

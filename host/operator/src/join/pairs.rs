@@ -2,14 +2,15 @@
 
 use anyhow::Result;
 use millrace_arithmetic::join::{HeldRows, JoinKind, LEFT, PairTime, Probe, RIGHT, RowId};
-use millrace_data::{Batch, Column, Time};
+use millrace_data::{Batch, Column};
 
 use super::{JoinSpec, Meeting, SideColumn};
-use crate::{Context, RoundBudget};
+use crate::{Context, RoundBudget, Unseen};
 
 /// Gives the results of one round.
 pub struct Emitter<'a, 'c> {
     pub spec: &'a JoinSpec,
+    pub unseen: Unseen,
     pub meeting: &'a mut Meeting,
     pub budget: &'a mut RoundBudget,
     pub context: &'a mut Context<'c>,
@@ -69,10 +70,10 @@ impl Emitter<'_, '_> {
         Ok(())
     }
 
-    /// Takes rows that have expired with no match. It may have missed the other side's up to `unseen`.
-    pub fn give_unmatched(&mut self, held: &HeldRows, side: usize, mut rows: Vec<RowId>, unseen: Option<Time>) {
+    /// Takes rows that have expired with no match. Those whose matches it may have missed are left out.
+    pub fn give_unmatched(&mut self, held: &HeldRows, side: usize, mut rows: Vec<RowId>) {
         let rules = self.spec.rules;
-        if let Some(unseen) = unseen {
+        if let Some(unseen) = self.unseen[1 - side] {
             rows.retain(|&id| rules.earliest_match(side, held.sides[side].time(id)) > unseen);
         }
         if self.spec.counts_unmatched(side) {

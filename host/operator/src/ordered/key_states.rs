@@ -13,11 +13,9 @@ use millrace_state::{Entries, Entry, Storage};
 use crate::Layout;
 use crate::cold::{ColdKeys, key_entry};
 
-const BLOB_BYTES: usize = 1 << 20;
-
 pub struct Keys {
     pub recent: RecentKeys,
-    /// An entry's value is the time of its key's last row and its state, in bincode with numbers of varying length.
+    /// An entry's value is a [time](Keyed::times_on_disk) and its key's state, in bincode with numbers of varying length.
     pub cold: ColdKeys,
 }
 
@@ -37,7 +35,7 @@ pub trait Keyed {
 
     fn store(&self, key: u32) -> Result<Self::Stored>;
 
-    /// Takes the states of keys that have just been numbered, each with the time of its last row.
+    /// Takes the states of keys that have just been numbered, each with the time that was stored with it.
     fn load(&mut self, states: Vec<(u32, Time, Self::Stored)>) -> Result<()>;
 
     /// Forgets all that it has for the keys, whose numbers are about to be used anew.
@@ -106,24 +104,18 @@ pub trait Keyed {
         Ok(())
     }
 
+    /// For state that is small enough to be [saved whole](ColdKeys::saves_whole), and so makes one blob.
     fn save_whole(&self, state: &mut StateWriter) -> Result<()> {
         let keys = &self.keys().recent;
-        let mut all = keys.all().peekable();
-        while all.peek().is_some() {
-            let (mut numbers, mut states, mut bytes) = (Vec::new(), Vec::new(), 0);
-            while bytes < BLOB_BYTES
-                && let Some((number, latest)) = all.next()
-            {
-                let own = self.store(number)?;
-                bytes += 24 + keys.list().with_trimmed(number, <[u8]>::len) + bincode::serialized_size(&own)? as usize;
-                numbers.push(number);
-                states.push((self.times_on_disk(number, latest).0.0, own));
-            }
-            let list = keys.list().take(&numbers);
-            let partitions = Vec::from_iter(list.partitions());
-            state.write_keyed(&KeyStates { keys: list.into(), states }, partitions.into_iter())?;
+        let (mut numbers, mut states) = (Vec::new(), Vec::new());
+        for (number, latest) in keys.all() {
+            let (time, _) = self.times_on_disk(number, latest);
+            numbers.push(number);
+            states.push((time.0, self.store(number)?));
         }
-        Ok(())
+        let list = keys.list().take(&numbers);
+        let partitions = Vec::from_iter(list.partitions());
+        state.write_keyed(&KeyStates { keys: list.into(), states }, partitions.into_iter())
     }
 
     /// `migrate` gives a saved state the form that the job now has. With `is_changed`, those on disk need it too.
