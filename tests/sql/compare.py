@@ -3,30 +3,22 @@
 Some are run again with another column, a true filter or another output, which must change nothing.
 """
 
-import argparse
 import shlex
 import sys
-import tempfile
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from pathlib import Path
 from random import Random
 
-import duckdb
 from additions import Addition, with_additions
-from answers import Answer, difference, from_duckdb, from_json, from_parquet, in_parquet
-from dialects import for_duckdb, for_millrace
-from engines import oracle, run_millrace
+from answers import Answer, difference, from_json, from_parquet, in_parquet
+from dialects import for_millrace
+from engines import ask_duckdb, oracle, run_millrace
 from queries import Queries
+from seeds import Disagreement, run_seeds
 from tables import random_table
 
 SHARE_IN_JSON = 0.3
 SHARE_OF_EMPTY_KEPT = 0.1
 SHARE_WITH_ADDITIONS = 0.4
-
-
-class Disagreement(Exception):
-    pass
 
 
 class Case:
@@ -45,16 +37,9 @@ class Case:
         # Half of all queries have no rows. Those show only types, so most of them are passed over.
         while True:
             self.query, self.is_ordered = Queries(self.random, self.tables).outermost()
-            self.expected = self.ask_duckdb()
+            self.expected = ask_duckdb(self.query.text)
             if self.expected.rows or self.random.random() < SHARE_OF_EMPTY_KEPT:
                 break
-
-    def ask_duckdb(self) -> Answer:
-        query = for_duckdb(with_additions(self.query.text, []))
-        try:
-            return from_duckdb(oracle(), f"DROP VIEW IF EXISTS w1; DROP VIEW IF EXISTS w0; {query}")
-        except duckdb.Error as error:
-            raise Disagreement(f"{query}\nDuckDB failed: {error}") from error
 
     def check(self) -> None:
         expected = self.expected if self.is_json else in_parquet(self.expected)
@@ -80,33 +65,9 @@ class Case:
             raise Disagreement(f"host {shlex.join(arguments)}, where {formats}\n{script}{cause}{problem}")
 
 
-def report(host: Path, keep: Path | None, seed: int) -> str | None:
-    """None if the engines agree."""
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            Case(host, keep or Path(scratch), seed).check()
-        except Disagreement as disagreement:
-            return f"seed {seed}: {disagreement}"
-    return None
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("host", type=Path)
-    parser.add_argument("--queries", type=int, default=600)
-    parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--keep", type=Path, help="an empty folder to leave the files of one query in")
-    arguments = parser.parse_args()
-    seeds = range(arguments.first_seed, arguments.first_seed + (1 if arguments.keep else arguments.queries))
-    failures = 0
-    with ProcessPoolExecutor() as pool:
-        for text in pool.map(partial(report, arguments.host.resolve(), arguments.keep), seeds, chunksize=10):
-            if text:
-                failures += 1
-                print(text, end="\n\n", flush=True)
-    print(f"{len(seeds) - failures} of {len(seeds)} queries agree")
-    return 1 if failures else 0
+def check(host: Path, folder: Path, seed: int) -> None:
+    Case(host, folder, seed).check()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run_seeds(check, __doc__, "queries", 600))

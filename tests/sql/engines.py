@@ -6,6 +6,10 @@ from functools import cache
 from pathlib import Path
 
 import duckdb
+from additions import with_additions
+from answers import Answer, from_duckdb
+from dialects import for_duckdb
+from seeds import Disagreement
 
 SECONDS_ALLOWED = 120
 
@@ -18,15 +22,26 @@ def oracle() -> duckdb.DuckDBPyConnection:
     return connection
 
 
+def ask_duckdb(generated: str) -> Answer:
+    query = for_duckdb(with_additions(generated, []))
+    try:
+        return from_duckdb(oracle(), f"DROP VIEW IF EXISTS w1; DROP VIEW IF EXISTS w0; {query}")
+    except duckdb.Error as error:
+        raise Disagreement(f"{query}\nDuckDB failed: {error}") from error
+
+
+def environment_of(host: Path) -> dict[str, str]:
+    """Compiled plugins are kept beside the binary, and out of the user's own cache."""
+    return os.environ | {"XDG_CACHE_HOME": str(host.parent.parent / "tmp/cache")}
+
+
 def run_millrace(host: Path, folder: Path, arguments: list[str]) -> str | None:
     """Answers how it failed, if it did."""
-    # Compiled plugins are kept beside the binary, and out of the user's own cache.
-    environment = os.environ | {"XDG_CACHE_HOME": str(host.parent.parent / "tmp/cache")}
     try:
         run = subprocess.run(
             [host, *arguments],
             cwd=folder,
-            env=environment,
+            env=environment_of(host),
             capture_output=True,
             text=True,
             timeout=SECONDS_ALLOWED,

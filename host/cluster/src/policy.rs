@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use millrace_checkpoint::stored::Manifest;
 use millrace_connector::Target;
+use millrace_connector::postgres::Database;
 use millrace_data::time::Duration;
 use millrace_plan::logical::{InputKind, Operation};
 use millrace_plan::resume::StartPoint;
@@ -120,6 +121,19 @@ impl Policy {
         }
     }
 
+    fn admit_database(&self, database: &Database) -> Result<()> {
+        self.require_servers(&database.servers().context(
+            "write the database's HOST:PORT out, and give no `passfile`, `sslrootcert`, `sslcert` or `sslkey`",
+        )?)
+    }
+
+    fn admit_input(&self, input: &InputKind) -> Result<()> {
+        match input {
+            InputKind::Database { table, .. } => self.admit_database(table),
+            other => other.paths().iter().try_for_each(|path| self.admit_place(path)),
+        }
+    }
+
     fn admit_target(&self, target: &Target) -> Result<()> {
         match target {
             Target::Stdout => bail!("a submitted job has no standard output; give each result an --output"),
@@ -127,9 +141,7 @@ impl Policy {
             Target::Files(files) => self.admit_place(files.path()),
             Target::FileSet(set) => self.admit_place(&set.address),
             Target::Topic(topic) => self.require_servers(&topic.brokers),
-            Target::Database(database) => self.require_servers(&database.servers().context(
-                "write the database's HOST:PORT out, and give no `passfile`, `sslrootcert`, `sslcert` or `sslkey`",
-            )?),
+            Target::Database(database) => self.admit_database(database),
             Target::Webhook(webhook) => {
                 if let Some(name) =
                     webhook.variables().find(|name| !self.allow_env.iter().any(|allowed| allowed == name))
@@ -156,11 +168,9 @@ impl Policy {
         [rejects, stats, checkpoint].into_iter().flatten().try_for_each(|path| self.admit_place(path))?;
         for node in &job.nodes {
             match &node.operation {
-                Operation::Read(read) | Operation::Table(read) => read
-                    .inputs
-                    .iter()
-                    .flat_map(|input| input.kind.paths())
-                    .try_for_each(|path| self.admit_place(path))?,
+                Operation::Read(read) | Operation::Table(read) => {
+                    read.inputs.iter().try_for_each(|input| self.admit_input(&input.kind))?
+                }
                 Operation::Write(write) => {
                     self.admit_target(&write.target)?;
                     write.kafka.registry.iter().try_for_each(|url| self.require_origin_of(url))?;

@@ -20,6 +20,7 @@ pub mod file_set;
 mod format;
 pub mod kafka;
 mod lake;
+mod live_table;
 mod name_pattern;
 mod nested;
 mod parquet;
@@ -36,6 +37,7 @@ mod webhook;
 
 pub use discard::DiscardingSink;
 pub use format::{Format, RowEncoder, SCHEMA_FORMATS};
+pub use live_table::LiveTableSpec;
 pub use name_pattern::NamePattern;
 pub use plugin::{PluginSource, plugin_sink};
 pub use sink::{Commit, Recovery, RefusedRows, Sink, SinkWriter, WriterContext};

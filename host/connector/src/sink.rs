@@ -78,6 +78,11 @@ pub trait Sink: Send + Sync {
 pub trait SinkWriter {
     fn write(&mut self, table: Table) -> Result<()>;
 
+    /// Whether a table of any size must reach it in one piece, since it shows its rows together.
+    fn takes_steps_whole(&self) -> bool {
+        false
+    }
+
     /// Runs once, after the last row.
     fn finish(&mut self) -> Result<()>;
 

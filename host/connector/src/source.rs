@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use millrace_checkpoint::stored;
 use millrace_data::{Packed, SplitId};
 use millrace_plugin::{Extractor, Head};
 
@@ -12,7 +13,7 @@ use super::kafka::fields::Envelopes;
 use super::typed::Decoded;
 use super::{Position, SplitKind, SplitProgress};
 
-/// A step's files, a topic, or a source plugin.
+/// A step's files, a topic, a table, or a source plugin.
 pub trait Source: Send + Sync {
     fn name(&self) -> String;
 
@@ -50,6 +51,9 @@ pub trait Source: Send + Sync {
     fn verify(&self, _saved: &SplitProgress) -> Result<()> {
         Ok(())
     }
+
+    /// Learns that a checkpoint which has this split is durable. The split may be another source's.
+    fn note_durable(&self, _split: &stored::SplitKind) {}
 
     fn reader(&self, split: &SplitKind, context: ReaderContext) -> Result<Box<dyn SplitReader>>;
 

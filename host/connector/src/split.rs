@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::file::{FileOffset, Location};
 use super::kafka::{Partition, Topic};
+use super::postgres::{LogPosition, TableSplit};
 use super::typed::{Constant, TypedPart};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,6 +17,7 @@ pub enum SplitKind {
     Typed(TypedPart),
     Plugin { name: String, start: Vec<u8>, is_live: bool, is_blocking: bool },
     Kafka(Partition),
+    Database(TableSplit),
 }
 
 /// Which thread polls a split.
@@ -36,20 +38,21 @@ impl SplitKind {
             Self::Typed(part) => part.name(),
             Self::Plugin { name, .. } => name.clone(),
             Self::Kafka(partition) => format!("{}, partition {}", partition.topic, partition.number),
+            Self::Database(table) => table.address.clone(),
         }
     }
 
     pub fn location(&self) -> Option<&Location> {
         match self {
             Self::File(location) | Self::Typed(TypedPart { location, .. }) => Some(location),
-            Self::Plugin { .. } | Self::Kafka(_) => None,
+            Self::Plugin { .. } | Self::Kafka(_) | Self::Database(_) => None,
         }
     }
 
     pub fn location_mut(&mut self) -> Option<&mut Location> {
         match self {
             Self::File(location) | Self::Typed(TypedPart { location, .. }) => Some(location),
-            Self::Plugin { .. } | Self::Kafka(_) => None,
+            Self::Plugin { .. } | Self::Kafka(_) | Self::Database(_) => None,
         }
     }
 
@@ -64,7 +67,7 @@ impl SplitKind {
     pub fn polling(&self) -> Polling {
         match self {
             Self::File(Location::File(_) | Location::Object(_)) | Self::Typed(_) | Self::Kafka(_) => Polling::Pooled,
-            Self::File(_) | Self::Plugin { is_blocking: true, .. } => Polling::Blocking,
+            Self::File(_) | Self::Database(_) | Self::Plugin { is_blocking: true, .. } => Polling::Blocking,
             Self::Plugin { .. } => Polling::Inline,
         }
     }
@@ -90,6 +93,10 @@ impl SplitKind {
                 let kind = Self::Plugin { name, start: Vec::new(), is_live, is_blocking };
                 (kind, Some(Position::Plugin { position, records }))
             }
+            stored::SplitKind::Database { address, replication, position, changes, records } => (
+                Self::Database(TableSplit { address, replication }),
+                Some(Position::Database(LogPosition { after: position, changes, records })),
+            ),
             stored::SplitKind::Kafka { brokers, topic, topic_id, partition, offset, end, records } => {
                 let partition = Partition {
                     topic: Topic { brokers, name: topic },
@@ -128,6 +135,11 @@ impl SplitKind {
                 };
                 stored::SplitKind::Plugin { name, is_live, is_blocking, position, records }
             }
+            Self::Database(TableSplit { address, replication }) => {
+                let LogPosition { after, changes, records } =
+                    if let Some(&Position::Database(own)) = position { own } else { LogPosition::default() };
+                stored::SplitKind::Database { address, replication, position: after, changes, records }
+            }
             Self::Kafka(Partition { topic, topic_id, number, start, end }) => {
                 let (offset, records, topic_id) = match position {
                     Some(Position::Kafka { offset, records, topic_id }) => (Some(*offset), *records, topic_id.clone()),
@@ -155,6 +167,7 @@ pub enum Position {
         records: u64,
         topic_id: Option<String>,
     },
+    Database(LogPosition),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -180,6 +193,12 @@ pub struct SplitProgress {
 impl SplitProgress {
     pub fn unread(split: Split) -> Self {
         Self { split, position: None, marks: SplitMarks::default(), yearless_time: None, is_done: false }
+    }
+
+    /// Whether what has been read of it is only a part of a snapshot or a transaction, whose rows must be seen together.
+    pub fn is_in_transaction(&self) -> bool {
+        let is_followed = matches!(&self.split.kind, SplitKind::Database(table) if table.replication.is_some());
+        is_followed && !matches!(self.position, Some(Position::Database(position)) if !position.is_in_transaction())
     }
 
     pub fn file_offset(&self) -> Option<&FileOffset> {

@@ -9,6 +9,7 @@ use millrace_console as console;
 use millrace_data::Table;
 
 use super::format::Encoder;
+use super::live_table::{LiveTable, LiveTableSpec};
 use super::{Sink, SinkWriter, WriterContext};
 
 /// Whoever read standard output has stopped, as `head` does. It ends the job, but is no failure.
@@ -35,6 +36,11 @@ impl Stdout {
         Ok(Self { is_terminal: file.is_terminal(), file })
     }
 
+    /// In lines, if it is a terminal that says.
+    pub fn height(&self) -> Option<usize> {
+        rustix::termios::tcgetwinsize(&self.file).ok().map(|size| size.ws_row.into()).filter(|&lines| lines > 0)
+    }
+
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         let mut write = || self.file.write_all(bytes);
         match if self.is_terminal { console::above_bars(write) } else { write() } {
@@ -44,11 +50,19 @@ impl Stdout {
     }
 }
 
-pub struct StdoutSink;
+#[derive(Default)]
+pub struct StdoutSink {
+    /// If the rows are changes that a terminal may show as a table.
+    pub live_table: Option<LiveTableSpec>,
+}
 
 impl Sink for StdoutSink {
     fn writer(&self, context: WriterContext) -> Result<Box<dyn SinkWriter>> {
-        Ok(Box::new(StdoutWriter { stdout: Stdout::open()?, encoder: context.format.open(false)? }))
+        let stdout = Stdout::open()?;
+        Ok(match &self.live_table {
+            Some(spec) if stdout.is_terminal => Box::new(LiveTable::new(spec.clone(), stdout)),
+            _ => Box::new(StdoutWriter { stdout, encoder: context.format.open(false)? }),
+        })
     }
 }
 

@@ -60,9 +60,10 @@ pub fn require_known_input(address: &str) -> Result<()> {
     require_no_misspelled_address(address)?;
     match scheme_of(address) {
         _ if s3::is_address(address) => s3::Address::parse(address).map(drop),
+        _ if Database::is_address(address) => Database::parse(address).map(drop),
         Some(scheme) if !kafka::is_address(address) => bail!(
             "`{scheme}://` is not a kind of address that Millrace reads; \
-             give a path, `-`, s3://BUCKET/PATH or kafka://BROKERS/TOPIC"
+             give a path, `-`, s3://BUCKET/PATH, kafka://BROKERS/TOPIC or postgres://HOST/DATABASE?table=NAME"
         ),
         _ => Ok(()),
     }

@@ -4,6 +4,7 @@ pub mod machine;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::io::Write;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{LazyLock, OnceLock};
 
 use clap::builder::styling::{AnsiColor, Style};
@@ -17,6 +18,7 @@ use serde_json::{Value, json};
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 static SETTINGS: OnceLock<Settings> = OnceLock::new();
 static WARNINGS: Mutex<VecDeque<(Time, String)>> = Mutex::new(VecDeque::new());
+static SAID: AtomicU64 = AtomicU64::new(0);
 const KEPT_WARNINGS: usize = 20;
 
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd, Serialize)]
@@ -69,11 +71,17 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
+/// Whoever redraws part of the terminal learns from this that something was written below it.
+pub fn messages_said() -> u64 {
+    SAID.load(Ordering::Relaxed)
+}
+
 /// Writes one message. Only a JSON log has the `fields`.
 pub fn say(level: Level, text: &str, fields: &[(&str, Value)]) {
     if !shows(level) {
         return;
     }
+    SAID.fetch_add(1, Ordering::Relaxed);
     let (Settings { format, has_colour, .. }, text) = (settings(), printable(text));
     if level >= Level::Warning {
         let mut warnings = WARNINGS.lock();

@@ -89,18 +89,14 @@ pub struct EventOrder {
     pub origin: Origin,
 }
 
-/// Tells the early results of one window step from those of another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct EarlySource(pub usize);
-
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Batch {
     pub table: Table,
     pub origins: Origins,
     /// How far each row's time is past its millisecond. Empty if none is, or if nothing in the job asks.
     pub nanos: Vec<u32>,
-    /// Set if the rows are results of windows that are still open.
-    pub early: Option<EarlySource>,
+    /// How many copies of each row come or, below zero, go. Empty if one of each comes.
+    pub weights: Vec<i64>,
     /// Set if the rows are late, and go only where time does not matter.
     pub is_late: bool,
 }
@@ -142,7 +138,8 @@ impl Batch {
 
     fn with_table(&self, table: Table, rows: &[u32]) -> Self {
         let nanos = rows.iter().map_while(|&row| self.nanos.get(row as usize).copied()).collect();
-        Self { table, origins: self.origins.take(rows), nanos, early: self.early, is_late: self.is_late }
+        let weights = rows.iter().map_while(|&row| self.weights.get(row as usize).copied()).collect();
+        Self { table, origins: self.origins.take(rows), nanos, weights, is_late: self.is_late }
     }
 
     pub fn slice(&self, rows: Range<usize>) -> Self {
@@ -164,7 +161,17 @@ impl Batch {
             self.nanos.extend(&other.nanos);
             self.nanos.resize(rows + more, 0);
         }
+        if !self.weights.is_empty() || !other.weights.is_empty() {
+            self.weights.resize(rows, 1);
+            self.weights.extend(&other.weights);
+            self.weights.resize(rows + more, 1);
+        }
         self.table.append(&other.table);
+    }
+
+    #[inline]
+    pub fn weight(&self, row: usize) -> i64 {
+        self.weights.get(row).copied().unwrap_or(1)
     }
 
     #[inline]
@@ -180,7 +187,8 @@ impl Batch {
     /// In bytes.
     pub fn size(&self) -> usize {
         let origins = if let Origins::Each(origins) = &self.origins { size_of_val(&origins[..]) } else { 0 };
-        self.table.size() + size_of_val(&self.table.columns[..]) + origins + size_of_val(&self.nanos[..])
+        let beside_rows = origins + size_of_val(&self.nanos[..]) + size_of_val(&self.weights[..]);
+        self.table.size() + size_of_val(&self.table.columns[..]) + beside_rows
     }
 
     /// The batch without some rows.

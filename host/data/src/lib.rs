@@ -2,6 +2,7 @@
 
 mod batch;
 mod cast;
+pub mod changes;
 mod counts;
 pub mod json;
 pub mod key;
@@ -9,12 +10,13 @@ mod key_table;
 mod matching;
 mod order;
 mod partition;
+pub mod sort_key;
 pub mod stored;
 pub mod time;
 mod types;
 pub mod varint;
 
-pub use batch::{Batch, EarlySource, EventOrder, Origin, Origins, SplitId, widest_row};
+pub use batch::{Batch, EventOrder, Origin, Origins, SplitId, widest_row};
 pub use cast::{Caster, spell};
 pub use counts::Counts;
 pub use key::KeyList;

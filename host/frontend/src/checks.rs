@@ -47,7 +47,12 @@ pub fn check_addresses(named: &NamedStep) -> Result<()> {
         "input",
         "a query names its tables itself, as in FROM 'trades.csv', so there is no `input`",
     )?;
-    if let Some(key) = step.file_key().or(step.kafka_key()).or(step.event_key().filter(|_| step.time.is_none())) {
+    if let Some(key) = step
+        .file_key()
+        .or(step.kafka_key())
+        .or(step.input_changes.and(Some("input-changes")))
+        .or(step.event_key().filter(|_| step.time.is_none()))
+    {
         let example = "CREATE TABLE t WITH (input = 'app.jsonl', follow = true, time = 'ts', lag = '5s')";
         named.refuse_if(step.sql.is_some(), key, &format!("in SQL, `{key}` is said of a table, as in {example}"))?;
     }
@@ -71,12 +76,19 @@ pub fn check_addresses(named: &NamedStep) -> Result<()> {
         "rows-per-request",
         "this applies only to an output that is a URL",
     )?;
+    let has_changes = step.changes.or(step.input_changes).is_some() || step.reads_database();
     let writes_table = matches!(output, Some(Target::Database(_)));
     named.refuse_if(
-        !step.primary_key.is_empty() && !writes_table,
+        !step.primary_key.is_empty() && !writes_table && !writes_topic && !has_changes,
         "primary-key",
-        "this applies only to an output that is a PostgreSQL table",
+        "this applies only to a PostgreSQL table, and to an input or an output of changes",
     )?;
+    named.refuse_if(
+        step.reads_database() && step.input.len() > 1,
+        "input",
+        "a PostgreSQL table is read by a step of its own",
+    )?;
+    named.refuse_if(step.reads_database() && step.encoding.is_some(), "encoding", "this applies only to files")?;
     let objects = step.input.iter().filter(|input| s3::is_address(input)).count();
     named.refuse_if(
         step.follow && objects > 0 && objects < step.input.len(),
@@ -113,6 +125,7 @@ pub fn check_keys(named: &NamedStep, fed: Fed, has_source: bool, has_processor: 
     )?;
     named.refuse_any(step.input.is_empty(), step.file_key(), "this applies only to an input of files")?;
     let of_events = step.year.and(Some("year")).or(step.clock_key()).or((!step.types.is_empty()).then_some("type"));
+    let of_events = of_events.or(step.input_changes.and(Some("input-changes")));
     let of_time = step.event_key().filter(|_| step.time.is_none());
     named.refuse_any(fed == Fed::Rows, of_events.or(of_time), "this belongs in the step that extracts the events")?;
     named.refuse_if(

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use millrace_connector::kafka::{self, Start, Subscription, Topic};
+use millrace_connector::postgres::Database;
 use millrace_data::time::{Duration, TimeParser, TimeZone};
 use millrace_data::{FieldType, Value};
 use millrace_operator::Stamp;
@@ -21,6 +22,9 @@ pub fn inputs(steps: &[Rc<NamedStep>], index: usize, source: Option<String>, zon
             .iter()
             .map(|address| subscription(named, address, zone).map(InputKind::Topic))
             .collect::<Result<_>>()?,
+        None if step.reads_database() => {
+            vec![InputKind::Database { table: Database::parse(&step.input[0])?, follow: step.follow }]
+        }
         None => {
             vec![InputKind::Files { paths: step.input.clone(), follow: step.follow, encoding: step.encoding.clone() }]
         }
@@ -47,6 +51,7 @@ fn subscription(named: &NamedStep, address: &str, zone: &TimeZone) -> Result<Sub
         start,
         stops_at_end: step.kafka_stop_at_end,
         has_fields: step.kafka_fields,
+        has_tombstones: false,
         registry: None,
     })
 }
@@ -102,6 +107,7 @@ pub fn read(
         max_lull: step.max_lull,
         wall_clock_lag: step.wall_clock_lag.or(no_delay),
         max_ahead: step.max_ahead.unwrap_or(Duration::HOUR),
+        correct_for: step.correct_for,
         clock_key: step.clock_key().map(Into::into),
     };
     let mut declared = declared_types(named, step)?;

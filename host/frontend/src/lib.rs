@@ -4,6 +4,7 @@
 
 mod builder;
 mod chain;
+mod changes;
 mod checks;
 mod input;
 mod job_file;
@@ -124,6 +125,8 @@ fn flags_beside(file: &Path, flags: &Step) -> Step {
         output: flags.output.clone(),
         header: flags.header.clone(),
         early: flags.early,
+        changes: flags.changes,
+        primary_key: flags.primary_key.clone(),
         ..if is_sql(file) { flags.clone().take_table_defaults() } else { Step::default() }
     }
 }
@@ -142,11 +145,13 @@ fn apply_to_printing_step(flags: Step, steps: &mut [NamedStep], tables: &BTreeSe
                 step.format = flags.format;
             }
             step.header.extend(flags.header);
+            step.primary_key.extend(flags.primary_key);
+            step.changes = flags.changes.or(step.changes);
             (step.output, step.early) = (flags.output.or(step.output.take()), flags.early.or(step.early));
             Ok(())
         }
         printing => bail!(
-            "--format, --output and --early apply to the one step that prints to standard output, but {} do",
+            "--format, --output, --changes and --early apply to the one step that prints to standard output, but {} do",
             if printing.is_empty() { "none".into() } else { printing.len().to_string() }
         ),
     }

@@ -71,6 +71,8 @@ pub fn plan<'a>(
     for index in 0..own {
         lowering.flow_of(index)?;
     }
+    lowering.builder.keep_current_where_asked();
+    lowering.builder.correct_by_default();
     let mut job = lowering.builder.finish();
     // A side that is set aside would give wrong answers.
     let has_join = job.nodes.iter().any(|node| matches!(node.operation, Operation::Join(_)));
@@ -306,6 +308,12 @@ impl Lowering<'_> {
         };
         let Roles { source, extractor, processors, formatter, sink } = self.assign_roles(named, fed, is_last)?;
         check_keys(named, fed, source.is_some(), !processors.is_empty())?;
+        let writes = sink.is_some() || is_last || step.output.is_some() || step.format.is_some();
+        ensure!(
+            step.changes.is_none() || writes || fed != Fed::Rows,
+            "{}: `changes` belongs in a step that reads or writes",
+            named.at("changes")
+        );
         let origin = |plugin: Configured| plugin.plugin.origin.clone();
 
         let own_inputs =
@@ -324,8 +332,10 @@ impl Lowering<'_> {
             }
             Flow::Records(inputs) => {
                 let read = input::read(&self.steps, named, inputs, extractor.map(origin));
-                let operation = Operation::Read(read.map_err(|error| named.logical.locate(error, "input"))?);
-                let node = Node { step: index, key: "input".into(), ports: Vec::new(), keys: None, operation };
+                let mut read = read.map_err(|error| named.logical.locate(error, "input"))?;
+                self.builder.declare_changes((index, named), writes, &mut read)?;
+                let operation = Operation::Read(read);
+                let node = Node::new(index, "input", Vec::new(), operation);
                 (vec![self.builder.add(node)?], None)
             }
         };
@@ -338,7 +348,7 @@ impl Lowering<'_> {
         let flow = Flow::Rows { nodes: chain.last.clone(), keys: chain.keys.clone() };
         if let Some(sink) = sink {
             chain.deliver(sink)?;
-        } else if is_last || step.output.is_some() || step.format.is_some() {
+        } else if writes {
             chain.write(formatter.map(origin))?;
         }
         Ok(flow)

@@ -1,6 +1,7 @@
 //! What each kind of vertex does with its rows and watermarks. An operator knows nothing of threads or rounds.
 
 mod arguments;
+mod changing;
 mod coerce;
 mod cold;
 mod compute;
@@ -22,12 +23,16 @@ mod write;
 
 use anyhow::Result;
 pub use arguments::Arguments;
+pub use changing::{
+    Changelog, ChangelogSpec, ChangingJoin, ChangingJoinSpec, Cut, Encoding, Groups, GroupsSpec, InputChanges,
+    InputChangesSpec, Ranked, RankedSpec, Ranking,
+};
 pub use coerce::mixed_kinds;
 pub use compute::{Compute, ComputeSpec};
 pub use diagnostics::{Compared, Diagnostics, MOST_SAMPLES, Reason, RejectPolicy, Sample, Warning};
 pub use elements::ElementSpec;
 pub use extract::{
-    Events, Extract, ExtractSpec, Horizon, InputTypes, PathFields, Sampler, Stamp, TypeSource, Widening,
+    ChangesSpec, Events, Extract, ExtractSpec, Horizon, InputTypes, PathFields, Sampler, Stamp, TypeSource, Widening,
 };
 pub use fan_out::{Assign, FanOut, Lookup, LookupSpec, Unnest, UnnestSpec};
 pub use format::FormatRows;
@@ -75,10 +80,11 @@ impl Data {
         self.len() == 0
     }
 
-    /// Its rows, unless they are early results, which state would count again as final ones.
+    /// Its rows, for an operator that takes no changes. The only ones that can reach it are early results, which it must
+    /// not count beside the final ones.
     fn final_rows(self) -> Option<Batch> {
         match self {
-            Self::Rows(batch) if batch.early.is_none() && !batch.table.is_empty() => Some(batch),
+            Self::Rows(batch) if batch.weights.is_empty() && !batch.table.is_empty() => Some(batch),
             _ => None,
         }
     }
@@ -201,6 +207,10 @@ pub struct Context<'a> {
     pub is_time_used: bool,
     /// The job is stopping with no checkpoint, so what it gives from now on lacks some of its input.
     pub is_cut_short: bool,
+    /// What it has been given is only a part of a step, whose changes must not be seen apart.
+    pub is_step_open: bool,
+    /// The rows that have weights are early results.
+    pub has_early: bool,
     pub diagnostics: &'a mut Diagnostics,
     pub output: Vec<Data>,
 }
@@ -213,10 +223,11 @@ impl Context<'_> {
     /// Reports rows as bad, with their records if those are still at hand.
     fn reject(&mut self, batch: &Batch, schema: &[Field], problems: &[Problem]) -> Result<()> {
         // An early result comes again as a final one.
-        if batch.early.is_some() {
+        if self.has_early && !batch.weights.is_empty() {
             return Ok(());
         }
-        for Problem { index, message } in problems {
+        // A row that is taken back was reported when it came.
+        for Problem { index, message } in problems.iter().filter(|problem| batch.weight(problem.index as usize) > 0) {
             self.diagnostics.counts.bad += 1;
             self.report(Reason::Bad, batch, schema, *index as usize, message.clone())?;
         }

@@ -134,10 +134,22 @@ impl Process {
             Some(rows) if self.spec.needs.adds.is_some() => self.extend(input.take(&rows), table),
             rows => {
                 let origins = rows.map_or(Origins::None, |rows| input.origins.take(&rows));
-                Batch { origins, early: input.early, is_late: input.is_late, ..Batch::of(table) }
+                let weights = input.weights.first().map_or(Vec::new(), |&weight| vec![weight; table.len()]);
+                Batch { origins, weights, is_late: input.is_late, ..Batch::of(table) }
             }
         }
     }
+}
+
+/// New rows may not tell which row they came of, so those that are given together must have one weight.
+fn by_weight(batch: Batch) -> Vec<Batch> {
+    if batch.weights.is_empty() {
+        return vec![batch];
+    }
+    let rows = Vec::from_iter(0..batch.table.len() as u32);
+    rows.chunk_by(|&one, &next| batch.weight(one as usize) == batch.weight(next as usize))
+        .map(|rows| batch.take(rows))
+        .collect()
 }
 
 /// Adds to a plugin's failure the records that it was working on.
@@ -164,7 +176,7 @@ impl Operator for Process {
     fn accept(&mut self, _: Port, data: Data, context: &mut Context) -> Result<()> {
         let Data::Rows(batch) = data else { return Ok(()) };
         // State would count an early result and then the final one.
-        if batch.early.is_some() && self.spec.needs.keyed {
+        if !batch.weights.is_empty() && self.spec.needs.keyed {
             return Ok(());
         }
         let batch = if self.spec.needs.keyed {
@@ -175,7 +187,8 @@ impl Operator for Process {
         if batch.table.is_empty() {
             return Ok(());
         }
-        batch.pieces().into_iter().try_for_each(|piece| self.process(piece, context))
+        let parts = if self.spec.needs.adds.is_none() { by_weight(batch) } else { vec![batch] };
+        parts.into_iter().flat_map(Batch::pieces).try_for_each(|piece| self.process(piece, context))
     }
 
     fn advance(&mut self, watermarks: &[Time], _: Time, context: &mut Context) -> Result<Time> {

@@ -8,7 +8,7 @@ use millrace_arithmetic::ordered::{RowOrder, SortKey};
 use millrace_checkpoint::stored::state::{Row, Rows};
 use millrace_checkpoint::{StateReader, StateWriter};
 use millrace_data::time::TimeZone;
-use millrace_data::{Batch, EarlySource, Field, FieldType, KeyList, Order, OwnedValue, Table, Time, time_range};
+use millrace_data::{Batch, Field, FieldType, KeyList, Order, OwnedValue, Table, Time, time_range};
 use millrace_state::Storage;
 
 use super::cold::RowQueue;
@@ -28,7 +28,7 @@ pub struct Sort {
     spec: Arc<SortSpec>,
     /// By their earliest time, so that those still to wait are not looked at.
     held: BTreeMap<Time, Vec<Table>>,
-    early: BTreeMap<EarlySource, Vec<Table>>,
+
     /// For the rows that have spilled, and for more than can be sorted in one table.
     queue: RowQueue,
     layout: Layout,
@@ -45,7 +45,7 @@ impl Sort {
         Self {
             spec: spec.clone(),
             held: BTreeMap::new(),
-            early: BTreeMap::new(),
+
             queue: RowQueue::new(&order, storage),
             layout: Layout { fields, zone: TimeZone::UTC, keys: spec.order.keys.clone(), list_keys: KeyList::of_table },
             most_sorted: (2 * storage.most_loaded()).min(MOST_SORTED_AT_ONCE),
@@ -104,9 +104,9 @@ impl Sort {
 }
 
 impl Operator for Sort {
-    fn accept(&mut self, _: Port, data: Data, _: &mut Context) -> Result<()> {
+    fn accept(&mut self, _: Port, data: Data, context: &mut Context) -> Result<()> {
         match data {
-            Data::Rows(Batch { table, early: Some(source), .. }) => self.early.entry(source).or_default().push(table),
+            Data::Rows(early) if !early.weights.is_empty() => context.emit(early),
             Data::Rows(batch) => self.hold(batch.table),
             Data::Partials(_) => {}
         }
@@ -126,11 +126,6 @@ impl Operator for Sort {
             let (ready, later) = rows.split_at(rows.partition_point(|&row| table.times[row as usize] < watermark));
             context.emit(Batch::of(table.take(ready)));
             self.hold(table.take(later));
-        }
-        for (source, tables) in std::mem::take(&mut self.early) {
-            if let Some((table, rows)) = self.sort(tables) {
-                context.emit(Batch { early: Some(source), ..Batch::of(table.take(&rows)) });
-            }
         }
         self.has_backlog = reached < watermark;
         Ok(reached)

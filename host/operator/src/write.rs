@@ -1,24 +1,20 @@
 //! Gives rows to a sink.
 
-use std::collections::{BTreeMap, HashSet};
-
 use anyhow::Result;
 use millrace_checkpoint::stored::Committable;
 use millrace_connector::{RefusedRows, SinkWriter};
-use millrace_data::{Batch, EarlySource, Field, KeyList, Time};
+use millrace_data::{Batch, Field, Time};
 
 use super::{Context, Data, Operator, Port};
 
 pub struct Write {
     writer: Box<dyn SinkWriter>,
     fields: Vec<Field>,
-    /// The early results of each step, as they last stood.
-    shown: BTreeMap<EarlySource, HashSet<Vec<u8>>>,
 }
 
 impl Write {
     pub fn new(writer: Box<dyn SinkWriter>, fields: &[Field]) -> Self {
-        Self { writer, fields: fields.into(), shown: BTreeMap::new() }
+        Self { writer, fields: fields.into() }
     }
 
     fn reject_refused(&mut self, context: &mut Context) -> Result<()> {
@@ -26,17 +22,6 @@ impl Write {
             context.reject(&Batch::of(table), &self.fields, &problems)?;
         }
         Ok(())
-    }
-
-    /// Leaves out the early results that have been shown.
-    fn only_changed(&mut self, batch: Batch) -> Batch {
-        let Some(source) = batch.early else { return batch };
-        let rows = KeyList::of_table(&batch.table, &Vec::from_iter(0..batch.table.columns.len()));
-        let rows = Vec::from_iter((0..rows.len() as u32).map(|row| rows.encoded(row)));
-        let shown = self.shown.entry(source).or_default();
-        let changed = batch.without((0..).zip(&rows).filter(|(_, row)| shown.contains(*row)).map(|(index, _)| index));
-        *shown = rows.into_iter().collect();
-        changed
     }
 }
 
@@ -46,12 +31,12 @@ impl Operator for Write {
         if context.is_cut_short {
             return Ok(());
         }
-        let batch = self.only_changed(batch);
+
         if batch.table.is_empty() {
             return Ok(());
         }
         context.diagnostics.counts.rows += batch.table.len() as u64;
-        for piece in batch.pieces() {
+        for piece in if self.writer.takes_steps_whole() { vec![batch] } else { batch.pieces() } {
             self.writer.write(piece.table)?;
             self.reject_refused(context)?;
         }

@@ -192,7 +192,7 @@ impl<'a> Listing<'a> {
         let mut seen = BTreeSet::new();
         for kind in self.kinds() {
             let (identity, name) = match kind {
-                SplitKind::Plugin { .. } => continue,
+                SplitKind::Plugin { .. } | SplitKind::Database(_) => continue,
                 SplitKind::Kafka(partition) => (kind.name().into(), partition.topic.to_string()),
                 SplitKind::Typed(part) => {
                     (part.location.resolved().join(format!("{:?}", part.row_group)), part.location.name())

@@ -5,15 +5,17 @@ use std::sync::Arc;
 
 use millrace_arithmetic::aggregate::AggregateSpec;
 use millrace_arithmetic::aggregate::opaque::Declaration;
+use millrace_arithmetic::changes::ChangeFormat;
 use millrace_arithmetic::join::{JoinRules, Overlap};
 use millrace_arithmetic::ordered::SortKey;
 use millrace_arithmetic::window::ShapeSpec;
 use millrace_connector::Target;
 use millrace_connector::kafka::{Publication, Subscription};
+use millrace_connector::postgres::Database;
 use millrace_data::time::{Duration, Year};
 use millrace_data::{FieldType, Signature, Time};
 use millrace_expression as expression;
-use millrace_operator::{ElementSpec, FramedFunction, OverFunction, Stamp};
+use millrace_operator::{ChangesSpec, ElementSpec, FramedFunction, OverFunction, Stamp};
 use millrace_plugin::{Needs, Role, StepOptions};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -37,15 +39,38 @@ pub struct LogicalPlan {
 }
 
 impl LogicalPlan {
-    /// Drops the nodes whose rows reach none of these. Returns their new indexes.
-    pub fn keep_only_what_feeds(&mut self, ends: &[usize]) -> Vec<usize> {
-        let mut is_kept = vec![false; self.nodes.len()];
-        ends.iter().for_each(|&end| is_kept[end] = true);
+    /// For each node, whether it is one of these, or its rows reach one.
+    pub fn what_feeds(&self, ends: &[usize]) -> Vec<bool> {
+        let mut feeds = vec![false; self.nodes.len()];
+        ends.iter().for_each(|&end| feeds[end] = true);
         for (index, node) in self.nodes.iter().enumerate().rev() {
-            if is_kept[index] {
-                node.ports.iter().flatten().for_each(|&input| is_kept[input] = true);
+            if feeds[index] {
+                node.ports.iter().flatten().for_each(|&input| feeds[input] = true);
             }
         }
+        feeds
+    }
+
+    /// Those nodes.
+    pub fn upstream(&self, ends: &[usize]) -> impl Iterator<Item = &Node> + Clone {
+        self.nodes.iter().zip(self.what_feeds(ends)).filter(|(_, feeds)| *feeds).map(|(node, _)| node)
+    }
+
+    /// Whether the rows of some nodes may come and go, if their input is live.
+    pub fn may_change(&self, ends: &[usize]) -> bool {
+        let is_corrected = |node: &Node| {
+            self.upstream(&node.ports.concat()).filter_map(Node::read).any(|read| read.watermarks.correct_for.is_some())
+        };
+        self.upstream(ends).any(|node| {
+            node.keeps_current
+                || node.read().is_some_and(|read| read.changes.is_some())
+                || node.closes_by_time() && is_corrected(node)
+        })
+    }
+
+    /// Drops the nodes whose rows reach none of these. Returns their new indexes.
+    pub fn keep_only_what_feeds(&mut self, ends: &[usize]) -> Vec<usize> {
+        let is_kept = self.what_feeds(ends);
         let mut new_indexes = Vec::new();
         for (mut node, is_kept) in std::mem::take(&mut self.nodes).into_iter().zip(is_kept) {
             new_indexes.push(self.nodes.len());
@@ -188,6 +213,27 @@ pub struct Node {
     /// The key fields; `None` leaves them to the plugins before it.
     pub keys: Option<Vec<String>>,
     pub operation: Operation,
+    /// If it could answer only when live input ends, it gives its answer so far instead, and the changes to that.
+    pub keeps_current: bool,
+}
+
+impl Node {
+    pub fn new(step: usize, key: &str, ports: Vec<Vec<usize>>, operation: Operation) -> Self {
+        Self { step, key: key.into(), ports, keys: None, operation, keeps_current: false }
+    }
+
+    pub fn read(&self) -> Option<&Read> {
+        if let Operation::Read(read) = &self.operation { Some(read) } else { None }
+    }
+
+    /// Whether it is a window or a bounded join, whose results a late event may correct.
+    pub fn closes_by_time(&self) -> bool {
+        match &self.operation {
+            Operation::Aggregate(aggregate) => aggregate.shape != ShapeSpec::Totals,
+            Operation::Join(join) => join.rules.bounds != Default::default(),
+            _ => false,
+        }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -228,9 +274,15 @@ pub struct Read {
     pub unnest: Option<Unnest>,
     pub time: EventTime,
     pub watermarks: WatermarkSpec,
+    /// If its records are changes to a table.
+    pub changes: Option<ChangesSpec>,
 }
 
 impl Read {
+    pub fn reads_database(&self) -> bool {
+        self.inputs.iter().any(|input| matches!(input.kind, InputKind::Database { .. }))
+    }
+
     pub fn subscriptions(&self) -> impl Iterator<Item = &Subscription> {
         self.inputs
             .iter()
@@ -258,6 +310,7 @@ pub struct Input {
 pub enum InputKind {
     Files { paths: Vec<String>, follow: bool, encoding: Option<String> },
     Topic(Subscription),
+    Database { table: Database, follow: bool },
     Plugin(String),
 }
 
@@ -289,6 +342,8 @@ pub struct WatermarkSpec {
     pub max_lull: Option<Duration>,
     pub wall_clock_lag: Option<Duration>,
     pub max_ahead: Duration,
+    /// How long after a window has closed a late event corrects it. Zero turns off the default.
+    pub correct_for: Option<Duration>,
     /// A key that was given and is one of those.
     pub clock_key: Option<String>,
 }
@@ -489,6 +544,10 @@ pub struct Ordered {
     pub has_no_watermark: bool,
     /// No use is made of a key's rows after this many.
     pub top: Option<usize>,
+    /// Nor of those whose rank is higher than this, if that is its only function.
+    pub highest_rank: Option<u64>,
+    /// All the rows of a key have one time.
+    pub is_for_one_time: bool,
     pub task: OrderedTask,
 }
 
@@ -542,5 +601,7 @@ pub struct Write {
     pub overwrite: bool,
     /// Empty unless the job declares one.
     pub primary_key: Vec<String>,
+    /// How it is asked to take changes.
+    pub changes: Option<ChangeFormat>,
     pub kafka: Publication,
 }

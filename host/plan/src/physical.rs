@@ -11,8 +11,8 @@ use millrace_connector::{Format, Sink, Source, Split, SplitKind, Target};
 use millrace_data::FieldUse;
 use millrace_data::time::{Duration, TimeZone};
 use millrace_operator::{
-    ComputeSpec, ExtractSpec, JoinSpec, LookupSpec, OrderedSpec, Port, ProcessSpec, RetimeSpec, SortSpec, Stamp,
-    UnnestSpec, WindowSpec,
+    ChangelogSpec, ChangingJoinSpec, ComputeSpec, ExtractSpec, GroupsSpec, InputChangesSpec, JoinSpec, LookupSpec,
+    OrderedSpec, Port, ProcessSpec, RankedSpec, RetimeSpec, SortSpec, Stamp, UnnestSpec, WindowSpec,
 };
 
 use super::logical::Lag;
@@ -53,6 +53,16 @@ impl Plan {
             .position(|output| output.format.schema().iter().any(|field| field.usage == FieldUse::WindowEnd))
     }
 
+    /// Where an output's rows can be seen before any changes among them have been spelled out.
+    pub fn charted_vertex(&self, output: usize) -> Option<usize> {
+        let write = self
+            .vertices
+            .iter()
+            .position(|vertex| matches!(vertex.operation, Operation::Write { output: own, .. } if own == output))?;
+        let mut before = self.edges_to(write).iter().map(|edge| edge.from);
+        Some(before.find(|&from| matches!(self.vertices[from].operation, Operation::Changelog(_))).unwrap_or(write))
+    }
+
     pub fn windows(&self) -> impl Iterator<Item = &Arc<WindowSpec>> {
         self.vertices.iter().filter_map(|vertex| match &vertex.operation {
             Operation::Combine(spec) => Some(spec),
@@ -80,7 +90,12 @@ impl Plan {
 
     /// Whether any member may read a split that the job starts with. Otherwise the submitter does.
     pub fn is_shared_among_members(&self, split: &Split) -> bool {
+        // The changes in one file must not overtake those in another.
+        if self.reads[split.read].extract.changes.is_some() && !matches!(split.kind, SplitKind::Kafka(_)) {
+            return false;
+        }
         match split.kind.location() {
+            None if matches!(split.kind, SplitKind::Database(_)) => false,
             None => matches!(split.kind, SplitKind::Plugin { .. }) || self.options.shared_input,
             Some(location) if location.is_pipe() || self.source_of(split).is_open_ended() => false,
             // Only a submitted job may read with a node's credentials.
@@ -133,12 +148,17 @@ pub struct Vertex {
     pub timing: Timing,
     /// Whether its state has a signature.
     pub is_signed: bool,
+    /// It takes or gives rows that come and go, and so takes the rows of each round together.
+    pub works_in_steps: bool,
+    /// Early results reach it.
+    pub has_early: bool,
 }
 
 impl Vertex {
     /// Whether it keeps rows until the watermark has passed them.
     pub fn holds_rows(&self) -> bool {
         matches!(self.operation, Operation::Join(_) | Operation::Ordered(_))
+            || matches!(&self.operation, Operation::ChangingJoin(spec) if spec.correct_for.is_some())
     }
 
     /// Whether it keeps nothing from one batch to the next, and gives all that comes of a batch at once.
@@ -147,7 +167,7 @@ impl Vertex {
     }
 
     pub fn awaits_watermark(&self) -> bool {
-        self.holds_rows() || matches!(&self.operation, Operation::Combine(spec) if !spec.window.shape.is_totals())
+        self.holds_rows() || self.operation.closing_windows().is_some_and(|spec| !spec.window.shape.is_totals())
     }
 }
 
@@ -165,6 +185,11 @@ pub enum Operation {
     Accumulate(Arc<WindowSpec>),
     Combine(Arc<WindowSpec>),
     Sort(Arc<SortSpec>),
+    InputChanges(Arc<InputChangesSpec>),
+    Groups(Arc<GroupsSpec>),
+    ChangingJoin(Arc<ChangingJoinSpec>),
+    Ranked(Arc<RankedSpec>),
+    Changelog(Arc<ChangelogSpec>),
     Format {
         format: Box<Format>,
         /// The columns that it takes as text.
@@ -176,6 +201,24 @@ pub enum Operation {
         /// The columns that it takes as text.
         spelled: Vec<usize>,
     },
+}
+
+impl Operation {
+    /// Its windows or totals, if it gives them when the watermark closes them.
+    pub fn closing_windows(&self) -> Option<&Arc<WindowSpec>> {
+        match self {
+            Self::Combine(spec) => Some(spec),
+            Self::Groups(spec) if spec.correct_for.is_some() => Some(&spec.windows),
+            _ => None,
+        }
+    }
+
+    pub fn is_changing(&self) -> bool {
+        matches!(
+            self,
+            Self::InputChanges(_) | Self::Groups(_) | Self::ChangingJoin(_) | Self::Ranked(_) | Self::Changelog(_)
+        )
+    }
 }
 
 /// Edges are in the order of the vertices that they lead to.
@@ -196,6 +239,8 @@ pub enum Route {
     Partitioned(Vec<usize>),
     /// By these columns, as they are written.
     Matched(Vec<usize>),
+    /// The same, but every worker gets a row that empties the table.
+    Changes(Vec<usize>),
     Broadcast,
     AllToOne,
 }
@@ -210,7 +255,7 @@ impl Route {
         match self {
             Self::Isolated => "isolated",
             Self::RoundRobin => "round-robin",
-            Self::Partitioned(_) | Self::Matched(_) => "partitioned",
+            Self::Partitioned(_) | Self::Matched(_) | Self::Changes(_) => "partitioned",
             Self::Broadcast => "broadcast",
             Self::AllToOne => "all-to-one",
         }
@@ -263,7 +308,7 @@ impl Read {
             || match &split.kind {
                 SplitKind::Plugin { is_live, .. } => *is_live,
                 SplitKind::File(location) => location.is_pipe() && matches!(self.lag, Lag::Fixed(_)),
-                SplitKind::Typed(_) | SplitKind::Kafka(_) => false,
+                SplitKind::Typed(_) | SplitKind::Kafka(_) | SplitKind::Database(_) => false,
             };
         self.rules_if(is_live)
     }

@@ -113,6 +113,15 @@ fn uses_on_port(vertex: &Vertex, port: usize) -> TimeUses {
         Operation::Process(spec) if spec.needs.keyed => TimeUses::TIMED,
         Operation::Join(spec) if spec.rules.bounds != Default::default() => TimeUses::TIMED,
         Operation::Join(_) => through_state,
+        Operation::Groups(spec) if spec.correct_for.is_some() => TimeUses::TIMED,
+        Operation::ChangingJoin(spec) if spec.correct_for.is_some() && spec.join.rules.bounds != Default::default() => {
+            TimeUses::TIMED
+        }
+        Operation::ChangingJoin(spec) if spec.correct_for.is_some() => through_state,
+        Operation::Ranked(spec) if spec.correct_for.is_some() => TimeUses::TIMED,
+        Operation::InputChanges(_) | Operation::Groups(_) | Operation::ChangingJoin(_) | Operation::Ranked(_) => {
+            TimeUses::UNTIMED
+        }
         Operation::Ordered(spec) => match spec.task {
             Task::AsOf(_) if port == RIGHT => TimeUses::VERSIONS,
             Task::Retime { .. } => TimeUses::UNTIMED,
@@ -130,6 +139,12 @@ fn needs_whole_input(vertex: &Vertex, is_live: bool, has_windows: bool) -> bool 
     match &vertex.operation {
         Operation::Combine(spec) => !spec.window.shape.is_totals() || !is_live,
         Operation::Join(spec) => [LEFT, RIGHT].into_iter().any(|side| spec.rules.kind.keeps_unmatched(side)),
+        Operation::InputChanges(spec) => !spec.is_live,
+        Operation::Groups(spec) => spec.correct_for.is_some(),
+        Operation::ChangingJoin(spec) => {
+            spec.correct_for.is_some()
+                && [LEFT, RIGHT].into_iter().any(|side| spec.join.rules.kind.keeps_unmatched(side))
+        }
         Operation::Process(spec) => spec.needs.keyed,
         Operation::Ordered(spec) => match spec.task {
             _ if !spec.order.time_leads => !is_live,

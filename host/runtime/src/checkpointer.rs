@@ -74,8 +74,13 @@ pub struct Checkpointer {
 
 impl Checkpointer {
     pub fn new(job: &Arc<RunningJob>, folder: CheckpointFolder) -> Self {
-        // A topic's start may depend on when the job began, so it is saved at once, as is a change.
-        let has_topics = job.start.splits.iter().any(|progress| matches!(progress.split.kind, SplitKind::Kafka(_)));
+        // A topic's start may depend on when the job began, and a slot is made only once a checkpoint names it. So those
+        // are saved at once, as is a change.
+        let has_topics = job
+            .start
+            .splits
+            .iter()
+            .any(|progress| matches!(progress.split.kind, SplitKind::Kafka(_) | SplitKind::Database(_)));
         let mut due = job.clock.now();
         if !has_topics && !job.start.is_changed {
             due += job.plan.options.checkpoint_every.to_std();
@@ -260,6 +265,7 @@ fn reads(job: &RunningJob, accounts: &Accounts, snapshots: &[WorkerSnapshot]) ->
             extractor: Some(schema.extractor.clone()),
             listed: schema.listed.clone(),
             path_fields: schema.path_fields.clone(),
+            is_corrected: plan.reads[index].rules.correct_for.is_some(),
             columns: schema
                 .columns
                 .iter()

@@ -9,7 +9,7 @@ use millrace_checkpoint::stored::{self, Committable, Manifest};
 use millrace_checkpoint::{BlobStore, CheckpointFolder};
 use millrace_connector::Commit;
 use millrace_data::Time;
-use millrace_plan::Operation;
+use millrace_plan::{Operation, Plan};
 
 use super::RunningJob;
 
@@ -82,6 +82,7 @@ impl CommitState {
             let written = self.outputs.iter().filter(|state| state.is_begun());
             manifest.outputs = written.chain(&job.start.retired_outputs).cloned().collect();
             self.folder.commit(&manifest)?;
+            tell_sources(&job.plan, &manifest.splits);
             let mut is_done = true;
             for (output, state) in self.outputs.iter_mut().enumerate() {
                 is_done &= publish(job, output, state, &store)? == Commit::Done;
@@ -96,6 +97,13 @@ impl CommitState {
             }
         }
         Err(anyhow!("another program keeps changing an output; the rows are safe in the checkpoint"))
+    }
+}
+
+fn tell_sources(plan: &Plan, durable: &[stored::Split]) {
+    for read in &plan.reads {
+        let own = durable.iter().filter(|split| split.step == read.step);
+        own.for_each(|split| read.inputs.iter().for_each(|input| input.source.note_durable(&split.kind)));
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use millrace_arithmetic::watermark::LateTest;
+use millrace_connector::Position;
 use millrace_data::{Batch, Counts};
 use millrace_operator::{Events, Extract, Horizon, MOST_SAMPLES, Reason};
 use millrace_plan::Plan;
@@ -115,6 +116,9 @@ fn pass_on(plan: &Plan, extracted: Extracted, late_test: &LateTest, graph: &mut 
         lag_needed: late.iter().map(|&(_, lag)| lag).max().unwrap_or_default(),
     };
     graph.report.reads.push((read, counts));
+    if let Position::Database(position) = &chunk.position {
+        graph.note_transaction(read, position.is_in_transaction() && plan.reads[read].is_live);
+    }
     graph.report.seen.extend(seen.into_iter().map(|name| (read, name)));
     let diagnostics = &mut graph.report.diagnostics;
     diagnostics.warnings.extend(warnings);

@@ -6,7 +6,6 @@ use anyhow::Result;
 use millrace_arithmetic::watermark::Slowest;
 use millrace_checkpoint::CheckpointFolder;
 use millrace_data::Time;
-use millrace_operator::Data;
 
 use super::RunningJob;
 use super::coordinator::Coordinator;
@@ -59,10 +58,7 @@ impl Inbox {
             Message::Data { edge, .. } | Message::Watermark { edge, .. } if self.graph.level_of(edge) > level => {
                 self.graph.outbox.push(Envelope { to: self.me, message });
             }
-            // Early results from all workers are ranked together, a round at a time.
-            Message::Data { ref data, .. } if matches!(&**data, Data::Rows(batch) if batch.early.is_some()) => {
-                waiting.push(message)
-            }
+            Message::Data { edge, .. } if self.graph.takes_whole_rounds(edge) => waiting.push(message),
             Message::Data { edge, data, widened } => self.graph.deliver(edge, *data, &widened)?,
             Message::Watermark { .. } | Message::Tick { .. } => waiting.push(message),
             Message::Status { sender, status, clock, sent, widened } => {
@@ -106,7 +102,9 @@ impl Inbox {
         for message in waiting {
             match message {
                 Message::Data { edge, data, widened } => self.graph.deliver(edge, *data, &widened)?,
-                Message::Watermark { edge, sender, time } => self.graph.hear(edge, sender, time),
+                Message::Watermark { edge, sender, time, is_step_open } => {
+                    self.graph.hear(edge, sender, time, is_step_open)
+                }
                 Message::Tick { clock } => early_clock = clock,
                 Message::Status { .. } | Message::Report(_) | Message::Table { .. } => {}
             }

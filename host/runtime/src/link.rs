@@ -1,5 +1,6 @@
 //! One worker's end of an edge: where its rows go, and whose watermarks it waits for.
 
+use millrace_data::changes::TRUNCATE;
 use millrace_data::{Batch, KeyList, Time, owner};
 use millrace_operator::Data;
 use millrace_plan::{Edge, Plan, Route};
@@ -16,6 +17,8 @@ pub struct Link {
     turn: usize,
     /// The watermark of each worker, which has ended if it sends nothing here.
     heard: Vec<Time>,
+    /// Whether each is in the middle of a step.
+    open_steps: Vec<bool>,
 }
 
 impl Link {
@@ -31,11 +34,23 @@ impl Link {
             }
         }
         let targets = topology.runners(to).into_iter().filter(is_in_reach).collect();
-        Self { is_direct, targets, route: edge.route.clone(), turn: topology.local_index(me), heard }
+        Self {
+            is_direct,
+            targets,
+            route: edge.route.clone(),
+            turn: topology.local_index(me),
+            open_steps: vec![false; heard.len()],
+            heard,
+        }
     }
 
-    pub fn hear(&mut self, sender: usize, watermark: Time) {
+    pub fn hear(&mut self, sender: usize, watermark: Time, is_step_open: bool) {
         self.heard[sender] = watermark;
+        self.open_steps[sender] = is_step_open;
+    }
+
+    pub fn is_step_open(&self) -> bool {
+        self.open_steps.contains(&true)
     }
 
     pub fn watermark(&self) -> Time {
@@ -51,9 +66,14 @@ impl Link {
                 partials.split(count).into_iter().map(|(index, share)| (index, Data::Partials(share))).collect()
             }
             (Route::Partitioned(keys), Data::Rows(batch)) => {
-                share(&batch, &KeyList::of_table(&batch.table, keys), count)
+                share(&batch, &KeyList::of_table(&batch.table, keys), count, |_| false)
             }
-            (Route::Matched(keys), Data::Rows(batch)) => share(&batch, &KeyList::matching(&batch.table, keys), count),
+            (Route::Matched(keys), Data::Rows(batch)) => {
+                share(&batch, &KeyList::matching(&batch.table, keys), count, |_| false)
+            }
+            (Route::Changes(keys), Data::Rows(batch)) => {
+                share(&batch, &KeyList::matching(&batch.table, keys), count, |row| batch.weight(row) == TRUNCATE)
+            }
             (Route::Broadcast, data) => std::iter::repeat_n(data, count).enumerate().collect(),
             (Route::RoundRobin, data) => {
                 self.turn += 1;
@@ -66,10 +86,14 @@ impl Link {
 }
 
 /// The rows for each owner of some of their keys.
-fn share(batch: &Batch, keys: &KeyList, owners: usize) -> Vec<(usize, Data)> {
+fn share(batch: &Batch, keys: &KeyList, owners: usize, is_for_all: impl Fn(usize) -> bool) -> Vec<(usize, Data)> {
     let mut shares = vec![Vec::new(); owners];
     for (row, partition) in (0..).zip(keys.partitions()) {
-        shares[owner(partition, owners)].push(row);
+        if is_for_all(row as usize) {
+            shares.iter_mut().for_each(|share| share.push(row));
+        } else {
+            shares[owner(partition, owners)].push(row);
+        }
     }
     let shares = shares.iter().enumerate().filter(|(_, rows)| !rows.is_empty());
     shares.map(|(index, rows)| (index, Data::Rows(batch.take(rows)))).collect()

@@ -31,6 +31,8 @@ pub enum Message {
         edge: usize,
         sender: usize,
         time: Time,
+        /// The sender has given only a part of a step's changes so far.
+        is_step_open: bool,
     },
     /// Every worker sends every other one in each round, which is how they learn that it has begun.
     Status {

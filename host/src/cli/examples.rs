@@ -79,6 +79,11 @@ pub const STOP: &str = "\
 Examples:
   host stop totals --cluster prod";
 
+pub const SLOTS: &str = "\
+Examples:
+  host slots 'postgres://app@localhost/shop?table=orders'
+  host slots 'postgres://app@localhost/shop?table=orders' --drop SLOT";
+
 pub const SCHEMA: &str = "\
 Examples:
   host schema > job.schema.json";

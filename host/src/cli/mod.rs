@@ -14,6 +14,7 @@ mod reload;
 mod resume;
 mod run;
 mod signals;
+mod slots;
 mod summary;
 mod test;
 
@@ -83,6 +84,9 @@ enum Command {
         /// A bundled plugin, a .wasm file or a checkpoint folder
         subject: String,
     },
+    /// List the replication slots that jobs have made for a PostgreSQL table, or drop one
+    #[command(before_help = examples::SLOTS)]
+    Slots(slots::Arguments),
     /// Write a plugin project
     #[command(before_help = examples::NEW)]
     New(new::Arguments),
@@ -145,7 +149,7 @@ enum Command {
 
 /// In SQL, how an input is read is said of its table.
 fn hidden_if_of_table(flag: clap::Arg) -> clap::Arg {
-    let of_files = ["input", "follow", "arrival_time"];
+    let of_files = ["input", "input_changes", "follow", "arrival_time"];
     let of_clocks = ["idle", "max_lull", "wall_clock_lag"];
     let of_topics = ["kafka_start", "kafka_stop_at_end", "kafka_time", "kafka_fields", "kafka_group"];
     let is_of_table = [&of_files[..], &of_clocks, &of_topics].concat().contains(&flag.get_id().as_str());
@@ -213,6 +217,7 @@ pub fn main() -> i32 {
         Command::Jobs { format, discovery } => fleet::jobs(&discovery, format),
         Command::Logs { name, discovery } => fleet::logs(&discovery, &name),
         Command::Stop { name, discovery } => fleet::stop(&discovery, &name),
+        Command::Slots(arguments) => slots::run(arguments),
         Command::Schema => print(&(frontend::json_schema() + "\n")),
         Command::Completions { shell } => manual::print_completions(shell),
         Command::ManPages { folder } => manual::write_man_pages(&folder),

@@ -20,12 +20,20 @@ pub type Reducer = Arc<dyn Fn(&Entries, &mut RunWriter) -> Result<()> + Send + S
 pub enum Access {
     /// By hash. A key's newest entry counts.
     Searched,
+    /// The same, but an entry with no value deletes its key.
+    Updated,
     /// In order. A key's newest entry counts.
     Scanned,
     /// In order. All the entries count.
     Logged,
     /// In order. All the entries of a key count, and merges fold them.
     Reduced(Reducer),
+}
+
+impl Access {
+    fn is_by_hash(&self) -> bool {
+        matches!(self, Self::Searched | Self::Updated)
+    }
 }
 
 enum Slot {
@@ -98,11 +106,11 @@ impl Spine {
     }
 
     fn writer(&self) -> RunWriter {
-        RunWriter::new(&self.storage, matches!(self.access, Access::Searched))
+        RunWriter::new(&self.storage, self.access.is_by_hash())
     }
 
     fn reader_of(&self, runs: impl IntoIterator<Item = Run>) -> Reader {
-        Reader::new(runs, matches!(self.access, Access::Searched | Access::Scanned))
+        Reader::new(runs, self.access.is_by_hash() || matches!(self.access, Access::Scanned))
     }
 
     /// Adds a run, which `write` fills on another thread.
@@ -153,14 +161,16 @@ impl Spine {
             self.slots[..end].iter().rposition(|slot| !matches!(slot, Slot::Ready(_))).map_or(0, |busy| busy + 1);
         let sizes = Vec::from_iter(self.slots[start..end].iter().flat_map(Slot::runs).map(Run::bytes));
         // Each run costs a search one more filter, but a scan next to nothing.
-        let count = runs_to_merge(&sizes, if matches!(self.access, Access::Searched) { 3 } else { 12 });
+        let count = runs_to_merge(&sizes, if self.access.is_by_hash() { 3 } else { 12 });
         if count == 0 {
             return Ok(());
         }
         let inputs = Vec::from_iter(self.slots[end - count..end].iter().flat_map(Slot::runs).cloned());
         let reader = self.reader_of(inputs.clone());
         let access = self.access.clone();
-        let task = Task::spawn("merge", self.writer(), move |writer| merge(reader, &access, writer))?;
+        // With the oldest run in the merge, a deletion has nothing left to hide.
+        let drops_deletions = count == end && matches!(access, Access::Updated);
+        let task = Task::spawn("merge", self.writer(), move |writer| merge(reader, &access, drops_deletions, writer))?;
         self.slots.splice(end - count..end, [Slot::Writing { task, inputs, floor: Time::START }]);
         Ok(())
     }
@@ -222,7 +232,7 @@ impl Spine {
     }
 }
 
-fn merge(mut reader: Reader, access: &Access, writer: &mut RunWriter) -> Result<()> {
+fn merge(mut reader: Reader, access: &Access, drops_deletions: bool, writer: &mut RunWriter) -> Result<()> {
     const REDUCED_AT_ONCE: usize = 256 << 10;
     reader.seek(Position::FIRST, Position::LAST)?;
     if let Access::Reduced(reduce) = access {
@@ -231,7 +241,9 @@ fn merge(mut reader: Reader, access: &Access, writer: &mut RunWriter) -> Result<
         }
     }
     while let Some(entry) = reader.peek() {
-        writer.push(entry)?;
+        if !(drops_deletions && entry.value.is_empty()) {
+            writer.push(entry)?;
+        }
         reader.advance()?;
     }
     Ok(())

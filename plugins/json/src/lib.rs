@@ -12,6 +12,7 @@ use millrace_sdk::{
     Request, Result, Value,
 };
 use paths::{Found, Paths};
+use plugin_shared::debezium::{self, Envelope, JsonChanges};
 use plugin_shared::json::without_spaces;
 use plugin_shared::plain::{self, Hopes};
 use plugin_shared::{digits, exact_number, from_text, not_a_number, parts_of_time, typed, unmarked};
@@ -26,6 +27,7 @@ const WHOLE_RECORD: &str = "record";
 #[derive(Default, Deserialize)]
 struct Options {
     records: Option<String>,
+    envelope: Option<Envelope>,
 }
 
 struct Json {
@@ -42,6 +44,8 @@ struct Json {
     has_met_infinity: bool,
     /// Where the events are in each record, if a source brings whole wrappers. In a file, the host finds them.
     wrapped_at: Option<String>,
+    /// If each record is a change.
+    changes: Option<JsonChanges>,
     hopes: Hopes,
 }
 
@@ -76,16 +80,35 @@ fn read_head(request: &Request, records: Option<&str>) -> Result<Option<(Framing
     Ok(Some((framing, names)))
 }
 
+/// The same for changes, whose rows have the names.
+fn read_head_of_changes(request: &Request, envelope: Envelope) -> Option<(Framing, Vec<String>)> {
+    let framing = head::framing(&request.head, request.complete)?;
+    let mut changes = JsonChanges::new(envelope);
+    let records =
+        serde_json::Deserializer::from_slice(&request.head).into_iter::<&RawValue>().map_while(|record| record.ok());
+    let rows =
+        records.take_while(|_| request.wanted.all).flat_map(|record| changes.rows(record.get()).unwrap_or_default());
+    let names = Names::of(String::from_iter(rows).as_bytes()).list;
+    (!request.wanted.all || request.complete || names.len() > 1).then_some((framing, names))
+}
+
 impl Extractor for Json {
     type Options = Options;
     const RECORD_TYPE: &str = "json";
     const HAS_PATHS: bool = true;
-    const OPTIONS: &[OptionSpec] =
-        &[OptionSpec::new("records", OptionType::Text, "The path of the array whose elements are the events")];
+    const OPTIONS: &[OptionSpec] = &[
+        OptionSpec::new("records", OptionType::Text, "The path of the array whose elements are the events"),
+        debezium::OPTION_SPEC,
+    ];
 
-    fn open(Options { records }: Options, request: &Request) -> Result<Opened<Self>> {
+    fn open(Options { records, envelope }: Options, request: &Request) -> Result<Opened<Self>> {
         let wanted = &request.wanted;
-        let Some((framing, present)) = read_head(request, records.as_deref())? else {
+        let head = match envelope {
+            Some(_) if records.is_some() => return Err("changes in Debezium's envelope have no `records`".into()),
+            Some(envelope) => read_head_of_changes(request, envelope),
+            None => read_head(request, records.as_deref())?,
+        };
+        let Some((framing, present)) = head else {
             return Ok(Opened::needs_more());
         };
         let mut schema = Vec::from_iter(wanted.schema(present.iter().map(String::as_str)).into_iter().map(from_text));
@@ -94,7 +117,7 @@ impl Extractor for Json {
 
         let json = Self {
             wrapped_at: records.clone().filter(|_| request.head.is_empty()),
-
+            changes: envelope.map(JsonChanges::new),
             ..Self::new(&schema, wanted.all, keeps_record)
         };
         schema.extend(keeps_record.then(|| Field::text(WHOLE_RECORD)));
@@ -104,6 +127,9 @@ impl Extractor for Json {
 
     fn extract(&mut self, record: Record, events: &mut Events) -> Result<()> {
         let text = unmarked(record.text()?);
+        if let Some(changes) = &mut self.changes {
+            return changes.rows(text)?.iter().try_for_each(|row| self.add_event(row, events));
+        }
         if self.wrapped_at.is_some() { self.add_wrapped_events(text, events) } else { self.add_event(text, events) }
     }
 
@@ -135,6 +161,7 @@ impl Json {
             refuses_others: wants_all && !keeps_record,
             has_met_infinity: false,
             wrapped_at: None,
+            changes: None,
             hopes: Hopes::default(),
         }
     }
@@ -143,7 +170,12 @@ impl Json {
     #[inline(never)]
     fn plain_columns(&mut self, batch: Batch) -> Option<Vec<Column>> {
         let (records, rows) = (batch.records(), batch.records().len());
-        if self.wrapped_at.is_some() || self.keeps_record || !self.hopes.try_again() || batch.text().is_none() {
+        if self.wrapped_at.is_some()
+            || self.changes.is_some()
+            || self.keeps_record
+            || !self.hopes.try_again()
+            || batch.text().is_none()
+        {
             return None;
         }
         // A field of no stated type is taken to be as the first record has it.
@@ -343,7 +375,7 @@ mod tests {
         let mut request = Request::default();
         (request.wanted.fields, request.complete) = (vec![Field::number("v")], true);
         let extract = |records: &[&str]| {
-            millrace_sdk::testing::extract_with::<Json>(Options { records: Some("a.b".into()) }, &request, records)
+            millrace_sdk::testing::extract_with::<Json>(Options { envelope: Default::default(), records: Some("a.b".into()) }, &request, records)
         };
         assert_eq!(extract(&[r#"{"a":{"b":[{"v":1},{"v":2}]}}"#, r#"{"a.b":[]}"#]).unwrap(), [["1"], ["2"]]);
         assert!(extract(&[r#"{"a":1}"#]).is_err());

@@ -1,6 +1,7 @@
 //! What the bundled plugins have in common, some of it with the host.
 
 pub mod datum;
+pub mod debezium;
 pub mod decimal;
 pub mod json;
 pub mod logical;

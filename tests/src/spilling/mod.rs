@@ -95,7 +95,11 @@ fn a_table_that_is_too_large_to_look_up_is_joined_and_stays_so() {
                  JOIN 'a.csv' z ON z.id = x.id";
     let expected = lines_of(query, &folder.host(&format!("sql \"{query}\" --format csv")).ok().stdout);
     let job = format!("sql \"{query}\" --output out.csv --checkpoint saved --checkpoint-every 1ms");
-    assert_eq!(folder.start_with_fault(&format!("{job} {LITTLE_MEMORY}"), "KILL_AT_STEP", 40).finish().status, None);
+    // Which step follows the first checkpoint depends on the machine's speed.
+    for step in (3..).step_by(3).take_while(|_| !folder.path("saved/checkpoint").exists()) {
+        let killed = folder.start_with_fault(&format!("{job} {LITTLE_MEMORY}"), "KILL_AT_STEP", step);
+        assert_eq!(killed.finish().status, None);
+    }
     folder.host(&job).ok().says(&["resuming"]);
     assert_same_lines(&lines_of(query, &folder.read("out.csv")), &expected, "a large table");
 

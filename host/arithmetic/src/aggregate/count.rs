@@ -22,7 +22,7 @@ impl Aggregate for Count {
 
     #[inline]
     fn deduct(&mut self, other: &Self) {
-        self.0 -= other.0;
+        self.0 = self.0.saturating_sub(other.0);
     }
 
     #[inline]

@@ -69,6 +69,14 @@ pub trait Store: Any + Send + Sync {
     fn resize(&mut self, slots: usize);
     /// Adds each of `rows` to the slot at the same index.
     fn add(&mut self, slots: &[u32], rows: &[u32], events: &Events);
+    /// Whether rows can be taken out of a state again.
+    fn deducts(&self) -> bool {
+        false
+    }
+    /// Adds each row to its slot as often as its weight says. It must be able to [deduct](Self::deducts).
+    fn add_weighted(&mut self, _slots: &[u32], _weights: &[i64], _events: &Events) {
+        unreachable!("the values of a function that cannot deduct are kept instead")
+    }
     /// Merges the states of `other`, from the slot `first` on, into `slots`.
     fn merge(&mut self, slots: &[u32], other: &dyn Store, first: usize);
     /// Empties the slot `from`, and merges what it held into `into`.
@@ -118,6 +126,35 @@ impl<A: Aggregate> Store for Vec<A> {
                 states[slot].add(Value::Float(f64::from_bits(floats[row] as u64)), events.order_of(row))
             }),
             _ => pairs.for_each(|(slot, row)| events.get(row).add_to(&mut states[slot])),
+        }
+    }
+
+    fn deducts(&self) -> bool {
+        A::DEDUCTS
+    }
+
+    fn add_weighted(&mut self, slots: &[u32], weights: &[i64], events: &Events) {
+        for (row, (&slot, &weight)) in slots.iter().zip(weights).enumerate() {
+            let state = &mut self[slot as usize];
+            if weight == 1 {
+                events.get(row).add_to(state);
+                continue;
+            }
+            // It is doubled for each bit of the weight.
+            let mut copies = A::default();
+            events.get(row).add_to(&mut copies);
+            let mut bits = weight.unsigned_abs();
+            while bits > 0 {
+                match (bits & 1 == 1, weight > 0) {
+                    (true, true) => state.include(&copies),
+                    (true, false) => state.deduct(&copies),
+                    (false, _) => {}
+                }
+                bits >>= 1;
+                if bits > 0 {
+                    copies.merge(&copies.clone());
+                }
+            }
         }
     }
 

@@ -111,3 +111,23 @@ pub struct Percentile {
 /// A plugin's, in its own encoding. That of no rows is empty.
 #[derive(Serialize, Deserialize)]
 pub struct Opaque(#[serde(with = "serde_bytes")] pub Vec<u8>);
+
+/// Each list of floats adds up to its number exactly.
+#[derive(Serialize, Deserialize)]
+pub struct ExactFloats {
+    pub count: u64,
+    pub sum: Vec<f64>,
+    pub squares: Vec<f64>,
+    /// The values that are in neither.
+    pub huge: Tally,
+}
+
+/// A value of a group whose rows may be taken back.
+#[derive(Serialize, Deserialize)]
+pub struct KeptValue {
+    pub rank: Value,
+    pub time: i64,
+    pub nanos: u32,
+    pub value: Value,
+    pub copies: i64,
+}

@@ -56,6 +56,28 @@ impl Sum {
         (self.float, self.has_floats) = (sum, true);
     }
 
+    /// Takes back whole numbers and decimals.
+    pub(super) fn subtract(&mut self, other: &Self) {
+        let count = self.count.saturating_sub(other.count);
+        self.merge(&Self { whole: other.whole.saturating_neg(), ..other.clone() });
+        *self = if count == 0 { Self::default() } else { Self { count, ..self.clone() } };
+    }
+
+    /// Takes the sum of so many floats.
+    pub(super) fn add_floats(&mut self, sum: f64, count: u64) {
+        self.count += count;
+        if count > 0 {
+            self.add_float(sum);
+        }
+    }
+
+    pub(super) fn mean(&self) -> Value<'static> {
+        if self.exact_part().is_none() {
+            return Decimal::OVERFLOW.into();
+        }
+        (self.count > 0).then(|| self.as_float() / self.count as f64).into()
+    }
+
     fn as_float(&self) -> f64 {
         let whole = self.exact_part().and_then(Value::as_f64).unwrap_or(f64::NAN);
         if self.float.is_finite() { whole + self.float + self.lost } else { self.float }
@@ -131,10 +153,7 @@ impl Aggregate for Average {
     }
 
     fn result(&self, _: f64) -> Value<'_> {
-        if self.0.exact_part().is_none() {
-            return Decimal::OVERFLOW.into();
-        }
-        (self.0.count > 0).then(|| self.0.as_float() / self.0.count as f64).into()
+        self.0.mean()
     }
 
     fn store(&self) -> Self::Stored {

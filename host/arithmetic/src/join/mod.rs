@@ -158,9 +158,21 @@ impl JoinRules {
         if self.nulls_meet { &[] } else { keys }
     }
 
+    /// The first and the last time of the other side's rows that a row of this side can meet.
+    pub fn reach(&self, side: usize, time: Time) -> (Time, Time) {
+        self.bounds.seen_from(side).around(time)
+    }
+
+    /// Whether a row of this side meets another that is within its [reach](Self::reach).
+    pub fn meets_exactly(&self, side: usize, own: PreciseTime, other: PreciseTime) -> bool {
+        let (first, last) = self.reach(side, own.time);
+        first < other.time && other.time < last
+            || self.exact_bounds.seen_from(side).contains(other.as_nanos() - own.as_nanos())
+    }
+
     /// The first time among the other side's rows that a row of this side can meet.
     pub fn earliest_match(&self, side: usize, time: Time) -> Time {
-        self.bounds.seen_from(side).around(time).0
+        self.reach(side, time).0
     }
 
     /// A side's rows can meet no more once they are before this, given the other side's watermark.
@@ -182,6 +194,13 @@ impl JoinRules {
             PairTime::Later => ports[LEFT].min(ports[RIGHT]),
         };
         [LEFT, RIGHT].into_iter().filter(|&side| self.kind.keeps_unmatched(side)).map(oldest).fold(of_pairs, Time::min)
+    }
+
+    /// Whether no watermark could show that a row which is to be given alone has no match.
+    pub fn waits_for_ever(&self, is_live: [bool; 2]) -> bool {
+        [LEFT, RIGHT]
+            .into_iter()
+            .any(|side| self.kind.keeps_unmatched(side) && self.holds_for_ever(side) && is_live[1 - side])
     }
 
     /// Whether a side's rows stay for as long as the other side goes on.

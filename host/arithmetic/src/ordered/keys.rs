@@ -59,11 +59,16 @@ impl RecentKeys {
     /// Frees the keys that are stale, by their numbers and the times of their last rows, and returns those numbers.
     /// Since it looks at every key, it does so only once enough are new.
     pub fn sweep(&mut self, is_stale: impl Fn(u32, Time) -> bool) -> Vec<u32> {
+        self.sweep_by_change(|number, latest, _| is_stale(number, latest))
+    }
+
+    /// The same, with whether each key has changed since it was last sealed.
+    pub fn sweep_by_change(&mut self, is_stale: impl Fn(u32, Time, bool) -> bool) -> Vec<u32> {
         if self.in_use < FEWEST_SWEPT.max(2 * self.left_by_last_sweep).max(self.limit() / 4) {
             return Vec::new();
         }
-        let stale =
-            Vec::from_iter(self.all().filter(|&(number, latest)| is_stale(number, latest)).map(|(number, _)| number));
+        let is_stale = |&(number, latest): &(u32, Time)| is_stale(number, latest, self.is_changed[number as usize]);
+        let stale = Vec::from_iter(self.all().filter(is_stale).map(|(number, _)| number));
         for &number in &stale {
             self.table.remove(number);
             self.latest[number as usize] = None;

@@ -29,6 +29,8 @@ pub struct Rules {
     pub max_lull: Option<Duration>,
     pub wall_clock_lag: Option<Duration>,
     pub max_ahead: Duration,
+    /// An event that is behind by no more than this corrects its results, and is not late.
+    pub correct_for: Option<Duration>,
 }
 
 impl Rules {
@@ -38,7 +40,10 @@ impl Rules {
 
     /// Whether an event may come below the watermark without being late.
     pub fn may_guess(&self) -> bool {
-        self.learns_lag || self.gives_versions || self.idle.is_some() && !self.is_idle_stated
+        self.learns_lag
+            || self.gives_versions
+            || self.correct_for.is_some()
+            || self.idle.is_some() && !self.is_idle_stated
     }
 }
 
@@ -147,7 +152,9 @@ impl Split {
 
     /// `newest` is the highest of the times.
     pub fn admit(&mut self, times: &[Time], newest: Time, slowest: Time) -> LateTest {
+        let grace = self.rules.correct_for.unwrap_or_default();
         let mut test = LateTest {
+            grace,
             watermark: self.late_below,
             lag: self.lag().unwrap_or_default(),
             follows_events: self.rules.stated_lag().is_some(),
@@ -229,6 +236,8 @@ pub struct LateTest {
     /// Before the batch, the events below this are late.
     watermark: Time,
     lag: Duration,
+    /// How far below it they may be all the same.
+    grace: Duration,
     /// Whether that moves with each event, as it does by a stated lag.
     follows_events: bool,
     /// The split's lag, if the batch has made it longer.
@@ -254,7 +263,7 @@ impl LateTest {
             return late;
         }
         for (row, time) in (0..).zip(times) {
-            if time.0 < watermark {
+            if time.0 < watermark.saturating_sub(self.grace.0) {
                 late.push((row, Duration(watermark - time.0 + self.lag.0)));
             } else if self.follows_events {
                 watermark = watermark.max(time.0 - self.lag.0);

@@ -1,6 +1,7 @@
 use super::*;
 
 const LIVE: Rules = Rules {
+    correct_for: None,
     lag: Some(Duration(10)),
     learns_lag: false,
     gives_versions: false,

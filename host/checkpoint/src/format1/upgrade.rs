@@ -57,6 +57,7 @@ impl Snapshot {
         };
         for (index, (fields, own_counts)) in self.schemas.iter().zip(&self.reads).enumerate() {
             manifest.reads.push(stored::Read {
+                is_corrected: false,
                 step: step_of(index),
                 watermark: self.watermarks.get(index).copied().unwrap_or(Time::END.0),
                 newest: None,

@@ -123,6 +123,9 @@ pub struct Read {
     /// The fields that come from its files' paths.
     #[serde(default)]
     pub path_fields: Vec<String>,
+    /// Whether its late events correct their results.
+    #[serde(default)]
+    pub is_corrected: bool,
     /// Those of its events.
     #[serde(default)]
     pub columns: Vec<Column>,

@@ -15,4 +15,4 @@ pub use manifest::{
     Blob, BlobRef, Column, Job, Manifest, Operator, Output, OutputFile, Read, RunPart, Setting, SignedOperator, Step,
     Table, Tail, Wanted, size_of_state,
 };
-pub use split::{Between, Constant, FileOffset, Split, SplitKind, Wrapper};
+pub use split::{Between, Constant, FileOffset, Replication, Split, SplitKind, Wrapper};

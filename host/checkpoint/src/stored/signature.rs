@@ -48,11 +48,43 @@ pub enum Kind {
     NewTime {
         field: String,
     },
+    /// An operator whose rows come and go.
+    Changing(Changing),
     /// A setting of format 2 that no operator of the job stands for. It is never written.
     Unknown {
         setting: String,
         values: Vec<String>,
     },
+}
+
+/// A row must be taken back just as it was given, so all of this must stay the same.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Changing {
+    pub work: Work,
+    /// For each port, the names of the fields that it keeps, in their order by name.
+    pub fields: Vec<Vec<String>>,
+    /// The expressions that its rows have passed since they began to change, and its own.
+    pub expressions: Vec<String>,
+    /// How long its windows are kept after they close.
+    pub correct_for: Option<i64>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    /// As `--changes` spells it.
+    Input(String),
+    Groups {
+        window: Box<Kind>,
+        calls: Vec<String>,
+        takes_changes: bool,
+    },
+    Join(Join),
+    Ranked {
+        order: Box<Kind>,
+        takes_changes: bool,
+    },
+    Output(String),
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -60,6 +60,26 @@ pub enum SplitKind {
         end: Option<i64>,
         records: u64,
     },
+    Database {
+        /// Without its user.
+        address: String,
+        /// `None` for a table at rest.
+        replication: Option<Replication>,
+        /// In the log, just after the last whole transaction that has been read. `None` until the snapshot has been.
+        position: Option<u64>,
+        /// How many changes of the next transaction have been read.
+        changes: u64,
+        records: u64,
+    },
+}
+
+/// What a table is followed through.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Replication {
+    pub slot: String,
+    pub publication: String,
+    /// It tells the table from a later one of that name.
+    pub table_id: u32,
 }
 
 /// A column that has one value in all the rows of a file, which does not hold it.

@@ -281,3 +281,51 @@ pub struct FrameState {
     /// The value that a frame with no start has found, or the states of an aggregate.
     pub kept: CallState,
 }
+
+/// The rows that one key has now, where rows come and go.
+#[derive(Serialize, Deserialize)]
+pub struct CountedRows(pub Vec<CountedRow>);
+
+impl KeyState for CountedRows {
+    const KIND: &str = "counted-rows";
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct CountedRow {
+    /// What it is ordered by, the row as runs have it, and the length of the first as four little-endian bytes.
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
+    pub copies: i64,
+    /// In a join: how many different rows it meets, and whether the watermark has yet to settle that.
+    pub matches: i64,
+    pub is_waiting: bool,
+}
+
+/// A group whose results change.
+#[derive(Serialize, Deserialize)]
+pub struct RunningGroup {
+    /// Its key's values.
+    pub key: ByteBuf,
+    /// The windows that end by this have been given.
+    pub closed_until: i64,
+    /// The time of its timer.
+    pub due: i64,
+    /// The start, the end and the rows of each frame, or stretch of a session.
+    pub parts: Vec<(i64, i64, i64)>,
+    /// For each aggregate, the states of all the parts.
+    pub states: Vec<ByteBuf>,
+    /// The start, the end and the aggregates' values of each result as it stands.
+    pub given: Vec<(i64, i64, ByteBuf)>,
+}
+
+impl KeyState for RunningGroup {
+    const KIND: &str = "running-group";
+}
+
+/// The highest time among the rows of an operator whose keys expire.
+#[derive(Serialize, Deserialize)]
+pub struct NewestTime(pub i64);
+
+impl State for NewestTime {
+    const KIND: &str = "newest-time";
+}

@@ -14,7 +14,8 @@ pub struct Transactions {
     pub number: u64,
     /// The path of the client's properties, for a job that no longer has the output.
     pub properties: Option<PathBuf>,
-    /// Frames, each a list of [`Message`]s after its length as eight bytes.
+    /// Frames, each after its length as eight bytes: a list of [`Message`]s, and if any is a tombstone, a list that says
+    /// so for each.
     pub staged: Vec<BlobRef>,
 }
 
@@ -24,6 +25,9 @@ pub struct Message<'a> {
     pub key: Option<&'a [u8]>,
     #[serde(with = "serde_bytes")]
     pub value: &'a [u8],
+    /// It has no value.
+    #[serde(skip)]
+    pub is_tombstone: bool,
     pub time: Option<i64>,
     #[serde(borrow)]
     pub headers: Vec<(&'a str, Option<&'a str>)>,

@@ -56,6 +56,7 @@ pub struct DeliverySink {
     open: Opener,
     is_opened_at_start: bool,
     fixes_types: bool,
+    takes_steps_whole: bool,
     instances: usize,
     /// That of instance 0. It is started when it is first needed, since opening a destination may have effects.
     task: Mutex<Option<TaskHandle>>,
@@ -68,6 +69,7 @@ impl DeliverySink {
             open: Arc::new(open),
             is_opened_at_start: false,
             fixes_types: false,
+            takes_steps_whole: false,
             instances: 1,
             task: Mutex::default(),
             prepared: Prepared::default(),
@@ -87,6 +89,11 @@ impl DeliverySink {
     /// For a destination whose columns keep the types that they are made with.
     pub fn with_fixed_types(self) -> Self {
         Self { fixes_types: true, ..self }
+    }
+
+    /// For a destination that shows all the rows of a table together, if it is to.
+    pub fn with_whole_steps(self, takes_steps_whole: bool) -> Self {
+        Self { takes_steps_whole, ..self }
     }
 
     fn task(&self) -> Result<TaskHandle> {
@@ -114,7 +121,12 @@ impl Sink for DeliverySink {
             tasks.push(TaskHandle::start(self.open.clone())?);
             tasks[instance].send(begin(instance))?;
         }
-        Ok(Box::new(DeliveryWriter { tasks, turn: 0, prepared: self.prepared.clone() }))
+        Ok(Box::new(DeliveryWriter {
+            tasks,
+            turn: 0,
+            takes_steps_whole: self.takes_steps_whole,
+            prepared: self.prepared.clone(),
+        }))
     }
 
     fn record(&self, state: &mut Output, prepared: Vec<Committable>) -> Result<()> {
@@ -142,6 +154,7 @@ impl Sink for DeliverySink {
 struct DeliveryWriter {
     tasks: Vec<TaskHandle>,
     turn: usize,
+    takes_steps_whole: bool,
     prepared: Prepared,
 }
 
@@ -150,6 +163,10 @@ impl SinkWriter for DeliveryWriter {
         let task = &self.tasks[self.turn];
         self.turn = (self.turn + 1) % self.tasks.len();
         task.send(Request::Write(table))
+    }
+
+    fn takes_steps_whole(&self) -> bool {
+        self.takes_steps_whole
     }
 
     /// With checkpoints, the last one sees to the last transaction.

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use millrace_data::{Column, Field, FieldType, Time, Value};
 use plugin_shared::datum::Datum;
+use serde_json::Value as Json;
 
 const HEADERS: &str = "kafka_headers";
 pub const TIME: &str = "kafka_time";
@@ -40,6 +41,28 @@ pub fn as_text(bytes: &[u8]) -> String {
     str::from_utf8(bytes).map_or_else(|_| hex::encode(bytes), Into::into)
 }
 
+/// The value of each column of a primary key in a message's key. That is an object with their names, or else as an
+/// output writes it: the text of one column, or an array for several.
+pub fn key_texts(key: &[u8], names: &[String]) -> Result<Vec<Option<String>>, String> {
+    let text = |value: &Json| (!value.is_null()).then(|| value.as_str().map_or_else(|| value.to_string(), Into::into));
+    let members = |object: &Json| names.iter().map(|name| object.get(name).map(text)).collect::<Option<Vec<_>>>();
+    let parsed = serde_json::from_slice(key).unwrap_or(Json::Null);
+    match (&parsed, str::from_utf8(key)) {
+        _ if let Some(texts) = members(&parsed).or_else(|| members(parsed.get("payload")?)) => Ok(texts),
+        (Json::Array(values), _) if names.len() > 1 && values.len() == names.len() => {
+            Ok(values.iter().map(text).collect())
+        }
+        (_, Ok(key)) if names.len() == 1 && !key.starts_with('\0') && !parsed.is_object() => {
+            Ok(vec![(!key.is_empty()).then(|| key.into())])
+        }
+        _ => Err(format!(
+            "the tombstone's key, `{:.80}`, does not tell {}; it must be text or JSON",
+            as_text(key),
+            names.join(", ")
+        )),
+    }
+}
+
 /// The messages of a chunk, each of which is a record.
 #[derive(Default)]
 pub struct Envelopes {
@@ -51,6 +74,8 @@ pub struct Envelopes {
     pub labels: Vec<Labels>,
     /// How many more among them had no value.
     pub tombstones: u32,
+    /// If those are deletions, they are empty records instead. These are their indexes and their keys.
+    pub deleted_keys: Vec<(u32, Vec<u8>)>,
 }
 
 impl Envelopes {

@@ -77,6 +77,8 @@ pub struct Subscription {
     pub stops_at_end: bool,
     /// Whether its events have the [`fields`] of their messages.
     pub has_fields: bool,
+    /// Whether a message with no value deletes the row of its key. Otherwise it is passed over.
+    pub has_tombstones: bool,
     /// The URL of the registry whose schemas its messages name. It may hold a password.
     pub registry: Option<String>,
 }
@@ -93,6 +95,8 @@ pub enum Start {
 pub struct Publication {
     pub properties: Option<PathBuf>,
     pub is_exactly_once: bool,
+    /// The rows' last column is no part of a message, but is below zero in those that have no value.
+    pub has_tombstones: bool,
     /// Each `NAME: TEXT` or `NAME: {COLUMN}`.
     pub headers: Vec<String>,
     /// The column of each message's timestamp.

@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use millrace_remote::{Failure, wait};
-use postgres_openssl::MakeTlsConnector;
+
 use tokio_postgres::config::{SslMode, TargetSessionAttrs};
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config, Row};
@@ -79,7 +79,7 @@ impl Settings {
         match self.get("target_session_attrs") {
             None | Some("any") => Ok(TargetSessionAttrs::Any),
             Some("read-write" | "primary") => Ok(TargetSessionAttrs::ReadWrite),
-            Some(_) => bail!("for an output, `target_session_attrs` is any, read-write or primary"),
+            Some(_) => bail!("`target_session_attrs` is any, read-write or primary"),
         }
     }
 }
@@ -87,8 +87,8 @@ impl Settings {
 pub struct Connector {
     /// For each host, in the order in which they are tried.
     configs: Vec<Config>,
-    tls: MakeTlsConnector,
-    timeout: Duration,
+    pub tls: tls::Tls,
+    pub timeout: Duration,
     /// The table's address, for a message.
     shown: String,
 }
@@ -124,21 +124,25 @@ impl Connector {
         Ok(Self { configs, tls, timeout: settings.connect_timeout()?, shown })
     }
 
-    /// As with libpq, a host that refuses ends the search, and one that is away does not.
     pub fn connect(&self) -> Result<Connection, Failure> {
+        self.with_first_host(|config| self.connect_to(config))
+    }
+
+    /// As with libpq, a host that refuses ends the search, and one that is away does not.
+    pub fn with_first_host<C>(&self, connect: impl Fn(&Config) -> Result<C, Failure>) -> Result<C, Failure> {
         let (last, others) = self.configs.split_last().context("there is no host")?;
         for config in others {
-            match self.connect_to(config) {
+            match connect(config) {
                 Err(Failure::Transient(_)) => {}
                 outcome => return outcome,
             }
         }
-        self.connect_to(last)
+        connect(last)
     }
 
     fn connect_to(&self, config: &Config) -> Result<Connection, Failure> {
         wait(&self.shown, async {
-            let connecting = tokio::time::timeout(self.timeout, config.connect(self.tls.clone())).await;
+            let connecting = tokio::time::timeout(self.timeout, config.connect(self.tls.for_client())).await;
             let (client, connection) = connecting.map_err(|late| Failure::Transient(late.into()))?.map_err(failure)?;
             // Its end shows in the client's next call.
             tokio::spawn(connection);

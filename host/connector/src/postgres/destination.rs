@@ -1,9 +1,10 @@
-//! Keeps a connection and a table. Rows that have a key are upserted at once, since a repeat after a crash changes nothing.
+//! Keeps a connection and a table. Rows that have a key and are never taken back are upserted at once, since a repeat
+//! after a crash changes nothing.
 
 use anyhow::Context;
 use millrace_checkpoint::BlobStore;
 use millrace_checkpoint::stored::Committable;
-use millrace_data::{Field, FieldType, Problem, Table};
+use millrace_data::{Field, FieldType, Kind, Problem, Table};
 use millrace_remote::Failure;
 
 use super::connect::{Connection, Connector};
@@ -12,7 +13,7 @@ use super::insert::Insertion;
 use super::key_spellings::KeySpellings;
 use super::table::{Layout, quoted_table};
 use super::text::Texts;
-use super::transaction::{CommitTable, Open, Session, TransactionId, Unprepared, claim_for_output};
+use super::transaction::{BEGIN, CommitTable, Open, Session, TransactionId, Unprepared, claim_for_output};
 use super::{Database, TableSpec};
 use crate::Staging;
 use crate::delivery::Destination;
@@ -49,7 +50,7 @@ impl Postgres {
             commits: CommitTable::beside(&database.table).with_context(context)?,
             connector: Connector::new(&database.address, database.to_string()).with_context(context)?,
             database: database.clone(),
-            expects_new_keys: spec.identity.is_some() && spec.primary_key.is_empty(),
+            expects_new_keys: spec.identity.is_some() && spec.primary_key.is_empty() && !spec.has_deletes,
             spec,
             session: None,
             server_version: 0,
@@ -86,7 +87,8 @@ impl Postgres {
             return connection.execute(&format!("BEGIN; {}; ROLLBACK", creation(&self.table, &self.spec, &no_rows)?));
         };
         let texts = Texts::of_table(&no_rows, layout, &self.spec);
-        Insertion { connection, layout, spec: &self.spec, texts: &texts, is_in_transaction: false }.try_out()
+        Insertion { connection, layout, spec: &self.spec, texts: &texts, deletes: &[], is_in_transaction: false }
+            .try_out()
     }
 
     /// Makes the table or alters it, if these rows need that.
@@ -101,9 +103,9 @@ impl Postgres {
         let layout = self.layout.as_ref().context("the table was dropped")?;
         if let Some(staging) = &self.staging {
             claim_for_output(&session.connection, &self.table, staging)?;
-            if !layout.is_idempotent(&self.spec) {
+            if !layout.is_idempotent(&self.spec) || self.spec.needs_transactions {
                 self.commits.require(&session.connection)?;
-                self.unprepared = Some(Unprepared::new(staging.stager(0), &self.spec));
+                self.unprepared = Some(Unprepared::new(staging.stager(0), layout, &self.spec));
             }
             self.staging = None;
         }
@@ -131,16 +133,26 @@ impl Postgres {
         }
         let connection = &session.connection;
         let mut problems = self.spellings.check(connection, layout, spec, table, &texts)?;
-        let insertion =
-            Insertion { connection, layout, spec, texts: &texts, is_in_transaction: self.unprepared.is_some() };
+        let weights = table.columns.get(spec.fields.len()).and_then(|weights| weights.words(Kind::Whole));
+        let deletes = Vec::from_iter(weights.unwrap_or_default().iter().map(|&weight| weight < 0));
+        // The changes of a step must not be seen apart.
+        let has_own_transaction = spec.has_deletes && self.unprepared.is_none();
+        if has_own_transaction {
+            connection.execute(BEGIN)?;
+        }
+        let is_in_transaction = has_own_transaction || self.unprepared.is_some();
+        let insertion = Insertion { connection, layout, spec, texts: &texts, deletes: &deletes, is_in_transaction };
         let rows = rows_without(table, &problems);
         self.expects_new_keys = self.expects_new_keys && insertion.try_as_new(&rows)?;
         if !self.expects_new_keys {
             problems.extend(insertion.run(&rows)?);
         }
+        if has_own_transaction {
+            connection.execute("COMMIT")?;
+        }
         problems.sort_by_key(|problem| problem.index);
         if let Some(unprepared) = &mut self.unprepared {
-            unprepared.add(&texts, &rows_without(table, &problems))?;
+            unprepared.add(&texts, &rows_without(table, &problems), &deletes)?;
         }
         Ok(problems)
     }
@@ -180,8 +192,13 @@ impl Destination for Postgres {
     fn commit(&mut self, committable: &Committable, store: Option<&dyn BlobStore>) -> Result<(), Failure> {
         let store = store.context("only a checkpoint has transactions")?;
         // Text suits any column.
-        let fields = committable.read::<TransactionId>()?.columns.iter().map(Field::text).collect();
-        let spec = TableSpec { fields, identity: None, primary_key: Vec::new(), zone: self.spec.zone.clone() };
+        let TransactionId { columns, key, .. } = committable.read()?;
+        let spec = TableSpec {
+            fields: columns.iter().map(Field::text).collect(),
+            identity: None,
+            primary_key: key,
+            ..self.spec.clone()
+        };
         self.connected(|postgres, session| {
             let layout = Layout::find(&session.connection, &postgres.table, &spec)?;
             let layout = layout.context("the table was dropped, and the checkpoint has rows for it; make it again")?;

@@ -3,11 +3,11 @@
 use anyhow::anyhow;
 use millrace_remote::{Failure, tls};
 use tokio_postgres::Error;
-use tokio_postgres::error::{DbError, SqlState};
+use tokio_postgres::error::SqlState;
 
-/// A lost connection, a deadlock, a lack of resources, a shutdown, a lock that is held, a standby, and a transaction
+/// A lost connection, a deadlock, a lack of resources, a shutdown, a lock or a slot that is held, a standby, and a transaction
 /// that was left open for too long.
-const TRANSIENT: [&str; 8] = ["08", "40", "53", "57P", "55P03", "25006", "25P03", "25P04"];
+const TRANSIENT: [&str; 9] = ["08", "40", "53", "57P", "55P03", "55006", "25006", "25P03", "25P04"];
 /// A value that its column cannot hold, a constraint, a view's check, a key too long for its index, and a trigger's refusal.
 const OF_ONE_ROW: [&str; 5] = ["22", "23", "44", "54000", "P0001"];
 /// PgBouncer gives all its errors the code of a broken connection. Those with these words stay however often it is asked.
@@ -21,18 +21,28 @@ const POOLER_REFUSALS: [&str; 7] = [
     "not allowed",
 ];
 
-fn has_code(error: &DbError, starts: &[&str]) -> bool {
-    starts.iter().any(|start| error.code().code().starts_with(start))
+fn has_code(code: &str, starts: &[&str]) -> bool {
+    starts.iter().any(|start| code.starts_with(start))
 }
 
-fn describe(error: &DbError) -> String {
-    let detail = error.detail().map_or(String::new(), |detail| format!(". {detail:.300}"));
-    format!("{:.300}{detail}", error.message())
+fn describe(message: &str, detail: Option<&str>) -> String {
+    format!("{message:.300}{}", detail.map_or(String::new(), |detail| format!(". {detail:.300}")))
+}
+
+/// That of an error which the server has sent.
+pub fn refusal(code: &str, message: &str, detail: Option<&str>) -> Failure {
+    let is_poolers =
+        code == SqlState::PROTOCOL_VIOLATION.code() && POOLER_REFUSALS.iter().any(|words| message.contains(words));
+    let cause = anyhow!(describe(message, detail));
+    if has_code(code, &TRANSIENT) && !is_poolers { Failure::Transient(cause) } else { Failure::Permanent(cause) }
 }
 
 /// The cause, if the statement would succeed without some of its rows.
 pub fn cause_in_rows(error: &Error) -> Option<String> {
-    error.as_db_error().filter(|error| has_code(error, &OF_ONE_ROW)).map(describe)
+    error
+        .as_db_error()
+        .filter(|error| has_code(error.code().code(), &OF_ONE_ROW))
+        .map(|error| describe(error.message(), error.detail()))
 }
 
 /// Whether two rows of a statement have one key.
@@ -41,15 +51,8 @@ pub fn is_repeated_key(error: &Error) -> bool {
 }
 
 pub fn failure(error: Error) -> Failure {
-    if let Some(refusal) = error.as_db_error() {
-        let is_poolers = *refusal.code() == SqlState::PROTOCOL_VIOLATION
-            && POOLER_REFUSALS.iter().any(|words| refusal.message().contains(words));
-        let cause = anyhow!(describe(refusal));
-        return if has_code(refusal, &TRANSIENT) && !is_poolers {
-            Failure::Transient(cause)
-        } else {
-            Failure::Permanent(cause)
-        };
+    if let Some(sent) = error.as_db_error() {
+        return refusal(sent.code().code(), sent.message(), sent.detail());
     }
     let is_transient = error.is_closed() || tls::causes(&error).any(is_of_network);
     if is_transient { Failure::Transient(error.into()) } else { Failure::Permanent(error.into()) }

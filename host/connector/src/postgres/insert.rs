@@ -21,13 +21,19 @@ pub struct Insertion<'a> {
     pub spec: &'a TableSpec,
     /// For each field.
     pub texts: &'a [Texts],
+    /// For each row, whether it deletes its key. Empty if none can.
+    pub deletes: &'a [bool],
     pub is_in_transaction: bool,
 }
 
 impl Insertion<'_> {
     /// Fails if the user may not write such rows.
     pub fn try_out(&self) -> Result<(), Failure> {
-        query_rows(self.connection, &self.insert_statement()?, self.texts.iter(), &[]).map(drop).map_err(failure)
+        let deletion = self.spec.has_deletes.then(|| self.delete_statement(&[])).transpose()?;
+        let try_one = |statement: String| {
+            query_rows(self.connection, &statement, self.texts.iter(), &[]).map(drop).map_err(failure)
+        };
+        [self.insert_statement()?].into_iter().chain(deletion).try_for_each(try_one)
     }
 
     /// Answers with the rows that the server refuses. It takes the others.
@@ -37,18 +43,46 @@ impl Insertion<'_> {
             self.send(&self.insert_statement()?, rows, &mut problems)?;
             return Ok(problems);
         };
-        // `ON CONFLICT` finds no row by a null unless the index says so, but a result with a null key must replace its old self.
-        let mut by_nulls = BTreeMap::<Vec<usize>, Vec<u32>>::new();
-        let seeks_nulls = self.spec.is_keyed() && !key.are_nulls_equal;
-        for &row in rows {
-            let nulls = key.fields.iter().copied().filter(|&field| seeks_nulls && self.texts[field].get(row).is_none());
-            by_nulls.entry(nulls.collect()).or_default().push(row);
+        let (deleted, rows) = self.last_changes(rows);
+        for (nulls, rows) in self.by_nulls(deleted, true) {
+            self.send(&self.delete_statement(&nulls)?, &rows, &mut problems)?;
         }
-        for (nulls, rows) in by_nulls {
+        // `ON CONFLICT` finds no row by a null unless the index says so, but a result with a null key must replace its old self.
+        for (nulls, rows) in self.by_nulls(rows, self.spec.is_keyed() && !key.are_nulls_equal) {
             let statement = if nulls.is_empty() { self.insert_statement()? } else { self.merge_statement(&nulls)? };
             self.send_last_of_each_key(&statement, rows, &mut problems)?;
         }
         Ok(problems)
+    }
+
+    fn key_of(&self, row: u32) -> Vec<Option<&str>> {
+        self.layout.key_fields().iter().map(|&field| self.texts[field].get(row)).collect()
+    }
+
+    /// The rows whose keys end up deleted, and those that may be written.
+    fn last_changes(&self, rows: &[u32]) -> (Vec<u32>, Vec<u32>) {
+        if !self.deletes.contains(&true) {
+            return (Vec::new(), rows.into());
+        }
+        let mut seen = HashSet::with_capacity(rows.len());
+        let mut last = Vec::from_iter(rows.iter().copied().rev().filter(|&row| seen.insert(self.key_of(row))));
+        last.reverse();
+        last.into_iter().partition(|&row| self.deletes[row as usize])
+    }
+
+    /// With `seeks_nulls`, rows are grouped by the fields of their keys that are null.
+    fn by_nulls(&self, rows: Vec<u32>, seeks_nulls: bool) -> BTreeMap<Vec<usize>, Vec<u32>> {
+        let mut groups = BTreeMap::<Vec<usize>, Vec<u32>>::new();
+        for row in rows {
+            let nulls = self
+                .layout
+                .key_fields()
+                .iter()
+                .copied()
+                .filter(|&field| seeks_nulls && self.texts[field].get(row).is_none());
+            groups.entry(nulls.collect()).or_default().push(row);
+        }
+        groups
     }
 
     /// Writes the rows if the table has none of their keys and takes them all, which is far quicker than an upsert.
@@ -72,7 +106,7 @@ impl Insertion<'_> {
         problems: &mut Vec<Problem>,
     ) -> Result<(), Failure> {
         let nulls_differ = !self.layout.is_idempotent(self.spec);
-        let key = |row: u32| Vec::from_iter(self.layout.key_fields().iter().map(|&field| self.texts[field].get(row)));
+        let key = |row: u32| self.key_of(row);
         while !rows.is_empty() {
             let mut seen = HashSet::with_capacity(rows.len());
             let is_last = |&row: &u32| {
@@ -140,8 +174,8 @@ impl Insertion<'_> {
     }
 
     /// For rows whose key is null in just these fields. `IS NULL`, unlike `IS NOT DISTINCT FROM`, can use the index.
-    fn merge_statement(&self, nulls: &[usize]) -> Result<String> {
-        let (table, fields) = (&self.layout.table, self.layout.key_fields());
+    fn same_key(&self, nulls: &[usize]) -> Result<String> {
+        let fields = self.layout.key_fields();
         let test = |(field, name): (&usize, String)| {
             if nulls.contains(field) {
                 format!("earlier.{name} IS NULL")
@@ -149,7 +183,20 @@ impl Insertion<'_> {
                 format!("earlier.{name} = batch.{name}")
             }
         };
-        let is_same = Vec::from_iter(fields.iter().zip(self.names(fields.iter().copied())?).map(test)).join(" AND ");
+        Ok(Vec::from_iter(fields.iter().zip(self.names(fields.iter().copied())?).map(test)).join(" AND "))
+    }
+
+    fn delete_statement(&self, nulls: &[usize]) -> Result<String> {
+        Ok(format!(
+            "DELETE FROM {} AS earlier USING ({}) AS batch WHERE {}",
+            self.layout.table,
+            self.batch()?,
+            self.same_key(nulls)?
+        ))
+    }
+
+    fn merge_statement(&self, nulls: &[usize]) -> Result<String> {
+        let (table, is_same) = (&self.layout.table, self.same_key(nulls)?);
         let update = self.assignments("batch")?.map_or(String::new(), |assignments| {
             format!(", updated AS (UPDATE {table} AS earlier {assignments} FROM batch WHERE {is_same})")
         });

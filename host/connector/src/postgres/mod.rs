@@ -1,4 +1,4 @@
-//! A table in PostgreSQL as an output: the only part of the host that knows its client.
+//! A table in PostgreSQL as an input or an output: the only part of the host that knows its client.
 
 mod address;
 #[cfg(feature = "postgres")]
@@ -14,6 +14,8 @@ mod insert;
 #[cfg(feature = "postgres")]
 mod key_spellings;
 #[cfg(feature = "postgres")]
+mod source;
+#[cfg(feature = "postgres")]
 mod table;
 #[cfg(feature = "postgres")]
 mod text;
@@ -27,6 +29,7 @@ use std::fmt;
 use address::Address;
 use anyhow::Result;
 use millrace_arithmetic::window::Spacing;
+use millrace_checkpoint::stored::Replication;
 use millrace_data::Field;
 use millrace_data::time::TimeZone;
 use serde::{Deserialize, Serialize};
@@ -58,7 +61,53 @@ pub struct TableSpec {
     pub identity: Option<Identity>,
     /// Empty unless the job declares one.
     pub primary_key: Vec<usize>,
+    /// The rows have one more column, which is below zero in those that delete their keys.
+    pub has_deletes: bool,
+    /// With checkpoints, even rows that have a key must wait for those.
+    pub needs_transactions: bool,
     pub zone: TimeZone,
+}
+
+/// It stands where an extractor's name would.
+pub const TYPED_ROWS: &str = "postgres";
+
+/// How a step follows a table.
+#[derive(Clone)]
+pub struct Following {
+    /// As [`Database::logged_key`] gave it.
+    pub primary_key: Vec<String>,
+    pub has_checkpoints: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TableSplit {
+    /// As it is shown.
+    pub address: String,
+    /// `None` for a table at rest.
+    pub replication: Option<Replication>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LogPosition {
+    /// Just after the last whole transaction that has been read. `None` until the snapshot has been.
+    pub after: Option<u64>,
+    /// How many changes of the next transaction have been read.
+    pub changes: u64,
+    pub records: u64,
+}
+
+impl LogPosition {
+    pub fn is_in_transaction(self) -> bool {
+        self.after.is_none() || self.changes > 0
+    }
+}
+
+/// A replication slot that a job has made.
+pub struct Slot {
+    pub name: String,
+    pub is_in_use: bool,
+    /// How much of its log the server keeps for it. `None` once the server has given it up.
+    pub held_bytes: Option<u64>,
 }
 
 impl Database {
@@ -78,15 +127,38 @@ impl Database {
 
     #[cfg(feature = "postgres")]
     pub fn sink(&self, spec: TableSpec) -> Result<DeliverySink> {
-        let database = self.clone();
+        let (database, has_deletes) = (self.clone(), spec.has_deletes);
         let open = move || Ok(Box::new(destination::Postgres::open(&database, spec.clone())?) as _);
-        Ok(DeliverySink::new(open).opened_at_start().with_fixed_types())
+        Ok(DeliverySink::new(open).opened_at_start().with_fixed_types().with_whole_steps(has_deletes))
+    }
+}
+
+#[cfg(not(feature = "postgres"))]
+impl Database {
+    pub fn sink(&self, _: TableSpec) -> Result<DeliverySink> {
+        absent()
     }
 
-    #[cfg(not(feature = "postgres"))]
-    pub fn sink(&self, _: TableSpec) -> Result<DeliverySink> {
-        Err(millrace_remote::absent("PostgreSQL"))
+    pub fn source(&self, _: Option<Following>, _: TimeZone) -> Result<Box<dyn crate::Source>> {
+        absent()
     }
+
+    pub fn logged_key(&self) -> Result<Vec<String>> {
+        absent()
+    }
+
+    pub fn slots(&self) -> Result<Vec<Slot>> {
+        absent()
+    }
+
+    pub fn drop_slot(&self, _: &str) -> Result<()> {
+        absent()
+    }
+}
+
+#[cfg(not(feature = "postgres"))]
+fn absent<T>() -> Result<T> {
+    Err(millrace_remote::absent("PostgreSQL"))
 }
 
 impl fmt::Display for Database {

@@ -1,7 +1,9 @@
 //! TLS by libpq's rules, and with its library, which also takes the certificates that PostgreSQL's manual makes.
 
+use std::net::TcpStream;
+
 use anyhow::{Context, Result, bail};
-use openssl::ssl::{SslConnector, SslFiletype, SslMethod, SslVerifyMode};
+use openssl::ssl::{SslConnector, SslFiletype, SslMethod, SslStream, SslVerifyMode};
 use openssl::x509::X509;
 use openssl::x509::store::{X509Store, X509StoreBuilder};
 use postgres_openssl::MakeTlsConnector;
@@ -16,7 +18,27 @@ enum Check {
     AuthorityAndName,
 }
 
-pub fn connector(settings: &Settings) -> Result<(SslMode, MakeTlsConnector)> {
+pub struct Tls {
+    connector: SslConnector,
+    checks_name: bool,
+}
+
+impl Tls {
+    pub fn for_client(&self) -> MakeTlsConnector {
+        let (mut connector, checks_name) = (MakeTlsConnector::new(self.connector.clone()), self.checks_name);
+        connector.set_callback(move |connection, _| {
+            connection.set_verify_hostname(checks_name);
+            Ok(())
+        });
+        connector
+    }
+
+    pub fn connect(&self, host: &str, stream: TcpStream) -> Result<SslStream<TcpStream>> {
+        Ok(self.connector.configure()?.verify_hostname(self.checks_name).connect(host, stream)?)
+    }
+}
+
+pub fn connector(settings: &Settings) -> Result<(SslMode, Tls)> {
     let trusts_system = settings.get("sslrootcert") == Some("system");
     let own_authorities = if trusts_system { None } else { settings.file("sslrootcert", ".postgresql/root.crt") };
     let (mode, check) = match settings.get("sslmode") {
@@ -50,12 +72,7 @@ pub fn connector(settings: &Settings) -> Result<(SslMode, MakeTlsConnector)> {
             .set_private_key_file(&key, SslFiletype::PEM)
             .with_context(|| format!("cannot use {}", key.display()))?;
     }
-    let mut connector = MakeTlsConnector::new(builder.build());
-    connector.set_callback(move |connection, _| {
-        connection.set_verify_hostname(check == Check::AuthorityAndName);
-        Ok(())
-    });
-    Ok((mode, connector))
+    Ok((mode, Tls { connector: builder.build(), checks_name: check == Check::AuthorityAndName }))
 }
 
 /// An OpenSSL that is compiled in would look only where it would have been installed.

@@ -1,4 +1,4 @@
-//! Exactly once, for rows that no key tells apart.
+//! Exactly once, for rows that no key tells apart, and for those that may be deleted.
 //!
 //! A checkpoint's rows are written in one transaction as they come, so that any that are refused are known in time. They are
 //! staged too, and are written again from there if the connection or the job is lost. The transaction also notes its number in
@@ -23,9 +23,10 @@ use crate::staging::{Stager, Staging, read_frames};
 
 const COMMITS: &str = "millrace_commits";
 /// A constraint that waited for the commit could not name its row.
-const BEGIN: &str = "BEGIN; SET CONSTRAINTS ALL IMMEDIATE";
+pub const BEGIN: &str = "BEGIN; SET CONSTRAINTS ALL IMMEDIATE";
 
-/// Its blobs are frames, each the [`Texts`] of every column and the indexes of the rows that the server took.
+/// Its blobs are frames, each the [`Texts`] of every column, the indexes of the rows that the server took, and which
+/// rows are deletions.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct TransactionId {
     /// Each run has its own.
@@ -33,6 +34,8 @@ pub struct TransactionId {
     number: i64,
     /// Those of the rows, which a changed job may no longer have.
     pub columns: Vec<String>,
+    /// Those of them that the table's key has, if the job names one.
+    pub key: Vec<usize>,
 }
 
 impl CommitData for TransactionId {
@@ -69,10 +72,16 @@ impl Session {
         blobs: &[BlobRef],
     ) -> Result<(), Failure> {
         read_frames(store, blobs, |frame| {
-            let (texts, rows): (Vec<Texts>, Vec<u32>) =
+            let (texts, rows, deletes): (Vec<Texts>, Vec<u32>, Vec<bool>) =
                 bincode::deserialize(frame).context("staged rows are damaged")?;
-            let insertion =
-                Insertion { connection: &self.connection, layout, spec, texts: &texts, is_in_transaction: true };
+            let insertion = Insertion {
+                connection: &self.connection,
+                layout,
+                spec,
+                texts: &texts,
+                deletes: &deletes,
+                is_in_transaction: true,
+            };
             match insertion.run(&rows)?.first() {
                 Some(problem) => Err(anyhow!("{}; the rows are safe in the checkpoint", problem.message).into()),
                 None => Ok(()),
@@ -125,7 +134,10 @@ impl CommitTable {
                 connection.execute(&format!("{creation}; COMMENT ON TABLE {table} IS '{OWN_TABLE}'"))?;
             }
             connection.execute("COMMIT; BEGIN")?;
-            self.claim(connection, &TransactionId { writer: unique_token(), number: 0, columns: Vec::new() })?;
+            self.claim(
+                connection,
+                &TransactionId { writer: unique_token(), number: 0, columns: Vec::new(), key: Vec::new() },
+            )?;
             connection.execute("ROLLBACK")
         };
         attempt().map_err(|failure| {
@@ -168,9 +180,10 @@ pub struct Unprepared {
 }
 
 impl Unprepared {
-    pub fn new(stager: Stager, spec: &TableSpec) -> Self {
+    pub fn new(stager: Stager, layout: &Layout, spec: &TableSpec) -> Self {
         let columns = spec.fields.iter().map(|field| field.name.clone()).collect();
-        Self { stager, blobs: Vec::new(), next: TransactionId { writer: unique_token(), number: 1, columns } }
+        let key = if spec.is_keyed() { layout.key_fields().into() } else { Vec::new() };
+        Self { stager, blobs: Vec::new(), next: TransactionId { writer: unique_token(), number: 1, columns, key } }
     }
 
     /// Sees to it that the session has a transaction with them all in it.
@@ -185,8 +198,8 @@ impl Unprepared {
         Ok(())
     }
 
-    pub fn add(&mut self, texts: &[Texts], rows: &[u32]) -> Result<()> {
-        self.stager.write_frame(&(texts, rows))
+    pub fn add(&mut self, texts: &[Texts], rows: &[u32], deletes: &[bool]) -> Result<()> {
+        self.stager.write_frame(&(texts, rows, deletes))
     }
 
     /// `session` is `None` if the connection has been lost.

@@ -12,6 +12,7 @@ pub use constants::Constant;
 use millrace_data::time::TimeZone;
 use millrace_data::{Column, FieldType};
 pub use projection::Decoded;
+pub(crate) use projection::Projection;
 pub(crate) use reader::guarded;
 pub use reader::{TypedFiles, TypedPart};
 

@@ -79,6 +79,18 @@ impl Expression {
         columns
     }
 
+    /// Whether it calls `now()`.
+    pub fn reads_clock(&self) -> bool {
+        let mut pending = vec![&self.root];
+        while let Some(node) = pending.pop() {
+            if matches!(&node.form, Form::Call(name, _) if name == "now") {
+                return true;
+            }
+            pending.extend(node.form.parts());
+        }
+        false
+    }
+
     pub fn text(&self) -> &str {
         &self.text
     }

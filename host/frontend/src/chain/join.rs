@@ -109,7 +109,7 @@ impl Chain<'_, '_> {
 
     pub(super) fn lookup(&mut self, file: &str) -> Result<()> {
         let operation = Operation::Table(input::table(self.step, file, self.named.step.encoding.clone()));
-        let node = Node { step: self.step, key: "lookup".into(), ports: Vec::new(), keys: None, operation };
+        let node = Node::new(self.step, "lookup", Vec::new(), operation);
         let table = self.builder().add(node)?;
         let sides = [
             self.catalog.builder().survey(&self.last, FieldSearch::Patient)?,

@@ -41,7 +41,7 @@ impl<'a> Chain<'_, 'a> {
     /// `ports` are those after the first.
     fn add_with(&mut self, key: &str, mut ports: Vec<Vec<usize>>, operation: Operation) -> Result<()> {
         ports.insert(0, std::mem::take(&mut self.last));
-        let node = Node { step: self.step, key: key.into(), ports, keys: self.keys.clone(), operation };
+        let node = Node { keys: self.keys.clone(), ..Node::new(self.step, key, ports, operation) };
         let node = self.builder().add(node)?;
         self.last = vec![node];
         self.newest = Some(node);
@@ -114,6 +114,8 @@ impl<'a> Chain<'_, 'a> {
             latest_first: false,
             has_no_watermark: false,
             top: None,
+            highest_rank: None,
+            is_for_one_time: false,
             task,
         };
         self.add("dedup", Operation::Ordered(ordered))
@@ -189,10 +191,17 @@ impl<'a> Chain<'_, 'a> {
             plugin: Some(sink.plugin.origin.clone()),
             target,
             overwrite: false,
-            primary_key: Vec::new(),
+            primary_key: self.output_key(),
+            changes: self.named.step.changes,
             kafka: Publication::default(),
         };
         self.add("output", Operation::Write(write))
+    }
+
+    /// In a step that reads changes, the primary key is that of its input.
+    fn output_key(&self) -> Vec<String> {
+        let step = &self.named.step;
+        if step.input_changes.is_some() { Vec::new() } else { step.primary_key.clone() }
     }
 
     fn publication(&mut self) -> Result<Publication> {
@@ -206,6 +215,7 @@ impl<'a> Chain<'_, 'a> {
         Ok(Publication {
             properties: step.kafka_config.clone().map(Into::into),
             is_exactly_once: step.kafka_exactly_once,
+            has_tombstones: false,
             headers: step.header.clone(),
             timestamp: step.kafka_timestamp.clone(),
             registry: step.output_registry(),
@@ -251,7 +261,8 @@ impl<'a> Chain<'_, 'a> {
             plugin,
             target,
             overwrite: step.overwrite || self.builder().job.options.overwrite,
-            primary_key: step.primary_key.clone(),
+            primary_key: self.output_key(),
+            changes: step.changes,
             kafka: self.publication()?,
         };
         self.add("output", Operation::Write(write))

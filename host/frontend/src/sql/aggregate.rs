@@ -16,7 +16,7 @@ use super::expression::{arguments, as_field, as_string, bare, field, fields_of, 
 use super::facts::{Facts, TimeLink};
 use super::relation::Relation;
 use super::script::EARLY_NEEDS;
-use super::source::start;
+
 use super::subquery::is_subquery;
 use super::window::{Window, Windows, last_millisecond, links};
 
@@ -43,16 +43,9 @@ impl Planner<'_, '_> {
         let calls = self.aggregate_calls(&mut results)?;
         let of_rows = Vec::from_iter(calls.iter().cloned().map(Expr::Function));
         let (grouping, conditions) = self.grouping(relation, windows, &mut groups, &of_rows)?;
-        if grouping.shape == ShapeSpec::Totals && relation.is_live && early.is_none() {
-            if self.early.is_some() {
-                return Err(self.source.error(place, EARLY_NEEDS));
-            }
-            let advice = "Group by a window, as in FROM TUMBLE(t, ts, INTERVAL '1' MINUTE) … GROUP BY window_start, or by date_trunc('minute', ts)";
-            let of_early = if may_be_early { self.early_advice.as_ref() } else { None };
-            let advice =
-                of_early.map_or(advice.into(), |early| format!("{advice}; or add {early} to see the totals so far"));
-            let place = calls.first().map_or(self.source.find("GROUP", place), |call| start(&call.name));
-            return Err(self.source.error(place, format!("this GROUP BY or aggregate could never answer on live input, since its groups have no window. {advice}")));
+        let keeps_current = grouping.shape == ShapeSpec::Totals && relation.is_live && early.is_none();
+        if keeps_current && self.early.is_some() {
+            return Err(self.source.error(place, EARLY_NEEDS));
         }
 
         let Grouping { shape, bounds, mut fields } = grouping;
@@ -89,6 +82,7 @@ impl Planner<'_, '_> {
         let node = self.append(relation, "sql", Operation::Aggregate(aggregate))?;
         let has_one_row_at_most = keys.is_empty() && !is_timed;
         self.node(node).keys = Some(keys);
+        self.node(node).keeps_current = keeps_current;
         *relation = Relation {
             nodes: vec![node],
             paths: 1,

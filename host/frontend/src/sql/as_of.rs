@@ -144,7 +144,7 @@ impl Planner<'_, '_> {
             SortKey::ascending(field(&turn.source)),
         ];
         let partition = Vec::from_iter(keys.iter().map(|key| field(&key.source)));
-        let arrangement = self.arrange(&mut relation, &partition, &sort, ("ASOF JOIN", terms.place))?;
+        let arrangement = self.arrange(&mut relation, &partition, &sort)?;
         let mut joined = of_left.to_vec();
         let mut calls = Vec::new();
         for column in of_right {

@@ -178,7 +178,7 @@ impl Planner<'_, '_> {
         let (mut output, sort) = self.apply_clauses(select, order, (relation, windows), clauses, false)?;
         if is_sliced && !has_totals {
             let partition = Vec::from_iter(output.columns[width..].iter().map(|key| field(&key.source)));
-            let arrangement = self.arrange(&mut output.relation, &partition, &sort, ("LIMIT", place))?;
+            let arrangement = self.arrange(&mut output.relation, &partition, &sort)?;
             self.keep_numbered(&mut output.relation, arrangement, offset, limit)?;
         }
         let renames = Vec::from_iter(output.columns.iter().map(|column| Rename {
@@ -303,12 +303,6 @@ impl Planner<'_, '_> {
 
     /// Leaves each outer row one row at most, and makes it a bad record if it has had more.
     pub fn require_one_row(&mut self, dependent: &mut Dependent, place: Location) -> Result<()> {
-        if dependent.relation.is_live {
-            return Err(self.source.error(
-                place,
-                "on live input, a subquery as a value must be an aggregate of a window, or have LIMIT 1",
-            ));
-        }
         let keys = BTreeSet::from_iter(
             dependent.conditions.iter().flat_map(fields_of).filter(|name| dependent.fields.contains(name)),
         );

@@ -24,14 +24,13 @@ pub struct Terms {
     pub conditions: Vec<Expr>,
     /// Its `MATCH_CONDITION`.
     pub as_of: Option<Expr>,
-    /// It was written as a subquery in an expression.
-    pub gives_values: bool,
+
     pub place: Location,
 }
 
 impl Terms {
     pub fn new(kind: JoinKind, conditions: Vec<Expr>, place: Location) -> Self {
-        Self { kind, conditions, as_of: None, gives_values: false, place }
+        Self { kind, conditions, as_of: None, place }
     }
 }
 
@@ -76,7 +75,7 @@ impl Planner<'_, '_> {
         terms: Terms,
     ) -> Result<()> {
         let (Terms { kind, place, .. }, sides) = (&terms, Sides { right: right_fields });
-        let (kind, place, gives_values) = (*kind, *place, terms.gives_values);
+        let (kind, place) = (*kind, *place);
         if let Some(condition) = terms.conditions.iter().find(|condition| has_part(condition, is_subquery)) {
             return Err(self
                 .source
@@ -92,7 +91,8 @@ impl Planner<'_, '_> {
         let is_by_field = is_unbounded
             || !equalities.is_empty()
                 && equalities.iter().all(|equality| as_field(&equality.operands[RIGHT]).is_some());
-        let can_look_up = is_by_field && !kind.keeps_unmatched(RIGHT) && kind != JoinKind::AsOf;
+        let can_look_up =
+            is_by_field && !kind.keeps_unmatched(RIGHT) && kind != JoinKind::AsOf && !self.may_change(left);
         let table = match &right.scan {
             Some(scan) if can_look_up && !right.is_timed => self.table_at_rest(scan.clone()),
             _ => None,
@@ -133,7 +133,7 @@ impl Planner<'_, '_> {
         let mut keys = keys.collect::<Result<Vec<_>>>()?;
         let rules =
             JoinRules { exact_bounds, nulls_meet, ..JoinRules::new(kind, bounds, [left.is_timed, right.is_timed]) };
-        self.require_answers([left, &right], rules, place, gives_values)?;
+        let keeps_current = rules.waits_for_ever([left.is_live, right.is_live]);
         let (calling, rest): (Vec<_>, Vec<_>) = rest.into_iter().partition(|condition| self.calls_plugin(condition));
         if kind != JoinKind::Inner
             && let Some(condition) = calling.first()
@@ -168,6 +168,7 @@ impl Planner<'_, '_> {
         };
         let node = self.append(left, "sql", operation)?;
         self.node(node).ports.push(other);
+        self.node(node).keeps_current = keeps_current;
         right.facts.0.retain(|name, _| right_fields.contains(name));
         merge(left, right, rules);
         self.filter(left, calling)
@@ -198,7 +199,7 @@ impl Planner<'_, '_> {
         let Operation::Read(read) = &self.node(scan.node).operation else { return None };
         let is_files =
             matches!(&read.inputs[..], [input] if matches!(input.kind, InputKind::Files { follow: false, .. }));
-        if !is_files || scan.is_pipe {
+        if !is_files || scan.is_pipe || read.changes.is_some() {
             return None;
         }
         let mut read = read.clone();
@@ -223,37 +224,6 @@ impl Planner<'_, '_> {
 
     fn key(&mut self, [left, right]: [&mut Relation; 2], operands: [Expr; 2]) -> Result<[String; 2]> {
         Ok([self.compute(left, &operands[LEFT], None)?, self.compute(right, &operands[RIGHT], None)?])
-    }
-
-    fn require_answers(
-        &self,
-        sides: [&Relation; 2],
-        rules: JoinRules,
-        place: Location,
-        gives_values: bool,
-    ) -> Result<()> {
-        let waits_for_ever =
-            |side: usize| rules.kind.keeps_unmatched(side) && rules.holds_for_ever(side) && sides[1 - side].is_live;
-        if ![LEFT, RIGHT].into_iter().any(waits_for_ever) {
-            return Ok(());
-        }
-        if gives_values {
-            let message = "this subquery could never answer on live input. Tie it to the row by a window's bound, or \
-                           use an aggregate with OVER (… ORDER BY the time RANGE …)";
-            return Err(self.source.error(place, message));
-        }
-        let what = if rules.kind == JoinKind::Anti {
-            "NOT EXISTS or NOT IN".into()
-        } else {
-            format!("{} JOIN", rules.kind.name().to_uppercase())
-        };
-        let advice = "Bound the time between the two sides, as in b.ts BETWEEN a.ts AND a.ts + INTERVAL '1' HOUR";
-        Err(self.source.error(
-            place,
-            format!(
-                "this {what} could never answer on live input, since a match may always be still to come. {advice}"
-            ),
-        ))
     }
 }
 

@@ -95,8 +95,7 @@ struct Planner<'s, 'a> {
     enclosing: Vec<scope::Scope<'static>>,
     /// What stands before each subquery in `FROM` that is being planned, and cannot be read in it.
     tables_before: Vec<scope::Scope<'static>>,
-    /// How to ask for early results of the statement that is being planned, if it can have them and does not.
-    early_advice: Option<String>,
+
     /// `--early`, until an aggregate takes it.
     early: Option<Duration>,
     /// How much longer aliases have made the expressions.
@@ -113,7 +112,7 @@ impl<'s, 'a> Planner<'s, 'a> {
             table_defaults: Step::default(),
             enclosing: Vec::new(),
             tables_before: Vec::new(),
-            early_advice: None,
+
             catalog,
             source,
             folder,

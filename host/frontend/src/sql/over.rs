@@ -7,7 +7,6 @@ use millrace_arithmetic::ordered::SortKey;
 use millrace_operator::{Edge, Frame, FramedFunction, OverFunction, Reading};
 use millrace_plan::logical::{Operation, Ordered, OrderedTask};
 use sqlparser::ast::{BinaryOperator as Binary, DataType, Expr, Function, TimezoneInfo, WindowSpec, WindowType};
-use sqlparser::tokenizer::Location;
 
 use super::Planner;
 use super::bind::is_over;
@@ -36,9 +35,6 @@ pub struct Arrangement {
     /// All the rows of a partition have one time.
     is_for_one_time: bool,
     latest_first: bool,
-    /// What asks for it, and where.
-    clause: &'static str,
-    place: Location,
 }
 
 impl Planner<'_, '_> {
@@ -91,8 +87,8 @@ impl Planner<'_, '_> {
             _ => key.clone(),
         };
         let sort = window.order_by.iter().map(|key| self.sort_key(key, sorted_by(&key.expr))).collect::<Result<_>>()?;
-        let place = self.source.find("OVER", start(&calls[0].name));
-        let arrangement = self.arrange(relation, &window.partition_by, &sort, ("OVER", place))?;
+
+        let arrangement = self.arrange(relation, &window.partition_by, &sort)?;
         let (mut names, mut plain, mut framed) = (Vec::new(), Vec::new(), Vec::new());
         for call in calls {
             if *are_framed {
@@ -110,13 +106,7 @@ impl Planner<'_, '_> {
         Ok(names)
     }
 
-    pub fn arrange(
-        &mut self,
-        relation: &mut Relation,
-        partition: &[Expr],
-        sort: &Sort,
-        (clause, place): (&'static str, Location),
-    ) -> Result<Arrangement> {
+    pub fn arrange(&mut self, relation: &mut Relation, partition: &[Expr], sort: &Sort) -> Result<Arrangement> {
         let partition = partition.iter().map(|key| self.compute(relation, key, None)).collect::<Result<Vec<_>>>()?;
         let has_one_time = |relation: &Relation| {
             partition.iter().any(|key| relation.facts.of_field(key).is_some_and(TimeLink::tells_time))
@@ -130,7 +120,7 @@ impl Planner<'_, '_> {
         // This is how Flink's scripts ask for the last row of each key.
         let is_attribute = |link: TimeLink| link.is_clock || self.is_for_flink() && link.offset() == Some(0);
         let latest_first = matches!(&sort[..], [key] if key.is_descending && relation.facts.of_field(&key.field).is_some_and(is_attribute));
-        Ok(Arrangement { partition, sort, is_by_time, is_by_exact_time, is_for_one_time, latest_first, clause, place })
+        Ok(Arrangement { partition, sort, is_by_time, is_by_exact_time, is_for_one_time, latest_first })
     }
 
     /// Keeps a stretch of the rows of each partition: those after `offset`, and no more than `limit`.
@@ -148,14 +138,6 @@ impl Planner<'_, '_> {
         self.filter(relation, after.into_iter().chain(within).collect())
     }
 
-    fn never_answers(&self, &Arrangement { clause, place, .. }: &Arrangement) -> anyhow::Error {
-        let advice = match clause {
-            "OVER" => "ORDER BY the time, rising, or add a window's bound to PARTITION BY",
-            _ => "Order by the time, rising",
-        };
-        self.source.error(place, format!("this {clause} could never answer on live input, since it depends on rows that may always be still to come. {advice}"))
-    }
-
     fn add_over(
         &mut self,
         relation: &mut Relation,
@@ -169,7 +151,8 @@ impl Planner<'_, '_> {
         let reaches = Vec::from_iter(calls.iter().map(reach));
         let needs_peers = calls.iter().any(|(_, function)| function.looks_at_peers());
         let names = Vec::from_iter(calls.iter().map(|(name, _)| name.clone()));
-        let only_numbers = matches!(calls[..], [(_, OverFunction::RowNumber)]);
+        let only_numbers =
+            matches!(calls[..], [(_, OverFunction::RowNumber | OverFunction::Rank | OverFunction::DenseRank)]);
         let task = OrderedTask::Over { calls, horizon: arrangement.horizon(&reaches) };
         let node = self.add_ordered(relation, arrangement, task, needs_peers, reaches.iter().any(Option::is_some))?;
         relation.facts.0.extend(names.iter().cloned().map(|name| (name, None)));
@@ -188,11 +171,7 @@ impl Planner<'_, '_> {
         let needs_all = |function: &FramedFunction| {
             function.end == Edge::Unbounded && matches!(function.reading, Reading::Last(_) | Reading::Aggregate(_))
         };
-        if relation.is_live && !is_for_one_time && functions().any(needs_all) {
-            let message = "this OVER could never answer on live input, since it needs the last row of its partition. \
-                           Add a window's bound to PARTITION BY";
-            return Err(self.source.error(arrangement.place, message));
-        }
+        let keeps_current = relation.is_live && !is_for_one_time && functions().any(needs_all);
         let may_wait_for_ever =
             !is_for_one_time && !functions().all(|function| function.ends_in_time(is_by_exact_time));
         let reach = |function: &FramedFunction| match [function.start, function.end] {
@@ -205,7 +184,8 @@ impl Planner<'_, '_> {
             functions().flat_map(|function| [function.start, function.end]).any(|edge| matches!(edge, Edge::Range(_)));
         relation.facts.0.extend(calls.iter().map(|(name, _)| (name.clone(), None)));
         let task = OrderedTask::Framed { calls, horizon, is_for_one_time, is_by_exact_time };
-        self.add_ordered(relation, arrangement, task, false, has_ranges)?;
+        let node = self.add_ordered(relation, arrangement, task, false, has_ranges)?;
+        self.node(node).keeps_current |= keeps_current;
         if relation.is_live && may_wait_for_ever {
             relation.forget_times();
         }
@@ -223,10 +203,8 @@ impl Planner<'_, '_> {
     ) -> Result<usize> {
         let needs_no_order = arrangement.sort.is_empty() && !needs_peers;
         let time_leads = arrangement.is_by_time || arrangement.is_for_one_time || needs_no_order;
-        if !time_leads && relation.is_live {
-            return Err(self.never_answers(&arrangement));
-        }
-        let Arrangement { partition, mut sort, is_by_time, latest_first, .. } = arrangement;
+
+        let Arrangement { partition, mut sort, is_by_time, is_for_one_time, latest_first, .. } = arrangement;
         if is_by_time && !has_ranges {
             sort.remove(0);
         } else if !time_leads && sort.is_empty() {
@@ -234,9 +212,21 @@ impl Planner<'_, '_> {
             sort.extend(partition.iter().map(|key| SortKey::ascending(key.clone())));
         }
         let has_no_watermark = relation.is_live && !relation.is_timed;
-        let ordered =
-            Ordered { partition, time_leads, is_by_time, sort, latest_first, has_no_watermark, top: None, task };
-        self.append(relation, "sql", Operation::Ordered(ordered))
+        let ordered = Ordered {
+            partition,
+            time_leads,
+            is_by_time,
+            sort,
+            latest_first,
+            has_no_watermark,
+            top: None,
+            highest_rank: None,
+            is_for_one_time,
+            task,
+        };
+        let node = self.append(relation, "sql", Operation::Ordered(ordered))?;
+        self.node(node).keeps_current = !time_leads && relation.is_live;
+        Ok(node)
     }
 }
 

@@ -4,7 +4,6 @@ use anyhow::Result;
 use millrace_arithmetic::ordered::SortKey;
 use millrace_plan::logical::{Operation, Ordered, OrderedTask};
 use sqlparser::ast::{Expr, LimitClause, OrderByExpr, OrderByKind, OrderBySort, Query, SetExpr, With};
-use sqlparser::tokenizer::Location;
 
 use super::Planner;
 use super::expression::{as_count, field};
@@ -18,7 +17,7 @@ pub type Sort = Vec<SortKey<Expr>>;
 impl Planner<'_, '_> {
     /// `is_outermost` if its rows go straight to an output.
     pub fn query(&mut self, query: &Query, is_outermost: bool) -> Result<Output> {
-        let (place, depth) = (start(query), self.common.len());
+        let depth = self.common.len();
         let order = self.begin_query(query)?;
         let (offset, limit) = self.stretch(query)?;
         let is_sliced = !order.is_empty() || offset > 0 || limit.is_some();
@@ -38,8 +37,7 @@ impl Planner<'_, '_> {
             }
         };
         if is_sliced {
-            let place = order.first().map_or(place, |key| self.source.find_before("ORDER", start(&key.expr)));
-            self.slice(&mut output.relation, &sort, (offset, limit), place)?;
+            self.slice(&mut output.relation, &sort, (offset, limit))?;
         }
         self.common.truncate(depth);
         Ok(output)
@@ -156,20 +154,12 @@ impl Planner<'_, '_> {
         Ok((offset.map_or(Ok(0), count)?, limit))
     }
 
-    fn slice(
-        &mut self,
-        relation: &mut Relation,
-        sort: &Sort,
-        (offset, limit): (u64, Option<u64>),
-        place: Location,
-    ) -> Result<()> {
+    fn slice(&mut self, relation: &mut Relation, sort: &Sort, (offset, limit): (u64, Option<u64>)) -> Result<()> {
         let (mut keys, by_time) = self.order(relation, sort)?;
         if by_time {
             keys.remove(0);
-        } else if relation.is_live && !keys.is_empty() {
-            let advice = "Order by the time or a window's bound first, or rank each window's rows with row_number() OVER (PARTITION BY window_end ORDER BY …)";
-            return Err(self.source.error(place, format!("this ORDER BY could never answer on live input, since a row that comes first may always be still to come. {advice}")));
         }
+        let keeps_current = relation.is_live && !by_time && !keys.is_empty();
         let ordered = Ordered {
             partition: Vec::new(),
             time_leads: by_time || keys.is_empty(),
@@ -178,9 +168,12 @@ impl Planner<'_, '_> {
             latest_first: false,
             has_no_watermark: relation.is_live && !relation.is_timed,
             top: limit.map(|limit| offset.saturating_add(limit).try_into().unwrap_or(usize::MAX)),
+            highest_rank: None,
+            is_for_one_time: false,
             task: OrderedTask::Slice { offset, limit },
         };
-        self.append(relation, "sql", Operation::Ordered(ordered))?;
+        let node = self.append(relation, "sql", Operation::Ordered(ordered))?;
+        self.node(node).keeps_current = keeps_current;
         relation.has_one_row_at_most |= limit.is_some_and(|limit| limit <= 1);
         Ok(())
     }

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use millrace_expression::{Expression, Step};
+use millrace_operator::OverFunction;
 use millrace_plan::Survey;
-use millrace_plan::logical::{Computation, NewWatermark, Node, Operation, Rename, Retime};
+use millrace_plan::logical::{Computation, NewWatermark, Node, Operation, OrderedTask, Rename, Retime};
 use sql_syntax::place::{Mistake, Place};
 use sqlparser::ast::{BinaryOperator as Binary, Expr};
 
@@ -32,7 +33,7 @@ pub struct Relation {
     pub path_roots: BTreeSet<String>,
     /// If it is no more than what a node reads.
     pub scan: Option<Scan>,
-    /// A node that only numbers rows, and its field, if nothing but this depends on them.
+    /// A node that only numbers or ranks rows, and its field, if nothing but this depends on them.
     pub numbering: Option<(usize, String)>,
     /// Its last node, if that is a chain of expressions that nothing else takes from.
     pub open_chain: Option<usize>,
@@ -134,11 +135,14 @@ impl Planner<'_, '_> {
     /// Adds a node that takes a relation on its first port, which then comes from it.
     pub fn append(&mut self, relation: &mut Relation, key: &str, operation: Operation) -> Result<usize> {
         let ports = vec![relation.nodes.clone()];
-        let node =
-            self.catalog.builder().add(Node { step: self.step, key: key.into(), ports, keys: None, operation })?;
+        let node = self.catalog.builder().add(Node::new(self.step, key, ports, operation))?;
         (relation.nodes, relation.scan, relation.numbering) = (vec![node], None, None);
         relation.open_chain = None;
         Ok(node)
+    }
+
+    pub fn may_change(&mut self, relation: &Relation) -> bool {
+        relation.is_live && self.catalog.builder().job.may_change(&relation.nodes)
     }
 
     /// A name that no field has had in this step.
@@ -234,7 +238,12 @@ impl Planner<'_, '_> {
             && let Some(limit) = plain.iter().filter_map(|condition| limit_on(&number, condition)).min()
             && let Operation::Ordered(ordered) = &mut self.node(node).operation
         {
-            ordered.top = Some(limit);
+            match &ordered.task {
+                OrderedTask::Over { calls, .. } if matches!(calls[..], [(_, OverFunction::RowNumber)]) => {
+                    ordered.top = Some(limit)
+                }
+                _ => ordered.highest_rank = Some(limit as u64),
+            }
         }
         // A plugin is called only for the rows that meet the other conditions.
         let (calling, plain): (Vec<_>, Vec<_>) = plain.into_iter().partition(|condition| self.calls_plugin(condition));
@@ -279,7 +288,7 @@ impl Planner<'_, '_> {
         let link = relation.facts.of_field(&name);
         if link.and_then(TimeLink::offset) != Some(0) && !self.read_time_from(relation, &name) {
             let least = link.and_then(|link| link.span.lowest);
-            if relation.is_live && least.is_none() {
+            if relation.is_live && least.is_none() && !self.may_change(relation) {
                 let advice = "Use the `time` of its table, a window's bound, or a time from a join that has bounds";
                 let message = format!(
                     "{clause} could never answer on live input, since no watermark follows this time. {advice}"

@@ -61,13 +61,8 @@ pub fn lower<'a>(
             }
             Statement::Query(query) => {
                 planner.begin_step(step);
-                let advice = named.logical.spell("early", "5s");
-                let advice = if named.logical.location.as_ref().is_some_and(|location| location.is_sql) {
-                    "--early 5s".into()
-                } else {
-                    advice
-                };
-                let output = planner.results(query, early.take(), advice)?;
+
+                let output = planner.results(query, early.take())?;
                 rows = Some(planner.with_own_names(output)?.relation.nodes);
             }
         }
@@ -118,12 +113,11 @@ impl Planner<'_, '_> {
     }
 
     /// What a query gives to an output. With `early`, it has one more column, which tells the final rows.
-    /// `advice` is how to ask for that.
-    pub fn results(&mut self, query: &Query, early: Option<Duration>, advice: String) -> Result<Output> {
+    pub fn results(&mut self, query: &Query, early: Option<Duration>) -> Result<Output> {
         self.early = early;
-        self.early_advice = Some(advice);
+
         let mut output = self.query(query, true)?;
-        self.early_advice = None;
+
         if self.early.take().is_some() {
             return Err(self.source.error(start(query), EARLY_NEEDS));
         }

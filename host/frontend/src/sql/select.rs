@@ -121,8 +121,7 @@ impl Planner<'_, '_> {
             // The keys are the same in all the rows among which one is chosen.
             let mut sort = clauses.sort.clone();
             sort.retain(|key| keys.iter().all(|own| text(own) != text(&key.field)));
-            let arrangement =
-                self.arrange(&mut relation, keys, &sort, ("DISTINCT ON", self.source.find("DISTINCT", place)))?;
+            let arrangement = self.arrange(&mut relation, keys, &sort)?;
             self.keep_numbered(&mut relation, arrangement, 0, Some(1))?;
         }
 
@@ -313,7 +312,7 @@ impl Planner<'_, '_> {
     /// On live input, a row is given when it first comes, unless it can wait for its time to pass.
     pub fn distinct(&mut self, Output { relation, columns }: &mut Output, place: Location) -> Result<()> {
         let mut values = Vec::from_iter(columns.iter().map(|column| field(&column.source)));
-        if relation.is_live && !values.iter().any(|value| relation.can_be_time(value)) {
+        if relation.is_live && !self.may_change(relation) && !values.iter().any(|value| relation.can_be_time(value)) {
             let ordered = Ordered {
                 partition: columns.iter().map(|column| column.source.clone()).collect(),
                 time_leads: true,
@@ -322,6 +321,8 @@ impl Planner<'_, '_> {
                 latest_first: false,
                 has_no_watermark: !relation.is_timed,
                 top: None,
+                highest_rank: None,
+                is_for_one_time: false,
                 task: OrderedTask::Dedup { span: None, passes_nulls: false },
             };
             return self.append(relation, "sql", Operation::Ordered(ordered)).map(drop);

@@ -86,15 +86,6 @@ impl Planner<'_, '_> {
         let marks = columns.split_off(columns.len() - 2);
         let [mut in_left, mut in_right] = [0, 1].map(|side| call("count", [field(&marks[side].source)]));
         let mut values = Vec::from_iter(columns.iter().map(|column| field(&column.source)));
-        if relation.is_live && !values.iter().any(|value| relation.can_be_time(value)) {
-            let advice = "Select a window's bound or the time on both sides, if both are live; or use EXISTS";
-            return Err(self.source.error(
-                place,
-                format!(
-                    "this {operator} could never answer on live input, since its rows may always come again. {advice}"
-                ),
-            ));
-        }
         let groups = values.clone();
         let results = values.iter_mut().chain([&mut in_left, &mut in_right]).collect();
         self.group(&mut relation, Default::default(), groups, results, false, place)?;

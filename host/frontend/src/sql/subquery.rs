@@ -253,7 +253,7 @@ impl Planner<'_, '_> {
     }
 
     fn join_values(&mut self, relation: &mut Relation, dependent: Dependent, place: Location) -> Result<()> {
-        let terms = Terms { gives_values: true, ..Terms::new(JoinKind::Left, dependent.conditions, place) };
+        let terms = Terms::new(JoinKind::Left, dependent.conditions, place);
         self.join(relation, dependent.relation, &dependent.fields, terms)
     }
 

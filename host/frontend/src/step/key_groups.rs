@@ -1,5 +1,7 @@
 //! Which kinds of keys a step sets.
 
+use millrace_connector::postgres::Database;
+
 use super::Step;
 
 impl Step {
@@ -47,6 +49,7 @@ impl Step {
             ("max-lull", self.max_lull.is_some()),
             ("wall-clock-lag", self.wall_clock_lag.is_some()),
             ("max-ahead", self.max_ahead.is_some()),
+            ("correct-for", self.correct_for.is_some()),
         ])
     }
 
@@ -58,8 +61,13 @@ impl Step {
             encoding: self.encoding.take(),
             year: self.year.take(),
             max_ahead: self.max_ahead.take(),
+            correct_for: self.correct_for.take(),
             ..Self::default()
         }
+    }
+
+    pub fn reads_database(&self) -> bool {
+        self.input.iter().any(|input| Database::is_address(input))
     }
 
     pub fn reduces(&self) -> bool {
@@ -74,6 +82,9 @@ impl Step {
             || self.reduces()
             || self.key.is_some()
             || self.top.is_some()
+            || self.input_changes.is_some()
+            || self.changes.is_some()
+            || self.reads_database()
             || self.join.is_some())
             || lists.iter().any(|list| !list.is_empty())
             || texts.iter().any(|text| text.is_some())

@@ -9,6 +9,7 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 
 use clap::Args;
+use millrace_arithmetic::changes::ChangeFormat;
 use millrace_arithmetic::join::JoinKind;
 use millrace_connector::file::input_in;
 use millrace_connector::file_set::output_in;
@@ -35,15 +36,19 @@ pub struct Step {
     #[arg(long, value_name = "QUERY", help_heading = "Input")]
     pub sql: Option<String>,
 
-    /// A file, folder or pattern to read, `-` for standard input, or kafka://BROKERS/TOPIC; repeatable
+    /// A file, folder or pattern to read, `-` for standard input, kafka://BROKERS/TOPIC or postgres://HOST/DATABASE?table=NAME; repeatable
     #[arg(long, value_name = "PATH", help_heading = "Input")]
     #[serde(deserialize_with = "list")]
     #[schemars(with = "List")]
     pub input: Vec<String>,
 
-    /// Keep reading files as they grow, rotate and appear
+    /// Keep reading files as they grow, rotate and appear, or a PostgreSQL table as it changes
     #[arg(long, help_heading = "Input")]
     pub follow: bool,
+
+    /// The input's records are changes to a table: diff, upsert or debezium
+    #[arg(long, value_name = "FORM", help_heading = "Input")]
+    pub input_changes: Option<ChangeFormat>,
 
     /// The encoding of text that is not UTF-8, such as windows-1252
     #[arg(long, value_name = "NAME", help_heading = "Input")]
@@ -117,6 +122,11 @@ pub struct Step {
     #[arg(long, value_name = "DURATION", help_heading = "Time")]
     #[schemars(with = "Option<String>")]
     pub max_ahead: Option<Duration>,
+
+    /// Live input: keep windows and bounded joins this long after they close, and let late events correct them [default: 1h with no --lag, if the output takes changes]
+    #[arg(long, value_name = "DURATION", help_heading = "Time")]
+    #[schemars(with = "Option<String>")]
+    pub correct_for: Option<Duration>,
 
     /// Make an event of each element of this array, which takes the array's name
     #[arg(long, value_name = "FIELD", help_heading = "Rows")]
@@ -214,6 +224,10 @@ pub struct Step {
     #[arg(long, value_name = "PATH", help_heading = "Output")]
     pub output: Option<String>,
 
+    /// Keep the answer current, and write its changes as diff, upsert or debezium; in a step that only reads, its input's form
+    #[arg(long, value_name = "FORM", help_heading = "Output")]
+    pub changes: Option<ChangeFormat>,
+
     /// A header for a URL, which may hold a ${VARIABLE}, or a file of them; for a topic, the value may be a {COLUMN}; repeatable
     #[arg(long, value_name = "NAME: VALUE|@FILE", help_heading = "Output")]
     #[serde(deserialize_with = "list")]
@@ -224,7 +238,7 @@ pub struct Step {
     #[arg(long, value_name = "N", help_heading = "Output")]
     pub rows_per_request: Option<std::num::NonZeroUsize>,
 
-    /// A column of a PostgreSQL table's primary key, by which a row replaces an earlier one; repeatable [default: the window and the keys]
+    /// A column of the primary key of a PostgreSQL table, or of changes, by which a row replaces an earlier one; repeatable [default: the window and the keys]
     #[arg(long, value_name = "COLUMN", help_heading = "Output")]
     #[serde(deserialize_with = "list")]
     #[schemars(with = "List")]

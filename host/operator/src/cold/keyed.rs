@@ -19,8 +19,8 @@ pub fn key_entry<'a>(key: &'a [u8], expiry: Time, value: &'a [u8]) -> Entry<'a> 
 }
 
 impl ColdKeys {
-    pub fn new(storage: &Arc<Storage>) -> Self {
-        Self { spine: Spine::new("keys", Access::Searched, storage), has_evicted: false }
+    pub fn new(access: Access, storage: &Arc<Storage>) -> Self {
+        Self { spine: Spine::new("keys", access, storage), has_evicted: false }
     }
 
     /// Whether there may be keys that are not in memory.

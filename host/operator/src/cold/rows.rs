@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use millrace_checkpoint::stored::state::RunFields;
 use millrace_checkpoint::{StateReader, StateWriter};
 use millrace_data::varint::{put_signed, put_unsigned, take_signed, take_unsigned};
-use millrace_data::{Batch, Column, Field, Origin, Origins, Table, Time, key, stored};
+use millrace_data::{Batch, Column, Field, Origin, Origins, Table, Time, Value, changes, key, stored};
 use millrace_state::{Entries, Entry, RunWriter};
 
 use crate::{Layout, conform};
@@ -30,10 +30,27 @@ impl RowCodec {
 
     /// Replaces the bytes with those of a row.
     pub fn encode(&self, batch: &Batch, row: usize, is_marked: bool, bytes: &mut Vec<u8>) {
+        bytes.clear();
+        self.append(batch, row, is_marked, key::encode_exactly, bytes);
+    }
+
+    /// Appends a row so that it has the same bytes when it is taken back.
+    pub fn append_change(&self, batch: &Batch, row: usize, bytes: &mut Vec<u8>) {
+        self.append(batch, row, false, changes::encode, bytes);
+    }
+
+    #[inline]
+    fn append(
+        &self,
+        batch: &Batch,
+        row: usize,
+        is_marked: bool,
+        encode: impl Fn(Value, &mut Vec<u8>),
+        bytes: &mut Vec<u8>,
+    ) {
         let origin = batch.origins.get(row);
         let nanos = batch.nanos.get(row).filter(|&&nanos| nanos != 0);
         let flag = |is_set: bool, flag: u8| if is_set { flag } else { 0 };
-        bytes.clear();
         bytes.push(flag(origin.is_some(), HAS_ORIGIN) | flag(nanos.is_some(), HAS_NANOS) | flag(is_marked, IS_MARKED));
         put_signed(batch.table.times[row].0, bytes);
         if let Some(origin) = origin {
@@ -42,7 +59,7 @@ impl RowCodec {
         if let Some(&nanos) = nanos {
             put_unsigned(nanos.into(), bytes);
         }
-        self.order.iter().for_each(|&column| key::encode_exactly(batch.table.columns[column].get(row), bytes));
+        self.order.iter().for_each(|&column| encode(batch.table.columns[column].get(row), bytes));
     }
 
     pub fn decoder(&self) -> RowDecoder {

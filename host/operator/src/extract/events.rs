@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use millrace_arithmetic::changes::ChangeFormat;
 use millrace_connector::Chunk;
 use millrace_data::{Batch, Caster, Column, FieldType, Origin, Origins, SplitId, Table, Time, fits, time_range};
 
@@ -63,7 +64,8 @@ impl Events {
     /// Reads the events' times, and makes the batch of those whose records are good.
     pub(super) fn fill(&mut self, spec: &ExtractSpec, mut raw: RawEvents, caster: &mut Caster) {
         let time_column = spec.time.as_ref().and_then(|name| spec.schema.iter().position(|field| field.name == *name));
-        let (times, nanos) = self.read_event_times(spec, &mut raw, time_column, caster);
+        let weights = spec.changes.as_ref().map_or(Vec::new(), |changes| changes.weights(&mut raw));
+        let (times, nanos) = self.read_event_times(spec, &mut raw, (time_column, &weights), caster);
         apply_fixed_types(spec, &mut raw, (&times, &nanos, time_column), caster);
         if let Some(text) = caster.parser.repeated.take() {
             let warning =
@@ -74,11 +76,16 @@ impl Events {
         let origins = raw.records.as_ref().map_or(first.clone(), |records| first.take(records));
         let table = Table { times, columns: std::mem::take(&mut raw.columns) };
         let nanos = if spec.keeps_nanos { nanos } else { Vec::new() };
-        self.batch = Batch { table, origins, nanos, ..Batch::default() };
+        self.batch = Batch { table, origins, nanos, weights, ..Batch::default() };
         if raw.has_bad_rows {
             let bad_rows = (0..raw.rows).filter(|&row| raw.problems.contains_key(&raw.record_of(row)));
             self.batch = std::mem::take(&mut self.batch).without(bad_rows.map(|row| row as u32));
             (_, self.newest) = time_range(&self.batch.table.times);
+        }
+        if spec.changes.as_ref().is_some_and(|changes| changes.format != ChangeFormat::Debezium) {
+            let idle =
+                Vec::from_iter((0..).zip(&self.batch.weights).filter(|(_, weight)| **weight == 0).map(|(row, _)| row));
+            self.batch = std::mem::take(&mut self.batch).without(idle);
         }
         self.problems = raw.problems;
     }
@@ -88,7 +95,7 @@ impl Events {
         &mut self,
         spec: &ExtractSpec,
         raw: &mut RawEvents,
-        time_column: Option<usize>,
+        (time_column, weights): (Option<usize>, &[i64]),
         caster: &mut Caster,
     ) -> (Vec<Time>, Vec<u32>) {
         let mut misfits = Vec::new();
@@ -119,6 +126,9 @@ impl Events {
         if let Some(horizon) = self.horizon {
             refuse_times_ahead(&times, self.newest, horizon, &mut fail);
         }
+        if let Some(changes) = &spec.changes {
+            misfits.retain(|&(row, _)| !changes.may_lack_values(weights[row]));
+        }
         let name = spec.time.as_deref().unwrap_or_default();
         misfits.into_iter().for_each(|(row, cause)| raw.note_bad_field(row, name, cause));
         (times, nanos)
@@ -136,6 +146,11 @@ fn apply_fixed_types(
     {
         let mut misfits = Vec::new();
         let mut fail = |row: usize, cause: String| misfits.push((row, cause));
+        if let Some(Cow::Owned(dates)) =
+            spec.changes.as_ref().map(|changes| changes.read_days(&raw.columns[index], &field.ty))
+        {
+            raw.columns[index] = dates;
+        }
         let written = &raw.columns[index];
         let cast = match field.ty {
             FieldType::Time if time_column == Some(index) && (spec.stamp.is_some() || !fits(written, &field.ty)) => {

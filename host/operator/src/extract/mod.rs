@@ -3,6 +3,7 @@
 //! Only with `--year` does a time depend on those before it. The times of such a chunk are read when its turn
 //! comes, by [`Events::carry_year`].
 
+mod changes;
 mod events;
 mod inference;
 mod paths;
@@ -16,6 +17,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Result;
+pub use changes::ChangesSpec;
 pub use events::Events;
 pub use inference::Widening;
 use millrace_connector::Chunk;

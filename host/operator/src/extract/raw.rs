@@ -23,6 +23,8 @@ pub(super) struct RawEvents {
     pub stated: Vec<Option<FieldType>>,
     /// The times, as written, unless one of those columns has them.
     pub times: Option<Column>,
+    /// As written, if the records are changes and have them.
+    pub weights: Option<Column>,
     /// The record of each row, unless each record gave one.
     pub records: Option<Vec<u32>>,
     /// The cause for each bad record, and whether any of those has rows.
@@ -60,6 +62,7 @@ impl RawEvents {
             columns: Vec::new(),
             stated: Vec::new(),
             times: None,
+            weights: None,
             records: origins,
             problems: problems.into_iter().map(|problem| (problem.index, problem.message)).collect(),
             has_bad_rows: false,
@@ -88,6 +91,11 @@ impl RawEvents {
             replace(&mut fields, &mut found, &Field::new(name, FieldType::Any), column);
         }
         raw.arrange(spec, &fields, found)?;
+        if let (Some(changes), Some(envelopes)) = (&spec.changes, &chunk.envelopes)
+            && !envelopes.deleted_keys.is_empty()
+        {
+            changes.add_tombstones(&mut raw, envelopes, spec, types);
+        }
         Ok(raw)
     }
 
@@ -144,6 +152,8 @@ impl RawEvents {
     fn arrange(&mut self, spec: &ExtractSpec, fields: &[Field], found: Vec<Found>) -> Result<()> {
         let mut found = Vec::from_iter(found.into_iter().map(Some));
         let places = Vec::from_iter(spec.places_in(fields));
+        let weights = spec.changes.as_ref().and_then(|changes| find(fields, changes.weight_field()));
+        self.weights = weights.and_then(|index| found[index].take()).map(|found| found.column);
         if let Some(name) = spec.extracted_time() {
             let Some(index) = find(fields, name) else { bail!("there is no field `{name}`") };
             if !places.contains(&Some(index)) {

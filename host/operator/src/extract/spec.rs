@@ -8,6 +8,7 @@ use millrace_data::time::{FormatAdvice, TimeFormat, TimeZone, Year};
 use millrace_data::{Field, FieldType, Wanted};
 use millrace_plugin::{Configured, Extractor};
 
+use super::changes::ChangesSpec;
 use super::inference::Widening;
 use crate::ElementSpec;
 
@@ -71,6 +72,7 @@ pub struct ExtractSpec {
     pub zone: TimeZone,
     /// Whether anything asks for the order of events within a millisecond.
     pub keeps_nanos: bool,
+    pub changes: Option<ChangesSpec>,
 }
 
 impl ExtractSpec {

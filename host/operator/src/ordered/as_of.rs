@@ -14,7 +14,7 @@ use millrace_data::{Batch, Column, Field, KeyList, OwnedValue, Problem, Time, Va
 use millrace_state::Storage;
 
 use super::InOrder;
-use super::key_states::{Keyed, Keys};
+use crate::cold::{Keyed, Keys};
 use crate::{Context, Layout, Meeting, Port, Unseen};
 
 #[derive(Clone)]

@@ -8,7 +8,7 @@ use millrace_checkpoint::stored::state::{SeenKey, SeenKeyList};
 use millrace_checkpoint::{StateReader, StateWriter};
 use millrace_data::time::Duration;
 use millrace_data::{Batch, KeyList, Time, partition_of_hash};
-use millrace_state::{Entries, Storage};
+use millrace_state::{Access, Entries, Storage};
 
 use super::InOrder;
 use crate::cold::{ColdKeys, key_entry};
@@ -29,7 +29,7 @@ pub struct Dedup {
 
 impl Dedup {
     pub fn new(keys: Vec<usize>, span: Option<Duration>, passes_nulls: bool, storage: &Arc<Storage>) -> Self {
-        Self { keys, passes_nulls, seen: SeenKeys::new(span), cold: ColdKeys::new(storage), span }
+        Self { keys, passes_nulls, seen: SeenKeys::new(span), cold: ColdKeys::new(Access::Searched, storage), span }
     }
 
     fn fetch(&mut self, keys: &KeyList) -> Result<()> {

@@ -3,7 +3,6 @@
 mod as_of;
 mod dedup;
 mod framed;
-mod key_states;
 mod lagged;
 mod over;
 mod range;

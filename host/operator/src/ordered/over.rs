@@ -13,9 +13,9 @@ use millrace_data::{Batch, Column, Field, KeyList, OwnedValue, Time, Value, heap
 use millrace_state::Storage;
 use serde::{Deserialize, Serialize};
 
-use super::key_states::{Keyed, Keys};
 use super::{InOrder, range};
 use crate::arguments::require_exact;
+use crate::cold::{Keyed, Keys};
 use crate::{Arguments, Context, Layout, Port};
 
 /// How far back the rows of an aggregate reach; `None` for all the way.

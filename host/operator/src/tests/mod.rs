@@ -13,7 +13,7 @@ use millrace_arithmetic::window::{ShapeSpec, Window};
 use millrace_checkpoint::stored::Blob;
 use millrace_checkpoint::{BlobStore, BlobWriter, FolderStore, Upload, state_file_name};
 use millrace_data::time::TimeZone;
-use millrace_data::{Column, EarlySource, FieldType, Order, Table, partitions_of};
+use millrace_data::{Column, FieldType, Order, Table, partitions_of};
 
 use millrace_state::{Limits, Storage};
 
@@ -102,6 +102,8 @@ fn output_of(call: impl FnOnce(&mut Context)) -> Vec<Data> {
         guess: None,
         is_time_used: true,
         is_cut_short: false,
+        is_step_open: false,
+        has_early: false,
         diagnostics: &mut diagnostics,
         output: Vec::new(),
     };
@@ -152,7 +154,6 @@ fn windows_of(shape: ShapeSpec, aggregates: &[&str]) -> Arc<WindowSpec> {
         ],
         calls: aggregates.iter().map(ToString::to_string).collect(),
         early: None,
-        early_source: EarlySource(0),
     })
 }
 

@@ -37,10 +37,7 @@ impl Accumulate {
 
     fn add(&mut self, batch: Batch, context: &mut Context) -> Result<()> {
         let (spec, table) = (&self.spec, &batch.table);
-        let (mut values, mut problems) = (Vec::new(), Vec::new());
-        for (arguments, is_numeric) in spec.arguments.iter().zip(&mut self.is_numeric) {
-            values.push(arguments.check((&batch, &spec.input), is_numeric, &mut problems, context)?);
-        }
+        let (values, problems) = spec.check_arguments(&batch, &mut self.is_numeric, context)?;
         if !problems.is_empty() {
             let good = context.without_bad(batch, &spec.input, problems)?;
             return self.add(good, context);

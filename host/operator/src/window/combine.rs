@@ -7,6 +7,7 @@ use anyhow::Result;
 use millrace_arithmetic::window::{Budget, Piece, Shape, Snapshot};
 use millrace_checkpoint::stored::state::{AggregateForms, AggregateProgress, Span, WindowPartials, WindowProgress};
 use millrace_checkpoint::{StateReader, StateWriter};
+use millrace_data::changes::Sameness;
 use millrace_data::{Batch, Column, KeyList, Table, Time, Value};
 
 use millrace_state::Storage;
@@ -35,6 +36,8 @@ pub struct Combine {
     emitted: Time,
     has_backlog: bool,
     early: EarlyTimer,
+    /// The early results as they stand, each with the weight that takes it back.
+    shown: Batch,
     /// For each aggregate that was added to a running job: it is null in the windows that start by this time.
     partial_until: Vec<Option<Time>>,
     /// The windows that start by this time lack events that came before it began, and are not given.
@@ -52,6 +55,7 @@ impl Combine {
             emitted: Time::START,
             has_backlog: false,
             early: EarlyTimer::new(spec.early),
+            shown: Batch::default(),
             partial_until: vec![None; spec.calls.len()],
             incomplete_until: None,
         })
@@ -79,7 +83,7 @@ impl Combine {
         }
     }
 
-    fn emit(&self, mut results: Table, is_final: bool, context: &mut Context) -> Result<()> {
+    fn finished(&self, mut results: Table, is_final: bool, context: &Context) -> Result<Batch> {
         self.spec.window.check()?;
         if let Some(until) = self.incomplete_until {
             let is_complete = |&row: &u32| results.columns[0].get(row as usize).compare(until.into()).is_gt();
@@ -94,12 +98,28 @@ impl Combine {
         if self.spec.early.is_some() {
             results.columns.push(Column::of_booleans(repeat_n(is_final && !context.is_cut_short, results.len())));
         }
-        let nanos_of = |column: usize| {
-            results.columns[column].iter().map(|time| time.as_time().map_or(0, |time| time.nanos)).collect()
-        };
-        let nanos = self.spec.time_column.map_or(Vec::new(), nanos_of);
-        context.emit(Batch { early: (!is_final).then_some(self.spec.early_source), nanos, ..Batch::of(results) });
-        Ok(())
+        Ok(Batch { nanos: self.spec.nanos_of(&results), ..Batch::of(results) })
+    }
+
+    /// Gives the changes from the early results that stand to these.
+    fn show_early(&mut self, open: Batch, context: &mut Context) {
+        let rows = open.table.len();
+        let shown = std::mem::replace(&mut self.shown, Batch { weights: vec![-1; rows], ..open.clone() });
+        let both =
+            [shown, Batch { weights: vec![1; rows], ..open }].into_iter().filter(|batch| !batch.table.is_empty());
+        if let Some(changes) = Batch::concatenated(both) {
+            context.emit(changes.consolidated(Sameness::ValuesAndTime));
+        }
+    }
+
+    /// They go before any final row of their windows does, which a late deletion would take with it.
+    fn withdraw_early(&mut self, before: Time, context: &mut Context) {
+        let times = &self.shown.table.times;
+        let closed = Vec::from_iter((0..times.len() as u32).filter(|&row| times[row as usize] < before));
+        if !closed.is_empty() && (before == Time::END || !self.spec.window.shape.is_totals()) {
+            context.emit(self.shown.take(&closed));
+            self.shown = std::mem::take(&mut self.shown).without(closed);
+        }
     }
 
     /// The open windows, as a copy of the state gives them when its input ends.
@@ -186,18 +206,19 @@ impl Operator for Combine {
 
     fn advance(&mut self, watermarks: &[Time], clock: Time, context: &mut Context) -> Result<Time> {
         if watermarks[0] > self.emitted {
+            self.withdraw_early(watermarks[0], context);
             let mut results = self.spec.window.results();
             self.emitted = self.stage.emit(watermarks[0], FINAL_BUDGET, &mut results)?;
             self.has_backlog = self.emitted < watermarks[0];
-            self.emit(results, true, context)?;
+            context.emit(self.finished(results, true, context)?);
         }
         if self.is_to_spill {
             self.spill()?;
         }
-        // A rank depends on the rows of other workers too, so unchanged rows are left for the output to drop.
+
         if self.early.is_due(clock) && !self.has_backlog {
             let open = self.open_windows(context)?;
-            self.emit(open, false, context)?;
+            self.show_early(self.finished(open, false, context)?, context);
         }
         // Totals come at the end, with a time of zero.
         let is_waiting_for_end = self.spec.window.shape.is_totals() && self.emitted < Time::END;
@@ -205,12 +226,7 @@ impl Operator for Combine {
     }
 
     fn begin_after(&mut self, [unseen, _]: Unseen) {
-        self.incomplete_until = match &self.spec.window.shape {
-            // Totals could never be complete, so they count from here on.
-            shape if shape.is_totals() => None,
-            Shape::Frames(_) => unseen,
-            Shape::Sessions { gap } => unseen.map(|unseen| unseen.plus(gap.0 - 1)),
-        };
+        self.incomplete_until = self.spec.incomplete_until(unseen);
     }
 
     fn has_backlog(&self) -> bool {
@@ -218,7 +234,7 @@ impl Operator for Combine {
     }
 
     fn size(&self) -> usize {
-        self.stage.memory().size()
+        self.stage.memory().size() + self.shown.table.size()
     }
 
     fn can_spill(&self) -> bool {
@@ -265,6 +281,8 @@ impl Operator for Combine {
     }
 
     fn restore(&mut self, state: &StateReader) -> Result<()> {
+        // What was shown before must be known again, so that it can be taken back.
+        self.early.make_due();
         let (saved_aggregates, places) = self.restore_progress(state)?;
         self.stage = new_stage(&self.spec, self.progress(), &self.storage)?;
         let AggregateForms(forms) = state.read().next().transpose()?.unwrap_or_default();

@@ -12,13 +12,15 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 pub use accumulate::Accumulate;
+use anyhow::Result;
 pub use combine::Combine;
-use millrace_arithmetic::window::Window;
+use millrace_arithmetic::window::{Shape, Window};
 use millrace_data::time::{Duration, TimeZone};
-use millrace_data::{Column, EarlySource, Field, FieldType, Time, Value, as_group_key};
+use millrace_data::{Batch, Column, Field, FieldType, Problem, Table, Time, Value, as_group_key};
 
+use super::arguments::Checked;
 use super::types::EMPTY_KEY;
-use super::{Arguments, coerce};
+use super::{Arguments, Context, coerce};
 
 /// The form in which a column's values are grouped. Among values of no fixed shape, text stays apart from numbers,
 /// since nothing could tell afterwards which a key had been.
@@ -42,7 +44,38 @@ pub struct WindowSpec {
     pub calls: Vec<String>,
     /// How often open windows are shown.
     pub early: Option<Duration>,
-    pub early_source: EarlySource,
+}
+
+impl WindowSpec {
+    /// The values of each aggregate, and the rows that are bad. `is_numeric` is kept from batch to batch.
+    pub(crate) fn check_arguments<'a>(
+        &self,
+        batch: &'a Batch,
+        is_numeric: &mut [Option<bool>],
+        context: &mut Context,
+    ) -> Result<(Vec<Checked<'a>>, Vec<Problem>)> {
+        let (mut values, mut problems) = (Vec::new(), Vec::new());
+        for (arguments, is_numeric) in self.arguments.iter().zip(is_numeric) {
+            values.push(arguments.check((batch, &self.input), is_numeric, &mut problems, context)?);
+        }
+        Ok((values, problems))
+    }
+
+    /// The windows that start by this time lack some events, if those up to `unseen` have been missed.
+    pub(crate) fn incomplete_until(&self, unseen: Option<Time>) -> Option<Time> {
+        match &self.window.shape {
+            // Totals could never be complete, so they count from here on.
+            shape if shape.is_totals() => None,
+            Shape::Frames(_) => unseen,
+            Shape::Sessions { gap } => unseen.map(|unseen| unseen.plus(gap.0 - 1)),
+        }
+    }
+
+    /// How far the time of each result is past its millisecond.
+    pub(crate) fn nanos_of(&self, results: &Table) -> Vec<u32> {
+        let nanos = |time: Value| time.as_time().map_or(0, |time| time.nanos);
+        self.time_column.map_or(Vec::new(), |column| results.columns[column].iter().map(nanos).collect())
+    }
 }
 
 /// Says when it is time for early results.
@@ -54,6 +87,10 @@ struct EarlyTimer {
 impl EarlyTimer {
     fn new(every: Option<Duration>) -> Self {
         Self { every, due: Time::START }
+    }
+
+    fn make_due(&mut self) {
+        self.due = Time::START.plus(1);
     }
 
     /// The first call only starts it.

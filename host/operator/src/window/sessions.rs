@@ -11,7 +11,7 @@ use millrace_checkpoint::{StateReader, StateWriter};
 use millrace_data::time::Duration;
 use millrace_data::varint::{put_counted, put_signed, take_counted, take_signed};
 use millrace_data::{KeyList, Table, Time};
-use millrace_state::{Entries, Entry, Position, RunWriter, Storage};
+use millrace_state::{Access, Entries, Entry, Position, RunWriter, Storage};
 
 use super::migration::Migration;
 use super::stage::Stage;
@@ -76,7 +76,7 @@ impl Sessions {
             codec: RecordCodec::new(window)?,
             gap,
             memory: window::Sessions::new(window.clone(), gap),
-            cold: ColdKeys::new(storage),
+            cold: ColdKeys::new(Access::Searched, storage),
             ends: Timers::new("ends", storage),
             closed_until: emitted,
             has_due: false,

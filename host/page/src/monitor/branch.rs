@@ -81,10 +81,9 @@ impl Branch<'_> {
     }
 
     fn windows(&self) -> impl Iterator<Item = (usize, &WindowSpec)> {
-        self.vertices.iter().filter_map(|&vertex| match &self.view.plan.vertices[vertex].operation {
-            Operation::Combine(spec) => Some((vertex, &**spec)),
-            _ => None,
-        })
+        self.vertices
+            .iter()
+            .filter_map(|&vertex| Some((vertex, &**self.view.plan.vertices[vertex].operation.closing_windows()?)))
     }
 
     fn lost_in_reading(&self, read: usize) -> Option<Finding> {
@@ -169,7 +168,8 @@ impl Branch<'_> {
     }
 
     fn unmatched(&self) -> Option<Finding> {
-        let detail = self.first_without_output(|operation| matches!(operation, Operation::Join(_)))?;
+        let detail = self
+            .first_without_output(|operation| matches!(operation, Operation::Join(_) | Operation::ChangingJoin(_)))?;
         Some(State::Waiting.because("A join gives no rows", detail))
     }
 

@@ -100,8 +100,9 @@ fn size_of_card(vertex: &Vertex) -> (f64, f64) {
     }
     // Its step, its rates, how busy it is and its state; and for a join, what went unmatched.
     let other_lines = match vertex.operation {
-        Operation::Join(_) => 7,
+        Operation::Join(_) | Operation::ChangingJoin(_) => 7,
         Operation::Combine(_) | Operation::Ordered(_) | Operation::Sort(_) => 6,
+        ref changing if changing.is_changing() => 6,
         _ => 5,
     };
     (PADDING + LETTER * letters as f64, PADDING + 8.0 + LINE * (lines.min(MOST_LINES) + other_lines) as f64)

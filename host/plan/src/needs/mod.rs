@@ -6,13 +6,15 @@ use std::collections::BTreeSet;
 
 pub use join::JoinNeeds;
 use millrace_arithmetic::aggregate::AggregateSpec;
+use millrace_arithmetic::changes::ChangeFormat;
 use millrace_arithmetic::window::ShapeSpec;
 use millrace_data::{Field, FieldType, FieldUse};
 use millrace_operator::{ElementSpec, OverFunction, Reading};
 
 use super::Affinity;
 use super::logical::{
-    Aggregate, Computation, Lag, NewWatermark, Node, Operation, Ordered, OrderedTask, Process, Rename, Routing, Unnest,
+    Aggregate, Computation, Lag, NewWatermark, Node, Operation, Ordered, OrderedTask, Process, Read, Rename, Routing,
+    Unnest,
 };
 
 /// Names, each once, in the order in which they came.
@@ -82,6 +84,20 @@ impl Need {
         self.times |= aggregate.needs_time();
         self.nanos |= aggregate.function.needs_nanos();
         aggregate.field.iter().chain(&aggregate.rank).for_each(|field| self.add(field));
+    }
+
+    /// What must be read, if the records are changes. Those of a key must keep their order, in files as in a partition.
+    pub fn of_input(&self, read: &Read) -> Self {
+        let mut need = self.clone();
+        if let Some(changes) = &read.changes {
+            changes.primary_key.iter().for_each(|key| need.add(key));
+            if changes.format != ChangeFormat::Upsert {
+                need.add(changes.weight_field());
+            }
+            need.affinity =
+                if read.subscriptions().next().is_some() { Affinity::PerSplit } else { Affinity::FirstWorker };
+        }
+        need
     }
 
     /// What must be there to be unnested.

@@ -4,8 +4,10 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use millrace_data::{Field, FieldType, field_index};
+use millrace_expression::Step;
 use millrace_operator::ComputeSpec;
 
+use super::changing::refuse_changes;
 use super::stream::Stream;
 use super::{NewVertex, Planner};
 use crate::description::tight_expression;
@@ -15,6 +17,8 @@ use crate::{Operation, Route};
 
 /// How many of a chain's steps its label shows.
 const MOST_SHOWN: usize = 8;
+
+pub const STEADY_ADVICE: &str = "now() would be another time when a row is taken back";
 
 impl<'a> Planner<'a> {
     pub(super) fn compute(&mut self, mut stream: Stream, all: &'a [Computation], after: &Need) -> Result<Stream> {
@@ -30,6 +34,13 @@ impl<'a> Planner<'a> {
                     .map_err(|error| error.context(format!("`{}`", computation.label())))?;
             }
             self.describe(&computation.key, [tight_expression(&computation.text)]);
+            if computation.step.expression().reads_clock() {
+                refuse_changes(&stream, &format!("`{}`", computation.label()), STEADY_ADVICE)?;
+            }
+            stream.note_expression(tight_expression(&computation.text));
+            if let (Some(changes), Step::Filter(_)) = (&mut stream.changes, &computation.step) {
+                changes.may_delete = true;
+            }
             match computation.field() {
                 Some(name) if places.contains_key(name) => stream.forget(name),
                 Some(name) => {

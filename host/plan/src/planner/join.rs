@@ -10,6 +10,8 @@ use millrace_data::time::TimeZone;
 use millrace_data::{Field, FieldType, FieldUse, Time, field_index};
 use millrace_operator::{AsOfSpec, ConditionSpec, JoinSpec, Layout, LookupSpec, OrderedSpec, SideColumn, Task};
 
+use super::changing::refuse_changes;
+use super::compute::STEADY_ADVICE;
 use super::stream::Stream;
 use super::{NewVertex, Planner};
 use crate::description::tight_expression;
@@ -79,7 +81,10 @@ impl<'a> Planner<'a> {
         let joined = Joined::new(join, sides.each_ref(), &needs)?;
         self.describe("join condition", condition_text(join).map(tight_expression));
         let label = format!("{} join{}", rules.kind.name(), terms(join));
-        self.warn_of_endless_state(join, &sides);
+        let is_changing = rules.kind != JoinKind::AsOf && self.join_changes(rules, &sides);
+        if !is_changing {
+            self.warn_of_endless_state(join, &sides);
+        }
 
         let mut stream = Stream {
             is_live: sides.iter().any(|side| side.is_live),
@@ -93,6 +98,9 @@ impl<'a> Planner<'a> {
         stream.near_times = near_times(rules, &sides, &joined);
         let (outputs, schema) = joined.outputs(rules.kind, after);
         let (operation, taken) = if rules.kind == JoinKind::AsOf {
+            for side in &sides {
+                refuse_changes(side, "an as-of join", "to meet each key's present row, use a plain join")?;
+            }
             stream.is_in_order = true;
             let place =
                 |output: &SideColumn| output.column + if output.side == RIGHT { sides[LEFT].schema.len() } else { 0 };
@@ -116,12 +124,24 @@ impl<'a> Planner<'a> {
                 .into_iter()
                 .all(|side| !sides[side].is_live && !sides[side].has_pipe && rules.holds_for_ever(side));
             let spec = JoinSpec { rules, sides: layouts, condition, outputs, may_defer };
-            (Operation::Join(spec.into()), None)
+            if is_changing {
+                let spec = self.changing_join(spec, (&sides, &joined.columns), &mut stream);
+                (Operation::ChangingJoin(spec.into()), None)
+            } else {
+                (Operation::Join(spec.into()), None)
+            }
         };
         let ports = [LEFT, RIGHT].map(|side| (&sides[side], Route::by_match(&joined.keys[side])));
         let vertex = self.add_vertex(&ports, NewVertex { role: "join".into(), label, operation })?;
         let held = sides.each_ref().map(|side| &side.schema[..]);
-        self.sign(signature::sign(Kind::Join(signature::of_join(join)), held[LEFT], &joined.keys[LEFT], &held));
+        if let Some(condition) = join.condition.as_ref().filter(|condition| condition.step.expression().reads_clock()) {
+            refuse_changes(&stream, &format!("`{}`", condition.text), STEADY_ADVICE)?;
+        }
+        if is_changing {
+            self.sign_changing_join(join, &sides, &joined.keys[LEFT], &stream);
+        } else {
+            self.sign(signature::sign(Kind::Join(signature::of_join(join)), held[LEFT], &joined.keys[LEFT], &held));
+        }
         Ok(Stream { from: vec![(vertex, taken)], schema, ..stream })
     }
 
@@ -141,6 +161,7 @@ impl<'a> Planner<'a> {
     }
 
     pub(super) fn lookup(&mut self, [mut stream, right]: [Stream; 2], join: &'a Join, after: &Need) -> Result<Stream> {
+        refuse_changes(&stream, "a lookup", "its table could be another when a row is taken back. Use a join")?;
         let joined = Joined::new(join, [&stream, &right], &JoinNeeds::new(join, after, true))?;
         let (outputs, fields) = joined.outputs(join.rules.kind, after);
         let added = Vec::from_iter(outputs.into_iter().zip(fields).filter(|(output, _)| output.side == RIGHT));

@@ -1,5 +1,6 @@
 //! Works forward from the inputs: finds each node's fields and lays out the vertices that run it.
 
+mod changing;
 mod columns;
 mod compute;
 mod join;
@@ -18,6 +19,7 @@ mod window;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, anyhow};
+use changing::correction_limit;
 use millrace_checkpoint::stored::SignedOperator;
 use millrace_checkpoint::stored::signature::Signature;
 use millrace_console as console;
@@ -181,6 +183,7 @@ impl<'a> Planner<'a> {
         };
         let mut ports = (0..node.ports.len()).map(port).collect::<Result<Vec<_>>>()?.into_iter();
         let ([first, second], after) = (std::array::from_fn(|_| ports.next().unwrap_or_default()), &needs.output);
+        let correct_for = correction_limit([&first, &second].into_iter());
         let stream = match &node.operation {
             logical::Operation::Read(read) => self.read(read, after),
             logical::Operation::Table(read) => self.table(read, after),
@@ -199,7 +202,12 @@ impl<'a> Planner<'a> {
             logical::Operation::Top(limit) => self.top(first, *limit),
             logical::Operation::Write(write) => self.write(first, write),
         };
-        stream.map(|stream| self.with_types(stream)).map_err(|error| match error {
+        // A row that is late stays so through whatever only adds rows.
+        let with_lateness = |stream: Stream| match stream.changes {
+            None => Stream { correct_for: stream.correct_for.or(correct_for), ..stream },
+            Some(_) => stream,
+        };
+        stream.map(|stream| self.with_types(with_lateness(stream))).map_err(|error| match error {
             _ if error.is::<MustStream>() => error,
             _ => step.locate(error, &node.key),
         })
@@ -277,6 +285,8 @@ impl<'a> Planner<'a> {
             step: shown_step,
             label,
             title,
+            works_in_steps: operation.is_changing() || ports.iter().any(|(stream, _)| stream.changes.is_some()),
+            has_early: ports.iter().any(|(stream, _)| stream.has_early),
             operation,
             parallelism,
             is_single: ports.iter().any(|(_, route)| *route == Route::AllToOne),

@@ -33,7 +33,7 @@ impl Planner<'_> {
         let (role, task) = match &ordered.task {
             &OrderedTask::Slice { offset, limit } => ("order", Task::Slice { offset, limit }),
             &OrderedTask::Dedup { span, passes_nulls } => {
-                if stream.is_live && span.is_none() {
+                if stream.is_live && span.is_none() && stream.changes.is_none() {
                     self.warn("every different value will be held for ever, since the input is live. To forget them in time, use dedup-for, or group by a window");
                 }
                 ("dedup", Task::Dedup { span, passes_nulls })
@@ -68,6 +68,7 @@ impl Planner<'_> {
             }
         };
 
+        let keeps_current = stream.changes.is_some() || stream.is_live && self.node().keeps_current;
         let comes_in_order = ordered.has_no_watermark || stream.is_ordered_by_arrival();
         let arrives_in_order = comes_in_order && ordered.time_leads && ordered.sort.is_empty() && !looks_at_peers;
         let held = if arrives_in_order { &[][..] } else { &[&stream.schema[..]] };
@@ -90,6 +91,11 @@ impl Planner<'_> {
             top: ordered.top,
             task,
         };
+        if keeps_current {
+            stream = self.changing_order(stream, ordered, spec)?;
+            stream.schema.extend(added);
+            return Ok(stream);
+        }
         // Rows that have waited leave out of their order. One that waits for ever must not hold the others back.
         let keeps_order = !matches!(spec.task, Task::Framed(_));
         stream.is_in_order = ordered.time_leads && (route != Route::AllToOne || !keeps_order) && !may_wait_for_ever;
@@ -101,7 +107,7 @@ impl Planner<'_> {
         )?;
         self.sign(signature);
         stream.schema.extend(added);
-        Ok(stream)
+        Ok(Stream { has_early: false, ..stream })
     }
 
     /// Has one worker take all the rows in order of time.
@@ -176,6 +182,8 @@ impl Planner<'_> {
         stream.keep(|field| need.includes(field));
         let (lag, least_shift) = match retime.watermark {
             NewWatermark::Shifted(least) => (None, least),
+            // Nothing waits for a watermark on rows that may change at any time.
+            NewWatermark::Lagging(_) if stream.changes.is_some() => (None, None),
             NewWatermark::Lagging(Lag::Fixed(lag)) => (Some(lag), None),
             NewWatermark::Lagging(Lag::Default) if stream.is_live => (Some(Disorder::LEAST_LAG), None),
             NewWatermark::Lagging(Lag::Default | Lag::None) => (None, None),
@@ -206,6 +214,7 @@ impl Planner<'_> {
                 format!("{label}, lag {}", lag.map_or("learned".into(), |lag| lag.to_string())),
                 Task::Retime { spec: spec.into(), lag },
             )?;
+            stream.has_early = false;
         } else {
             self.append(
                 &mut stream,
@@ -214,6 +223,10 @@ impl Planner<'_> {
             )?;
         }
         self.sign(signature);
+        stream.note_expression(format!("time {}", retime.field));
+        if least_shift.is_none() && stream.changes.is_some() {
+            stream.correct_for = None;
+        }
         for field in stream.schema.iter_mut().filter(|field| field.usage != FieldUse::Key) {
             field.usage = FieldUse::Value;
         }

@@ -9,6 +9,7 @@ use millrace_connector::{Format, Target};
 use millrace_data::{FieldUse, Order, Top};
 use millrace_operator::SortSpec;
 
+use super::changing::OutputChanges;
 use super::sink::Opened;
 use super::stream::{Stream, key_columns, with_keys};
 use super::{NewVertex, Planner};
@@ -36,27 +37,56 @@ impl Planner<'_> {
         };
         let order = Order { keys: order.keys.clone(), top: Some(Top { limit, column }) };
         self.describe("top", [limit]);
-        self.sort(&mut stream, &order, true)?;
+        if stream.changes.is_none() {
+            self.sort(&mut stream, &order, true)?;
+        }
+        if stream.changes.is_some() || stream.has_early {
+            self.changing_top(&mut stream, &order)?;
+        }
         Ok(Stream { order: Some(order), ..stream })
+    }
+
+    fn is_sorted(&self, stream: &Stream) -> bool {
+        let is_sort =
+            |vertex: usize| matches!(self.plan.vertices[vertex].operation, Operation::Sort(_) | Operation::Ranked(_));
+        matches!(stream.from[..], [(from, _)] if is_sort(from))
+    }
+
+    /// Answers whether the rows have an order, which they then reach the target in.
+    fn put_in_order(&mut self, stream: &mut Stream, target: &Target) -> Result<bool> {
+        if !self.is_sorted(stream)
+            && let Some(order) = stream.order.clone()
+        {
+            self.sort(stream, &order, !target.is_parallel())?;
+        } else if stream.is_in_order && !target.is_parallel() {
+            self.merge_in_order(stream)?;
+        } else {
+            return Ok(self.is_sorted(stream));
+        }
+        Ok(true)
     }
 
     pub(super) fn write(&mut self, mut stream: Stream, write: &Write) -> Result<Stream> {
         let (step, target) = (self.step(), &write.target);
-        let keys = key_columns(&self.node().keys, &stream.schema)?;
+        let mut changes = OutputChanges::default();
+        let encoding = self.encoding_of(&stream, write)?;
+        if let Some(encoding) = encoding {
+            if stream.changes.is_none() {
+                self.put_in_order(&mut stream, target)?;
+            }
+            changes = self.changelog(&mut stream, write, encoding)?;
+        }
+        let keys = changes.key.clone().map_or_else(|| key_columns(&self.node().keys, &stream.schema), Ok)?;
         // The fields that `key` names are written as text, as they were in the input.
-        let mut spelled = if self.node().keys.is_some() { stream.spelled(&keys) } else { Vec::new() };
+        let mut spelled =
+            if self.node().keys.is_some() && changes.key.is_none() { stream.spelled(&keys) } else { Vec::new() };
         let schema = with_keys(&stream.schema, &keys, &spelled);
-        let Opened { sink, mut format, name } = self.open_sink(write, schema, &stream)?;
+        let Opened { sink, mut format, name } = self.open_sink(write, schema, &stream, &changes)?;
         let is_file = matches!(target, Target::FileSet(_));
         let verb = if matches!(format, Format::Rows(_)) && !is_file { "deliver" } else { "format" };
         let mut label = format!("{verb} with {name}");
-        let is_sorted =
-            matches!(stream.from[..], [(from, _)] if matches!(self.plan.vertices[from].operation, Operation::Sort(_)));
-        if !is_sorted && let Some(order) = stream.order.clone() {
-            self.sort(&mut stream, &order, !target.is_parallel())?;
-        } else if stream.is_in_order && !target.is_parallel() {
-            self.merge_in_order(&mut stream)?;
-        } else if !is_sorted
+        if encoding.is_none()
+            && !self.put_in_order(&mut stream, target)?
             && takes_encoded_rows(target, &format)
             && let Some(encoded) = format.after_encoding()?
         {

@@ -23,6 +23,11 @@ impl Planner<'_> {
         let (plugin, name) = match processor {
             Processor::Plugin(origin) => {
                 let plugin = self.registry.configure(origin, Role::Processor, &options)?;
+                super::changing::refuse_changes(
+                    &stream,
+                    &format!("the processor `{}`", plugin.name),
+                    "run it before they begin to, or use a function",
+                )?;
                 (plugin.clone(), plugin.name)
             }
 
@@ -65,8 +70,9 @@ impl Planner<'_> {
             }
             places.extend(written.iter().map(|field| place(field.clone(), &mut stream.schema)));
         } else {
-            let Stream { from, is_live, has_pipe, is_timed, .. } = stream;
-            stream = Stream { from, schema: written.clone(), is_live, has_pipe, is_timed, ..Stream::default() };
+            let Stream { from, is_live, has_pipe, is_timed, has_early, .. } = stream;
+            stream =
+                Stream { from, schema: written.clone(), is_live, has_pipe, is_timed, has_early, ..Stream::default() };
         }
         if routing != Routing::Isolated {
             (stream.is_as_read, stream.is_in_order) = (false, false);
@@ -81,6 +87,7 @@ impl Planner<'_> {
 
             Processor::Function { text, .. } => {
                 self.describe("call", [tight_expression(text)]);
+                stream.note_expression(tight_expression(text));
                 ("call".into(), name.clone())
             }
         };
@@ -90,6 +97,7 @@ impl Planner<'_> {
             ProcessSpec { plugin, needs: needs.clone(), input, reads, fields, keys, spelled, written, places, zone };
         self.append(&mut stream, route, NewVertex { role, label, operation: Operation::Process(spec.into()) })?;
         if let Some(signature) = signature {
+            stream.has_early = false;
             self.sign(signature);
         }
         Ok(stream)

@@ -3,14 +3,18 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, ensure};
+use millrace_arithmetic::changes::ChangeFormat;
 use millrace_arithmetic::watermark::Rules;
 use millrace_connector::file::{Encoding, FileSource, Location};
 use millrace_connector::kafka;
+use millrace_connector::postgres::Following;
 use millrace_connector::{PluginSource, Source, SplitKind};
 use millrace_data::time::{Duration, Year};
 use millrace_data::{Field, FieldType, FieldUse, Wanted, field_index};
 use millrace_operator::{ExtractSpec, TypeSource};
 use millrace_plugin::{Configured, Extractor, Role};
+
+use plugin_shared::debezium;
 
 use super::columns::{self, SavedColumns};
 use super::schema::{Discovery, asked_for, with_time};
@@ -26,6 +30,7 @@ use crate::{Affinity, Inputs, Operation, Read};
 impl Planner<'_> {
     pub(super) fn read(&mut self, logical: &logical::Read, needed: &Need) -> Result<Stream> {
         let (step, index) = (self.step(), self.plan.reads.len());
+        let needed = &needed.of_input(logical);
         let inputs: Vec<Input> =
             logical.inputs.iter().map(|input| self.input(input, logical)).collect::<Result<_>>()?;
         let known = self.read_schema(logical, &inputs, needed)?;
@@ -35,12 +40,21 @@ impl Planner<'_> {
         let name = extract.extractor.as_ref().map_or(&known.extractor, |plugin| &plugin.name).clone();
         let label = format!("extract with {name}{unnest}");
         // In a cluster that shares the files, no worker has them all.
-        let is_as_read = needed.order && extract.time.is_none() && !self.job.options.shared_input;
+        let is_as_read =
+            needed.order && logical.changes.is_none() && extract.time.is_none() && !self.job.options.shared_input;
         self.typing.reads.push(known.columns.iter().map(|column| column.widening.clone()).collect());
         let vertex =
             self.add_vertex(&[], NewVertex { role: "read".into(), label, operation: Operation::Read(index) })?;
-        let logical::WatermarkSpec { lag, idle, is_idle_stated, max_lull, wall_clock_lag, max_ahead, ref clock_key } =
-            logical.watermarks;
+        let logical::WatermarkSpec {
+            lag,
+            idle,
+            is_idle_stated,
+            max_lull,
+            wall_clock_lag,
+            max_ahead,
+            correct_for,
+            ref clock_key,
+        } = logical.watermarks;
         let mut read = Read {
             step: step.name.clone(),
             vertex,
@@ -58,6 +72,7 @@ impl Planner<'_> {
                 max_lull,
                 wall_clock_lag,
                 max_ahead,
+                correct_for: None,
             },
             affinity: if is_as_read { Affinity::FirstWorker } else { needed.affinity },
             is_live: false,
@@ -71,6 +86,9 @@ impl Planner<'_> {
                 "this applies only to live input: --follow, a topic, a live source, or a pipe with --lag",
             );
         }
+        let correct_for = correct_for
+            .filter(|span| is_live && span.0 > 0 && read.extract.time.is_some() && logical.changes.is_none());
+        read.rules.correct_for = correct_for;
         let is_time = |name: &String| {
             !logical.time.keeps_type
                 || read.extract.schema.iter().any(|field| field.name == *name && field.ty == FieldType::Time)
@@ -81,7 +99,7 @@ impl Planner<'_> {
             inferred: inferred(&read.extract, &known),
             is_live: is_live || splits().any(|split| matches!(split.kind, SplitKind::Plugin { is_live: true, .. })),
             has_pipe: splits().any(|split| split.kind.location().is_some_and(Location::is_pipe)),
-            has_paths: read.extract.extractor.as_ref().is_none_or(Configured::has_paths),
+            has_paths: read.extract.extractor.as_ref().is_none_or(Configured::has_paths) && !logical.reads_database(),
             is_timed: read.extract.time.is_some(),
             time_columns: read
                 .extract
@@ -92,6 +110,7 @@ impl Planner<'_> {
                 .collect(),
             is_as_read: is_as_read && (has_files || splits().count() == 1),
             has_distinct_order: true,
+            correct_for,
             ..Stream::default()
         };
         read.is_live = stream.is_live || is_live;
@@ -101,7 +120,10 @@ impl Planner<'_> {
         self.describe("set of types", types.map(|(name, ty)| format!("{name} {ty}")));
         self.plan.reads.push(read);
         self.plan.catalog.reads.insert(step.name.clone(), known);
-        Ok(stream)
+        match &logical.changes {
+            Some(changes) => self.input_changes(stream, logical, changes),
+            None => Ok(stream),
+        }
     }
 
     fn read_schema(&mut self, read: &logical::Read, inputs: &[Input], needed: &Need) -> Result<ReadSchema> {
@@ -155,13 +177,24 @@ impl Planner<'_> {
     ) -> Result<ExtractSpec> {
         let is_text = self.reads_text(extractor.as_ref(), &known.wanted, logical)?;
         let names = HashSet::<&String>::from_iter(known.fields.iter().map(|field| &field.name));
-        for field in known.wanted.fields.iter().filter(|field| !names.contains(&field.name)) {
+        let changes = &logical.changes;
+        let is_weight = |field: &Field| changes.as_ref().is_some_and(|changes| changes.weight_field() == field.name);
+        if let (Some(ChangeFormat::Debezium), false) =
+            (changes.as_ref().map(|changes| changes.format), logical.reads_database())
+        {
+            ensure!(
+                extractor.as_ref().is_some_and(|plugin| plugin.has_option(debezium::OPTION)),
+                "Debezium's envelope is read from JSON, or from Avro messages"
+            );
+        }
+        for field in known.wanted.fields.iter().filter(|field| !names.contains(&field.name) && !is_weight(field)) {
             field_index(&known.fields, &field.name).with_context(|| match &extractor {
                 Some(plugin) => format!("plugin `{}`", plugin.name),
                 None => "the first input".into(),
             })?;
         }
         let mut fields = known.fields.clone();
+        fields.retain(|field| !is_weight(field));
         let unnest = logical.unnest.as_ref().map(|unnest| {
             let mut elements = with_time(needed, logical).elements_of(unnest);
             for field in &mut elements.fields {
@@ -185,7 +218,8 @@ impl Planner<'_> {
             .iter()
             .map(|field| &field.name)
             .chain(&known.path_fields)
-            .chain(logical.listed.iter().flatten());
+            .chain(logical.listed.iter().flatten())
+            .chain(known.wanted.fields.iter().filter(|field| is_weight(field)).map(|field| &field.name));
         Ok(ExtractSpec {
             is_text,
             wanted: known.wanted.clone(),
@@ -205,6 +239,7 @@ impl Planner<'_> {
             year: self.year(logical.time.year, extractor.as_ref())?,
             zone: self.plan.zone.clone(),
             keeps_nanos: needed.nanos,
+            changes: changes.clone(),
             extractor,
         })
     }
@@ -231,7 +266,18 @@ impl Planner<'_> {
             InputKind::Topic(subscription) => {
                 let extent = if subscription.stops_at_end { " to its end" } else { "" };
                 settings.push(("topic", format!("{}{extent}", subscription.topic)));
-                kafka::source(subscription)?
+                let has_tombstones =
+                    read.changes.as_ref().is_some_and(|changes| changes.format == ChangeFormat::Upsert);
+                kafka::source(&kafka::Subscription { has_tombstones, ..subscription.clone() })?
+            }
+            InputKind::Database { table, follow } => {
+                settings.push(("table", format!("{table}{}", if *follow { ", followed" } else { "" })));
+                let changes = read.changes.as_ref().filter(|_| *follow);
+                let has_checkpoints = self.job.options.checkpoint.is_some();
+                table.source(
+                    changes.map(|changes| Following { primary_key: changes.primary_key.clone(), has_checkpoints }),
+                    self.plan.zone.clone(),
+                )?
             }
             InputKind::Plugin(origin) => {
                 let plugin = self.registry.configure(origin, Role::Source, &step.plugin_options())?;

@@ -43,6 +43,11 @@ impl Planner<'_> {
         let inferred = stream.inferred.iter().flat_map(renamed).collect();
         stream.results =
             stream.results.take().and_then(|results| results.renamed(|old| renamed(old).into_iter().next()));
+        if let Some(changes) = &mut stream.changes {
+            changes.rename(|old| renamed(old).into_iter().next());
+            let moved = columns.iter().filter(|column| column.source != column.name);
+            changes.expressions.extend(moved.map(|Rename { source, name }| format!("{name}={source}")));
+        }
         stream.project(&Vec::from_iter(chosen.iter().map(|&(column, _)| column)));
         stream.schema.iter_mut().zip(chosen).for_each(|(field, (_, name))| field.name = name.clone());
         Ok(Stream { time_columns, near_times, inferred, has_paths: false, ..stream })
@@ -53,7 +58,9 @@ impl Planner<'_> {
         let is_kept = |column: &usize| after.includes(&input[*column]) && !unnest.covers(&input[*column].name);
         let kept = Vec::from_iter((0..input.len()).filter(is_kept));
         stream.schema = kept.iter().map(|&column| input[column].clone()).chain(elements.fields.clone()).collect();
-        (stream.order, stream.rank, stream.results) = (None, None, None);
+        (stream.order, stream.rank) = (None, None);
+        stream.forget_keys();
+        stream.note_expression(format!("unnest {}", unnest.array));
         stream.inferred.extend(elements.fields.iter().map(|field| field.name.clone()));
         stream.schema.extend(unnest.ordinality.iter().map(|name| Field::new(name, FieldType::Whole)));
         let spec = UnnestSpec {
@@ -81,9 +88,11 @@ impl Planner<'_> {
         stream.schema.iter_mut().for_each(|field| field.usage = FieldUse::Value);
         stream.schema.extend(bound_fields(&assign.bounds));
         let time_columns = time_columns(assign.shape, &assign.bounds, &self.plan.zone);
+        stream.forget_keys();
+        stream.note_expression(assign.shape.to_string());
         // A row now has the last millisecond of its window.
         let length = assign.shape.longest_length();
         let near_times = stream.least_offsets().map(|(name, least)| (name, least.saturating_sub(length))).collect();
-        Ok(Stream { time_columns, near_times, is_in_order: false, order: None, rank: None, results: None, ..stream })
+        Ok(Stream { time_columns, near_times, is_in_order: false, order: None, rank: None, ..stream })
     }
 }

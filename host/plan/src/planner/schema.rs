@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Context, Result, ensure};
 use millrace_checkpoint::stored;
-use millrace_connector::kafka;
 use millrace_connector::typed::TypedFormat;
+use millrace_connector::{kafka, postgres};
 use millrace_data::{Field, FieldType, Wanted, common_type};
 use millrace_operator::PathFields;
 use millrace_plugin::{Configured, Extractor, Role};
@@ -29,7 +29,7 @@ pub struct Discovery<'a> {
 impl Planner<'_> {
     /// With the step's options. Typed files need none.
     pub(super) fn extractor(&mut self, origin: &str) -> Result<Option<Configured>> {
-        if TypedFormat::named(origin).is_some() {
+        if TypedFormat::named(origin).is_some() || origin == postgres::TYPED_ROWS {
             return Ok(None);
         }
         self.registry.configure(origin, Role::Extractor, &self.step().plugin_options()).map(Some)
@@ -98,6 +98,13 @@ impl Discovery<'_> {
             let named = BTreeSet::from_iter(wanted.fields.iter().map(|field| field.name.clone()));
             let untyped = |field: &&Field| field.ty == FieldType::Any && !named.contains(&field.name);
             wanted.fields.extend(fields.iter().filter(untyped).cloned());
+        }
+        // An upsert need not say that it is no deletion.
+        if let Some(changes) = &self.read.changes
+            && wanted.fields.iter().all(|field| field.name != changes.weight_field())
+        {
+            wanted.fields.push(Field::new(changes.weight_field(), FieldType::Any));
+            wanted.may_lack = true;
         }
         Ok(ReadSchema {
             extractor: origin,

@@ -3,17 +3,21 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use millrace_arithmetic::changes::ChangeFormat;
 use millrace_arithmetic::window::{Grid, Spacing};
 use millrace_checkpoint::stored::spool;
 use millrace_connector::file_set::{self, FileSetSink, TimeColumn};
-use millrace_connector::kafka;
+use millrace_connector::kafka::{self, Publication};
 use millrace_connector::postgres::{Identity, TableSpec};
-use millrace_connector::{DiscardingSink, Format, PARQUET, Sink, StdoutSink, Target, Webhook, plugin_sink};
+use millrace_connector::{
+    DiscardingSink, Format, LiveTableSpec, PARQUET, Sink, StdoutSink, Target, Webhook, plugin_sink,
+};
 use millrace_console::machine;
 use millrace_data::{Field, field_index};
 use millrace_plugin::{Formatter, Role};
 
 use super::Planner;
+use super::changing::OutputChanges;
 use super::stream::{Results, Stream};
 use crate::logical::Write;
 
@@ -25,7 +29,14 @@ pub struct Opened {
 }
 
 impl Planner<'_> {
-    pub(super) fn open_sink(&mut self, write: &Write, schema: Vec<Field>, stream: &Stream) -> Result<Opened> {
+    pub(super) fn open_sink(
+        &mut self,
+        write: &Write,
+        columns: Vec<Field>,
+        stream: &Stream,
+        changes: &OutputChanges,
+    ) -> Result<Opened> {
+        let schema = columns[..columns.len() - changes.hidden].to_vec();
         let (options, zone) = (self.step().plugin_options(), self.plan.zone.clone());
         let role = if matches!(write.target, Target::Plugin { .. }) { Role::Sink } else { Role::Formatter };
         let plugin = write.plugin.as_ref().map(|origin| self.registry.configure(origin, role, &options)).transpose()?;
@@ -40,7 +51,13 @@ impl Planner<'_> {
         let own_format = if matches!(write.target, Target::Database(_)) { "postgres" } else { PARQUET };
         let name = plugin.as_ref().map_or(own_format.into(), |plugin| plugin.name.clone());
         let sink: Arc<dyn Sink> = match &write.target {
-            Target::Stdout => Arc::new(StdoutSink),
+            Target::Stdout => match (&changes.table_order, plugin) {
+                (Some(order), Some(formatter)) if formatter.plugin.origin == "table-format" => {
+                    let format = Format::plugin(formatter, schema[..schema.len() - 1].into(), zone, 1);
+                    Arc::new(StdoutSink { live_table: Some(LiveTableSpec { format, order: order.clone() }) })
+                }
+                _ => Arc::new(StdoutSink::default()),
+            },
             Target::Nowhere => Arc::new(DiscardingSink),
             Target::Files(files) => Arc::new(files.clone()),
             Target::FileSet(set) => {
@@ -55,14 +72,32 @@ impl Planner<'_> {
                 Arc::new(sink.with_context(|| self.step().at("output"))?)
             }
             Target::Topic(topic) => {
-                kafka::sink(topic, &write.kafka, &schema).with_context(|| self.step().at("output"))?
+                let needs_transactions = changes.needs_transactions && self.job.options.checkpoint.is_some();
+                let publication = Publication {
+                    is_exactly_once: write.kafka.is_exactly_once || needs_transactions,
+                    has_tombstones: changes.has_deletes,
+                    ..write.kafka.clone()
+                };
+                kafka::sink(topic, &publication, &columns).with_context(|| self.step().at("output"))?
             }
             Target::Database(database) => {
                 let identity = stream.results.as_ref().and_then(|results| identity(results, &schema));
-                let primary_key =
-                    write.primary_key.iter().map(|name| field_index(&schema, name)).collect::<Result<_>>();
+                let primary_key = write
+                    .primary_key
+                    .iter()
+                    .filter(|_| write.changes.is_none_or(|format| format == ChangeFormat::Upsert))
+                    .map(|name| field_index(&schema, name))
+                    .collect::<Result<_>>();
                 let primary_key = primary_key.with_context(|| self.step().at("primary-key"))?;
-                Arc::new(database.sink(TableSpec { fields: schema, identity, primary_key, zone })?)
+                let OutputChanges { has_deletes, needs_transactions, .. } = *changes;
+                Arc::new(database.sink(TableSpec {
+                    fields: schema,
+                    identity,
+                    primary_key,
+                    has_deletes,
+                    needs_transactions,
+                    zone,
+                })?)
             }
             Target::Webhook(webhook) => {
                 let poster = self.registry.with_defaults(Webhook::PLUGIN, Role::Sink, &[])?;
@@ -92,7 +127,7 @@ fn time_columns(stream: &Stream) -> Vec<(String, TimeColumn)> {
     by_offset.chain(start.map(|(name, grid)| (name, TimeColumn::WindowStart(grid)))).chain(near).collect()
 }
 
-fn identity(results: &Results, schema: &[Field]) -> Option<Identity> {
+pub(super) fn identity(results: &Results, schema: &[Field]) -> Option<Identity> {
     let column = |name: &String| field_index(schema, name).ok();
     let keys: Vec<usize> = results.keys.iter().map(column).collect::<Option<_>>()?;
     let bounds = Vec::from_iter(results.bounds.iter().flatten().filter_map(column));

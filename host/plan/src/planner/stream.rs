@@ -2,7 +2,10 @@
 
 use anyhow::{Result, bail};
 use millrace_arithmetic::window::Grid;
+use millrace_data::time::Duration;
 use millrace_data::{Field, FieldType, FieldUse, Order, Top, common_type, field_index};
+
+use super::changing::{Changes, correction_limit};
 
 #[derive(Clone, Default)]
 pub struct Stream {
@@ -32,6 +35,12 @@ pub struct Stream {
     pub has_distinct_order: bool,
     /// If each row is the result of another window or key.
     pub results: Option<Results>,
+    /// If they come and go.
+    pub changes: Option<Changes>,
+    /// They may be behind the watermark by this much, and are then to correct what has been given.
+    pub correct_for: Option<Duration>,
+    /// Early results come and go among them, which only an output takes.
+    pub has_early: bool,
 }
 
 /// The fields that tell one result from another, by name.
@@ -68,8 +77,33 @@ impl Stream {
         exact.chain(self.near_times.clone())
     }
 
+    /// Sets of fields in each of which no two rows agree.
+    pub fn unique_keys(&self) -> Vec<Vec<String>> {
+        let of_results = self.results.iter().filter_map(|results| {
+            results.bounds.iter().cloned().chain(results.keys.iter().cloned().map(Some)).collect()
+        });
+        self.changes.iter().flat_map(|changes| changes.keys.clone()).chain(of_results).collect()
+    }
+
+    /// Takes it that a row may have become several.
+    pub fn forget_keys(&mut self) {
+        self.results = None;
+        if let Some(changes) = &mut self.changes {
+            changes.keys.clear();
+            changes.may_delete = true;
+        }
+    }
+
+    /// Takes it that the rows have passed an expression, which a row that is taken back must pass in the same way.
+    pub fn note_expression(&mut self, text: impl Into<String>) {
+        if let Some(changes) = &mut self.changes {
+            changes.expressions.push(text.into());
+        }
+    }
+
     /// Takes it that a field has been given other values.
     pub fn forget(&mut self, field: &str) {
+        self.changes.iter_mut().for_each(|changes| changes.rename(|name| (name != field).then(|| name.clone())));
         self.time_columns.retain(|(name, _)| name != field);
         self.near_times.retain(|(name, _)| name != field);
         self.inferred.retain(|name| name != field);
@@ -138,6 +172,12 @@ pub fn union<'a>(streams: impl Iterator<Item = &'a Stream> + Clone, all: bool) -
         union.is_timed |= stream.is_timed;
         union.time_columns.retain(|column| stream.time_columns.contains(column));
         union.near_times.retain(|column| stream.near_times.contains(column));
+    }
+    union.changes = Changes::of_union(streams.clone());
+    union.correct_for = correction_limit(streams.clone());
+    union.has_early = streams.clone().any(|stream| stream.has_early);
+    if union.has_early && union.changes.is_some() {
+        bail!("early results cannot be united with rows that change; leave out `early`");
     }
     let keys = key_columns(&None, &union.schema)?;
     union.order = streams.clone().all(|stream| stream.order.is_some()).then_some(Order { keys, top: None });

@@ -33,6 +33,8 @@ pub struct Survey {
     pub listed: BTreeMap<String, Vec<String>>,
     pub is_live: bool,
     pub is_timed: bool,
+    /// Whether the plan shows which fields tell the rows apart.
+    pub has_key: bool,
     pub has_pipe: bool,
     /// Of the local files that are read.
     pub bytes: u64,
@@ -76,6 +78,7 @@ impl Survey {
             }
             unlisted.extend(reads.values().flat_map(|read| read.newer_fields.clone()));
         }
+        let has_key = super::changing::unique_key(&stream).is_some();
         let files = BTreeSet::from_iter(
             planner.plan.splits.iter().filter_map(|split| split.kind.location()).map(Location::name),
         );
@@ -90,6 +93,7 @@ impl Survey {
                 .collect(),
             is_live: stream.is_live,
             is_timed: stream.is_timed,
+            has_key,
             has_pipe: stream.has_pipe,
             has_paths: stream.has_paths,
             time_columns: stream.time_columns,

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use millrace_arithmetic::aggregate::AggregateSpec;
 use millrace_arithmetic::window::{Shape, ShapeSpec, Window};
 use millrace_data::time::TimeZone;
-use millrace_data::{EarlySource, Field, FieldType, FieldUse, Order, field_index};
+use millrace_data::{Field, FieldType, FieldUse, Order, field_index};
 use millrace_operator::{Arguments, WindowSpec};
 use millrace_plugin::{Reducers, Role};
 
@@ -17,9 +17,9 @@ use crate::logical::Aggregate;
 use crate::{Operation, Route, signature};
 
 impl Planner<'_> {
-    pub(super) fn window(&mut self, mut stream: Stream, aggregate: &Aggregate) -> Result<Stream> {
+    pub(super) fn window(&mut self, stream: Stream, aggregate: &Aggregate) -> Result<Stream> {
         let Aggregate { shape, label, bounds, aggregates, has_row_for_none, early, top } = aggregate;
-        let input = std::mem::take(&mut stream.schema);
+        let (rows, input) = (stream.clone(), stream.schema.clone());
         let keys = key_columns(&self.node().keys, &input)?;
         let arguments = aggregates.iter().map(|aggregate| arguments_of(aggregate, &input));
         let arguments: Vec<Arguments> = arguments.collect::<Result<_>>()?;
@@ -61,7 +61,7 @@ impl Planner<'_> {
             opaque.connect(Box::new(Reducers::open(self.callable(&opaque.declared.name, Role::Aggregate)?)?));
         }
         let window = Arc::new(Window { shape, key_count: keys.len(), aggregates: connected, top: *top });
-        let early_source = EarlySource(self.current);
+
         let spec = Arc::new(WindowSpec {
             window,
             input,
@@ -72,7 +72,6 @@ impl Planner<'_> {
             zone: self.plan.zone.clone(),
             calls,
             early: *early,
-            early_source,
         });
         let key_names = Vec::from_iter(spec.keys.iter().map(|&key| spec.input[key].name.as_str()));
         let columns = aggregates.iter().zip(&spec.calls);
@@ -81,6 +80,9 @@ impl Planner<'_> {
 
         let by = if key_names.is_empty() { String::new() } else { format!(" by {}", key_names.join(", ")) };
         let texts = Vec::from_iter(aggregates.iter().map(|aggregate| aggregate.text.as_str())).join(", ");
+        if self.groups_change(&rows, aggregate) {
+            return self.changing_groups(&rows, stream, (aggregate, spec), format!("{label} of {texts}{by}"));
+        }
         let stage = |role: &str, what: &str, operation| NewVertex {
             role: role.into(),
             label: format!("{role} {what}{by}"),
@@ -94,7 +96,7 @@ impl Planner<'_> {
         )?;
         let kind = signature::of_window(aggregate.shape, self.zone_name());
         self.sign(signature::sign(kind, &spec.input, &spec.keys, &[]));
-        Ok(stream)
+        Ok(Stream { has_early: early.is_some(), ..stream })
     }
 }
 

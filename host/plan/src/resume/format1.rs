@@ -91,6 +91,7 @@ fn feed_text(feed: &[Input], job: &LogicalPlan, registry: &mut PluginRegistry) -
                 texts.push(subscription.topic.to_string());
                 extent = if subscription.stops_at_end { " to its end" } else { "" };
             }
+            InputKind::Database { .. } => texts.push("a database".into()),
             InputKind::Plugin(origin) => {
                 let options = job.steps[input.step].plugin_options();
                 let source = registry.configure(origin, millrace_plugin::Role::Source, &options)?;

@@ -104,6 +104,9 @@ impl StartPoint {
         let is_untyped = saved.format <= millrace_checkpoint::format2::VERSION;
         let vertices =
             unseen::progress_of_vertices(plan, &splits.reads, (&outcome.kept, &outcome.operators), !is_untyped);
+        if !saved.is_finished {
+            unseen::require_changes_seen(plan, &vertices, &outcome.kept)?;
+        }
         let is_changed = !outcome.report.is_empty() || is_untyped || permissions.all_resets() != saved.resets;
         outcome.report.extend(unseen::report(plan, &vertices, &outcome.kept));
         let spent = permissions.reset.iter().filter(|step| !outcome.resets.contains(*step));

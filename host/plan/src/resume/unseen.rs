@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use anyhow::{Result, ensure};
+
 use millrace_arithmetic::window::Shape;
 use millrace_checkpoint::stored;
 use millrace_data::Time;
@@ -64,7 +66,7 @@ fn reach(operation: &Operation, [first, second]: Unseen) -> Option<Time> {
     }
     Some(match operation {
         Operation::Assign(grid) => grid.end_of_last_window(latest).plus(-1),
-        Operation::Combine(spec) => match &spec.window.shape {
+        _ if let Some(spec) = operation.closing_windows() => match &spec.window.shape {
             shape if shape.is_totals() => return None,
             Shape::Frames(grid) => grid.end_of_last_window(latest).plus(-1),
             // That of a lone event just within reach of the last one. A session may go on for any longer.
@@ -82,13 +84,28 @@ fn reach(operation: &Operation, [first, second]: Unseen) -> Option<Time> {
     })
 }
 
+/// Refuses if an operator that takes rows back would begin after some have come. Windows of events leave those out.
+pub fn require_changes_seen(plan: &Plan, progress: &[VertexProgress], kept: &BTreeSet<String>) -> Result<()> {
+    for (vertex, progress) in plan.vertices.iter().zip(progress) {
+        let may_begin =
+            matches!(&vertex.operation, Operation::Groups(spec) if spec.correct_for.is_some() && !spec.takes_changes);
+        let begins = vertex.operation.is_changing() && vertex.is_signed && !kept.contains(&vertex.id);
+        ensure!(
+            !begins || may_begin || progress.unseen == [None; 2],
+            "`{}` is new or has changed, and could not take back the rows that have been given. Run the saved job, or start this one from the beginning, with a new checkpoint folder and an empty output",
+            vertex.title
+        );
+    }
+    Ok(())
+}
+
 /// What the operators that begin with this run leave out, for the user.
 pub fn report(plan: &Plan, progress: &[VertexProgress], kept: &BTreeSet<String>) -> Vec<String> {
     let begun = plan.vertices.iter().zip(progress).filter(|(vertex, _)| vertex.is_signed && !kept.contains(&vertex.id));
     let line = |(vertex, progress): (&crate::Vertex, &VertexProgress)| {
         let unseen = progress.unseen[0].max(progress.unseen[1])?;
         let has_limit = match &vertex.operation {
-            Operation::Combine(spec) => !spec.window.shape.is_totals(),
+            operation if let Some(spec) = operation.closing_windows() => !spec.window.shape.is_totals(),
             Operation::Ordered(spec) => spec.memory_span().is_some() || progress.unseen[1].is_some(),
             Operation::Join(_) => true,
             _ => false,

@@ -7,7 +7,7 @@ use millrace_checkpoint::stored::signature::{self as stored, Kind, Signature};
 use millrace_data::time::Period;
 use millrace_data::{Field, FieldType, common_type};
 use millrace_operator::{Edge, Frame, FramedFunction, OverFunction, Reading};
-pub use wording::{HELD, is_of_state, join_terms, settings, summary, with_settings};
+pub use wording::{HELD, changing_summary, is_of_state, join_terms, settings, summary, with_settings};
 
 use crate::logical::{self, OrderedTask};
 

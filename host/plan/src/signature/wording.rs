@@ -5,7 +5,7 @@
 
 use millrace_arithmetic::join::Bounds;
 use millrace_arithmetic::window::ShapeSpec;
-use millrace_checkpoint::stored::signature::{self as stored, Kind, OverFunction, Signature, Task};
+use millrace_checkpoint::stored::signature::{self as stored, Kind, OverFunction, Signature, Task, Work};
 use millrace_checkpoint::stored::{Setting, Step};
 use millrace_data::time::{Duration, Period};
 
@@ -21,11 +21,12 @@ const DEDUP: &str = "dedup";
 const OVER: &str = "function over rows";
 const ORDER: &str = "order";
 const NEW_TIME: &str = "new time";
+const CHANGING: &str = "operator on changes";
 pub const HELD: &str = "set of held fields";
 
 /// Whether a setting is one of those that signatures are put in.
 pub fn is_of_state(name: &str) -> bool {
-    [WINDOW, KEY, JOIN, DEDUP, OVER, ORDER, NEW_TIME, HELD].contains(&name) || name.starts_with(KEY_OF)
+    [WINDOW, KEY, JOIN, DEDUP, OVER, ORDER, NEW_TIME, CHANGING, HELD].contains(&name) || name.starts_with(KEY_OF)
 }
 
 /// A step with its signatures among its settings.
@@ -47,6 +48,7 @@ pub fn settings(signature: &Signature) -> Vec<Setting> {
         Kind::Ordered { task: Task::Over(_) | Task::Framed(_), .. } => OVER.into(),
         Kind::Processor { name } => format!("{KEY_OF}{name}"),
         Kind::NewTime { .. } => NEW_TIME.into(),
+        Kind::Changing(_) => CHANGING.into(),
         Kind::Unknown { setting, values } => return vec![Setting { name: setting.clone(), values: values.clone() }],
     };
     let mut settings = Vec::new();
@@ -63,8 +65,31 @@ pub fn settings(signature: &Signature) -> Vec<Setting> {
 }
 
 pub fn summary(signature: &Signature) -> String {
-    let keys = names(&signature.keys);
-    match &signature.kind {
+    summary_of(&signature.kind, &names(&signature.keys))
+}
+
+pub fn changing_summary(work: &Work, keys: &[impl AsRef<str>]) -> String {
+    let keys = Vec::from_iter(keys.iter().map(AsRef::as_ref));
+    let by = if keys.is_empty() { String::new() } else { format!(" by {}", keys.join(", ")) };
+    match work {
+        Work::Input(format) => format!("{format} input{by}"),
+        Work::Groups { window, calls, .. } => format!("{} of {}{by}", summary_of(window, &keys), calls.join(", ")),
+        Work::Join(join) => summary_of(&Kind::Join(join.clone()), &keys),
+        Work::Ranked { order, .. } => match &**order {
+            Kind::Ordered { task, order } => format!("keep {}{by} {}", task_text(task), order_text(order, "")),
+            other => summary_of(other, &keys),
+        },
+        Work::Output(format) => format!("{format} output{by}"),
+    }
+}
+
+fn summary_of(kind: &Kind, keys: &[&str]) -> String {
+    match kind {
+        Kind::Changing(changing) => {
+            let corrected =
+                changing.correct_for.map_or(String::new(), |span| format!(", corrected for {}", Duration(span)));
+            changing_summary(&changing.work, keys) + &corrected
+        }
         Kind::Totals => ShapeSpec::Totals.to_string(),
         &Kind::Sessions { gap } => ShapeSpec::Sessions { gap: Duration(gap) }.to_string(),
         &Kind::Windows { size, slide, offset, ref zone } => {
@@ -77,11 +102,11 @@ pub fn summary(signature: &Signature) -> String {
         }
         Kind::Join(join) => {
             let with = join.with.as_ref().map_or(String::new(), |step| format!(" with {step}"));
-            format!("{} join{with}{}", join.kind, join_terms(&keys, join, None))
+            format!("{} join{with}{}", join.kind, join_terms(keys, join, None))
         }
         Kind::Ordered { task, order } => {
             let by = if keys.is_empty() { String::new() } else { format!(" by {}", keys.join(", ")) };
-            format!("{}{by} {}", task_text(task), order_text(order))
+            format!("{}{by} {}", task_text(task), order_text(order, "at the end, "))
         }
         Kind::BeforeProcessor { name } => format!("put in order of time for {name}"),
         Kind::Processor { .. } => keys.join(", "),
@@ -150,7 +175,8 @@ fn function_text(function: &OverFunction) -> String {
     }
 }
 
-fn order_text(order: &stored::Order) -> String {
+/// `when` is said of an order that time does not lead.
+fn order_text(order: &stored::Order, when: &str) -> String {
     let text = |key: &stored::SortKey| {
         let direction = if key.is_descending { " descending" } else { "" };
         format!("{}{direction}{}", key.field, if key.nulls_come_first { " nulls first" } else { "" })
@@ -160,6 +186,6 @@ fn order_text(order: &stored::Order) -> String {
     match order.time_leads {
         true if keys.is_empty() => format!("in order of time{top}"),
         true => format!("in order of time, {keys}{top}"),
-        false => format!("at the end, in order of {keys}{top}"),
+        false => format!("{when}in order of {keys}{top}"),
     }
 }

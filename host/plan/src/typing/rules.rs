@@ -4,7 +4,9 @@ use millrace_arithmetic::join::{LEFT, RIGHT};
 use millrace_data::time::TimeZone;
 use millrace_data::{Field, FieldType};
 use millrace_expression::{Program, Step, StepMistake};
-use millrace_operator::{ConditionSpec, OverFunction, Reading, SideColumn, Task, VertexTypes, WindowSpec};
+use millrace_operator::{
+    ConditionSpec, Encoding, JoinSpec, OverFunction, Ranking, Reading, SideColumn, Task, VertexTypes, WindowSpec,
+};
 
 use crate::Operation;
 
@@ -30,7 +32,24 @@ pub fn types_of(operation: &Operation, ports: Vec<Vec<FieldType>>, zone: &TimeZo
     let mut types = VertexTypes { output: ports[0].clone(), inputs: ports.clone(), program: None };
     let input = &ports[0];
     match operation {
-        Operation::Read(_) | Operation::Combine(_) | Operation::Sort(_) => {}
+        Operation::Read(_) | Operation::Combine(_) | Operation::Sort(_) | Operation::InputChanges(_) => {}
+        Operation::Groups(spec) => types.output = window_results(&spec.windows, input),
+        Operation::ChangingJoin(spec) => add_join(&spec.join, &ports, zone, &mut types)?,
+        Operation::Ranked(spec) => match &spec.ranking {
+            Ranking::Rows { .. } => {}
+            Ranking::Numbered => types.output.push(FieldType::Whole),
+            Ranking::Functions(spec) => return types_of(&Operation::Ordered(spec.clone()), ports, zone),
+        },
+        Operation::Changelog(spec) => match spec.encoding {
+            Encoding::NewRows => {}
+            Encoding::Diff | Encoding::Upsert => types.output.push(FieldType::Whole),
+            Encoding::Debezium => {
+                let member = |(field, ty): (&Field, &FieldType)| Field::new(&field.name, ty.clone());
+                let row = FieldType::Struct(spec.layout.fields.iter().zip(input).map(member).collect());
+                types.output = vec![row.clone(), row, FieldType::Text];
+                types.output.extend(spec.layout.keys.iter().map(|&key| input[key].clone()));
+            }
+        },
         Operation::Compute(spec) => {
             let program = compile(&spec.steps, &spec.input, input.iter().cloned(), zone)?;
             types.output = spec.given.iter().map(|&column| program.fields()[column].ty.clone()).collect();
@@ -57,12 +76,7 @@ pub fn types_of(operation: &Operation, ports: Vec<Vec<FieldType>>, zone: &TimeZo
         Operation::Retime(spec) if spec.keeps_type => {}
         Operation::Retime(spec) => types.output[spec.column] = FieldType::Time,
         Operation::Assign(_) => types.output.extend([FieldType::Time, FieldType::Time]),
-        Operation::Join(spec) => {
-            let sides = [&ports[LEFT][..], &ports[RIGHT]];
-            types.output = spec.outputs.iter().map(|output| of_side(sides, output)).collect();
-            unite_keys([&spec.sides[LEFT].keys, &spec.sides[RIGHT].keys], sides, &mut types)?;
-            add_condition(spec.condition.as_ref(), sides, zone, &mut types)?;
-        }
+        Operation::Join(spec) => add_join(spec, &ports, zone, &mut types)?,
         Operation::Lookup(spec) => {
             types.output.extend(spec.added.iter().map(|&column| spec.types[column].clone()));
             unite_keys([&spec.keys[LEFT], &spec.keys[RIGHT]], [input, &spec.held_types], &mut types)?;
@@ -99,6 +113,18 @@ pub fn types_of(operation: &Operation, ports: Vec<Vec<FieldType>>, zone: &TimeZo
         Operation::Write { spelled, .. } => take_as_text(spelled, &mut types),
     }
     Ok(types)
+}
+
+fn add_join(
+    spec: &JoinSpec,
+    ports: &[Vec<FieldType>],
+    zone: &TimeZone,
+    types: &mut VertexTypes,
+) -> Result<(), TypeError> {
+    let sides = [&ports[LEFT][..], &ports[RIGHT]];
+    types.output = spec.outputs.iter().map(|output| of_side(sides, output)).collect();
+    unite_keys([&spec.sides[LEFT].keys, &spec.sides[RIGHT].keys], sides, types)?;
+    add_condition(spec.condition.as_ref(), sides, zone, types)
 }
 
 fn compile(

@@ -14,6 +14,8 @@ enum Use {
     Key,
     Order,
     Number,
+    /// They are in rows that will be taken back, which must then be the same.
+    TakenBack,
     /// They go to an output whose columns have their types for good. One that had none in the plan takes any number.
     Stored {
         had_type: bool,
@@ -37,6 +39,7 @@ impl Use {
             Self::Key => format!("`{title}` has taken those for keys, without their spelling"),
             Self::Order => format!("`{title}` has put those in order"),
             Self::Number => format!("`{title}` needs numbers"),
+            Self::TakenBack => format!("`{title}` must take those back as they came"),
             Self::Stored { .. } => format!("the column of `{title}` has its type already"),
         }
     }
@@ -55,6 +58,7 @@ fn uses(plan: &Plan, vertex: &Vertex) -> Vec<(Use, usize, usize)> {
         };
         Vec::from_iter(arguments.columns().filter_map(used))
     };
+    let taken_back = |port: usize, fields: &[Field]| each(Use::TakenBack, port, &Vec::from_iter(0..fields.len()));
     match &vertex.operation {
         Operation::Accumulate(spec) => {
             each(Use::Key, 0, &spec.keys).into_iter().chain(spec.arguments.iter().flat_map(of_arguments)).collect()
@@ -76,6 +80,18 @@ fn uses(plan: &Plan, vertex: &Vertex) -> Vec<(Use, usize, usize)> {
             }
             uses
         }
+        Operation::Groups(spec) if !spec.takes_changes => {
+            let arguments = spec.windows.arguments.iter().flat_map(of_arguments);
+            each(Use::TakenBack, 0, &spec.windows.keys).into_iter().chain(arguments).collect()
+        }
+        Operation::Groups(spec) => taken_back(0, &spec.windows.input),
+        Operation::ChangingJoin(spec) => {
+            [0, 1].into_iter().flat_map(|side| taken_back(side, &spec.join.sides[side].fields)).collect()
+        }
+        Operation::InputChanges(spec) if !spec.is_live => each(Use::Key, 0, &spec.layout.keys),
+        Operation::InputChanges(spec) => taken_back(0, &spec.layout.fields),
+        Operation::Ranked(spec) if !spec.is_for_early => taken_back(0, &spec.layout.fields),
+        Operation::Changelog(spec) if spec.takes_changes && !vertex.has_early => taken_back(0, &spec.layout.fields),
         Operation::Process(spec) => each(Use::Key, 0, &spec.keys),
         &Operation::Write { output, .. } => {
             let output = &plan.outputs[output];

@@ -72,6 +72,16 @@ impl Graph {
         self.plan.vertices[self.plan.edges[edge].to].level
     }
 
+    /// Whether an edge's rows must wait until their round is complete, so that those of a later one do not get in between.
+    pub fn takes_whole_rounds(&self, edge: usize) -> bool {
+        self.plan.vertices[self.plan.edges[edge].to].works_in_steps
+    }
+
+    /// Notes whether a reading step has passed on only a part of a transaction.
+    pub fn note_transaction(&mut self, read: usize, is_open: bool) {
+        self.nodes[self.plan.reads[read].vertex].is_in_transaction = is_open;
+    }
+
     /// Takes the events of a reading step.
     pub fn feed(&mut self, read: usize, batch: Batch, chunk: &Chunk) -> Result<()> {
         self.typing = self.plan.typing();
@@ -107,7 +117,9 @@ impl Graph {
     fn receive(&mut self, edge: usize, data: Data, chunk: Option<&Chunk>) -> Result<()> {
         let (vertex, port) = (self.plan.edges[edge].to, self.plan.edges[edge].port);
         self.metrics[vertex].taken += data.len() as u64;
-        if let (Some(chart), Data::Rows(Batch { table, early: None, .. })) = (&mut self.nodes[vertex].chart, &data) {
+        if let (Some(chart), Data::Rows(Batch { table, weights, .. })) = (&mut self.nodes[vertex].chart, &data)
+            && weights.is_empty()
+        {
             self.report.results.has_windows = true;
             self.report.results.points.extend(chart.points(table, &*self.job.clock));
         }
@@ -116,8 +128,13 @@ impl Graph {
         self.call(vertex, (chunk, guessed), |operator, context| operator.accept(port, data, context)).map(drop)
     }
 
-    pub fn hear(&mut self, edge: usize, sender: usize, watermark: Time) {
-        self.links[edge].hear(sender, watermark);
+    pub fn hear(&mut self, edge: usize, sender: usize, watermark: Time, is_step_open: bool) {
+        self.links[edge].hear(sender, watermark, is_step_open);
+    }
+
+    fn has_open_step_before(&self, vertex: usize) -> bool {
+        self.plan.vertices[vertex].works_in_steps
+            && self.nodes[vertex].inputs.iter().any(|&edge| self.links[edge].is_step_open())
     }
 
     /// Calls an operator, if the vertex has one here, and passes on what it gives. Rows come with their records, if those
@@ -128,6 +145,7 @@ impl Graph {
         (chunk, guessed): (Option<&Chunk>, Option<Time>),
         call: impl FnOnce(&mut dyn Operator, &mut Context) -> Result<R>,
     ) -> Result<Option<R>> {
+        let is_step_open = self.has_open_step_before(vertex);
         let Some(operator) = &mut self.nodes[vertex].operator else { return Ok(None) };
         let timing = &self.plan.vertices[vertex].timing;
         let lag = || self.job.splits.longest_lag();
@@ -140,6 +158,8 @@ impl Graph {
             guess: guessed.map(|watermark| Guess { watermark, lag: &lag }),
             is_time_used: timing.output.any_timed(),
             is_cut_short: self.is_cut_short && timing.needs_whole_input,
+            is_step_open,
+            has_early: self.plan.vertices[vertex].has_early,
             diagnostics: &mut self.report.diagnostics,
             output: Vec::new(),
         };
@@ -197,7 +217,8 @@ impl Graph {
     /// An operator that is added later must know which rows it has missed.
     fn note_newest(&mut self, vertex: usize, data: &Data) {
         let Vertex { is_signed, operation, .. } = &self.plan.vertices[vertex];
-        if let Data::Rows(Batch { table, early: None, .. }) = data
+        if let Data::Rows(Batch { table, weights, .. }) = data
+            && (weights.is_empty() || !matches!(operation, Operation::Combine(_)))
             && self.job.store.is_some()
             && (*is_signed || matches!(operation, Operation::Read(_)))
         {
@@ -224,8 +245,12 @@ impl Graph {
                 self.call(vertex, (None, None), |operator, context| operator.advance(&ports, clock, context))?
                     .unwrap_or(Time::END)
             };
-            if watermark > self.nodes[vertex].watermark {
-                self.announce(vertex, watermark);
+            let node = &self.nodes[vertex];
+            let is_step_open = node.is_in_transaction
+                || self.plan.vertices[vertex].works_in_steps && node.has_backlog()
+                || self.has_open_step_before(vertex);
+            if watermark > node.watermark || is_step_open != node.is_step_open {
+                self.announce(vertex, watermark.max(node.watermark), is_step_open);
             }
         }
         Ok(())
@@ -236,7 +261,10 @@ impl Graph {
         let node = &self.nodes[vertex];
         let others = statuses.iter().enumerate().filter(|&(worker, _)| worker != self.me);
         let mut backlogs = others.flat_map(|(_, status)| &status.backlogs);
-        node.has_backlog() && backlogs.any(|&(other, watermark)| other == vertex && watermark < node.previous_watermark)
+        // A step must not wait for another worker, which may be at an earlier watermark for good.
+        node.has_backlog()
+            && !self.plan.vertices[vertex].works_in_steps
+            && backlogs.any(|&(other, watermark)| other == vertex && watermark < node.previous_watermark)
     }
 
     /// A backlog waits for those after it, which what it gives would only lengthen.
@@ -263,15 +291,21 @@ impl Graph {
         ports
     }
 
-    fn announce(&mut self, vertex: usize, time: Time) {
-        self.nodes[vertex].previous_watermark = std::mem::replace(&mut self.nodes[vertex].watermark, time);
+    fn announce(&mut self, vertex: usize, time: Time, is_step_open: bool) {
+        let node = &mut self.nodes[vertex];
+        if time > node.watermark {
+            node.previous_watermark = std::mem::replace(&mut node.watermark, time);
+        }
+        node.is_step_open = is_step_open;
         for &edge in &self.nodes[vertex].outputs {
             let link = &mut self.links[edge];
             if link.is_direct {
-                link.hear(self.me, time);
+                link.hear(self.me, time, is_step_open);
             } else {
-                let envelope =
-                    |&to: &usize| Envelope { to, message: Message::Watermark { edge, sender: self.me, time } };
+                let envelope = |&to: &usize| Envelope {
+                    to,
+                    message: Message::Watermark { edge, sender: self.me, time, is_step_open },
+                };
                 self.outbox.extend(link.targets.iter().map(envelope));
             }
         }

@@ -2,10 +2,11 @@
 
 use anyhow::{Context, Result};
 use millrace_checkpoint::StateReader;
+use millrace_connector::SplitProgress;
 use millrace_data::{Time, partitions_of};
 use millrace_operator::{
-    Accumulate, Assign, Combine, Compute, FanOut, FormatRows, Join, Lookup, Operator, Ordered, Process, Retime, Sort,
-    Unnest, Write,
+    Accumulate, Assign, Changelog, ChangingJoin, Combine, Compute, FanOut, FormatRows, Groups, InputChanges, Join,
+    Lookup, Operator, Ordered, Process, Ranked, Retime, Sort, Unnest, Write,
 };
 use millrace_plan::Operation;
 
@@ -24,6 +25,10 @@ pub struct Node {
     /// With checkpoints, the highest time that it has given, if it reads or has a signature.
     pub newest: Option<Time>,
     pub chart: Option<Chart>,
+    /// It has said that it has given only a part of a step's changes.
+    pub is_step_open: bool,
+    /// It reads, and its source is in the middle of a transaction.
+    pub is_in_transaction: bool,
 }
 
 impl Node {
@@ -41,13 +46,23 @@ impl Node {
             outputs: Vec::new(),
             newest: None,
             chart: None,
+            is_step_open: false,
+            is_in_transaction: false,
         };
         let runners = job.topology.runners(vertex);
         let Some(rank) = runners.iter().position(|&runner| runner == me) else { return Ok(node) };
         node.watermark = Time::START;
         let storage = &job.memory.storage;
         let mut operator: Box<dyn Operator> = match &vertex.operation {
-            Operation::Read(_) => return Ok(node),
+            &Operation::Read(read) => {
+                let mut own = job.start.splits.iter().filter(|progress| progress.split.read == read);
+                return Ok(Self { is_in_transaction: me == 0 && own.any(SplitProgress::is_in_transaction), ..node });
+            }
+            Operation::InputChanges(spec) => Box::new(InputChanges::new(spec, storage)),
+            Operation::Groups(spec) => Box::new(Groups::new(spec, storage)),
+            Operation::ChangingJoin(spec) => Box::new(ChangingJoin::new(spec, storage)),
+            Operation::Ranked(spec) => Box::new(Ranked::new(spec, storage)),
+            Operation::Changelog(spec) => Box::new(Changelog::new(spec, storage)),
             Operation::Compute(spec) => Box::new(Compute(spec.clone())),
             Operation::Process(spec) => Box::new(Process::new(spec)?),
             Operation::Unnest(spec) => Box::new(FanOut::new(Unnest::new(spec))),
@@ -62,9 +77,7 @@ impl Node {
             Operation::Format { format, .. } => Box::new(FormatRows::new(format)),
             &Operation::Write { output: index, .. } => {
                 let output = &job.plan.outputs[index];
-                if job.plan.options.ui.is_some() && job.plan.charted_output() == Some(index) {
-                    node.chart = Some(Chart::new(output.format.schema(), job.clock.now()));
-                }
+
                 Box::new(Write::new(
                     output.sink.writer(job.writer_context(index, rank, runners.len()))?,
                     output.format.schema(),
@@ -81,6 +94,17 @@ impl Node {
                 is_untyped: job.start.is_untyped,
             };
             operator.restore(&state).with_context(|| format!("cannot restore `{}`", vertex.title))?;
+        }
+        if let Some(output) = job
+            .plan
+            .charted_output()
+            .filter(|&output| job.plan.options.ui.is_some() && job.plan.charted_vertex(output) == Some(index))
+        {
+            let fields = match &vertex.operation {
+                Operation::Changelog(spec) => &spec.layout.fields,
+                _ => job.plan.outputs[output].format.schema(),
+            };
+            node.chart = Some(Chart::new(fields, job.clock.now()));
         }
         operator.begin_after(job.start.vertices[index].unseen);
         Ok(Self { operator: Some(operator), ..node })

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use super::{INPUT_FILE, Registered, Schema, SchemaId, parse_files, unframe};
 use crate::datum::Datum;
 use crate::datum::json::type_at;
+use crate::debezium::{self, Envelope};
 use crate::logical::{either_type, misfit};
 
 #[derive(Deserialize)]
@@ -20,6 +21,7 @@ pub struct Options {
     message: Option<String>,
     #[serde(default)]
     framed: bool,
+    envelope: Option<Envelope>,
 }
 
 pub struct SchemaExtractor<S> {
@@ -31,6 +33,8 @@ pub struct SchemaExtractor<S> {
     fields: Vec<Field>,
     /// Every field is wanted, and no message has had one that came too late for that.
     misses_none: bool,
+    /// If each message is a change.
+    envelope: Option<Envelope>,
 }
 
 fn parse_registered<S: Schema>(
@@ -66,9 +70,10 @@ impl<S: Schema> Extractor for SchemaExtractor<S> {
         ),
         OptionSpec::new("framed", OptionType::Boolean, "With --schema, pass over the id that each message starts with"),
         OptionSpec::new(INPUT_FILE, OptionType::Text, "What the host has read for --schema").repeatable(),
+        debezium::OPTION_SPEC,
     ];
 
-    fn open(Options { input_file, message, framed }: Options, request: &Request) -> Result<Opened<Self>> {
+    fn open(Options { input_file, message, framed, envelope }: Options, request: &Request) -> Result<Opened<Self>> {
         let (files, message) = (parse_files(&input_file)?, message.as_deref());
         let given = (!files.is_empty()).then(|| S::parse(&files, message)).transpose()?;
         let mut registered = BTreeMap::new();
@@ -83,6 +88,14 @@ impl<S: Schema> Extractor for SchemaExtractor<S> {
             }
             registered.insert(schema.id, parsed);
         }
+        if envelope.is_some() {
+            let Some(FieldType::Struct(mut row)) = type_at(&record, "after").or(Some(FieldType::Struct(Vec::new())))
+            else {
+                return Err(debezium::NO_ENVELOPE.into());
+            };
+            row.push(Field::new(debezium::WEIGHT, FieldType::Whole));
+            record = FieldType::Struct(row);
+        }
         let fields = fields(request, &record);
         let extractor = Self {
             is_framed: framed || given.is_none(),
@@ -90,6 +103,7 @@ impl<S: Schema> Extractor for SchemaExtractor<S> {
             registered,
             fields: fields.clone(),
             misses_none: request.wanted.all,
+            envelope,
         };
         Ok(Opened::new(extractor, fields).framing(Framing::LengthPrefixed(LengthPrefix::Varint)))
     }
@@ -108,7 +122,22 @@ impl<S: Schema> Extractor for SchemaExtractor<S> {
             let advice = if may_be_framed { "; if it starts with an id, give --schema-registry" } else { "" };
             format!("it does not fit its schema: {cause}{advice}")
         })?;
-        if let (Datum::Record(members), true) = (&datum, self.misses_none)
+        let Some(envelope) = self.envelope else { return self.add_event(&datum, events) };
+        let row = |name: &str| datum.at(name).filter(|row| !row.is_null());
+        for (row, weight) in
+            envelope.rows(&row("op").ok_or(debezium::NO_ENVELOPE)?.to_text(), row("before"), row("after"))?
+        {
+            let mut members = row.map_or(Ok(Vec::new()), Datum::to_members)?;
+            members.push((debezium::WEIGHT.into(), weight.into()));
+            self.add_event(&Datum::Record(members), events)?;
+        }
+        Ok(())
+    }
+}
+
+impl<S> SchemaExtractor<S> {
+    fn add_event(&mut self, datum: &Datum, events: &mut Events) -> Result<()> {
+        if let (Datum::Record(members), true) = (datum, self.misses_none)
             && let Some((name, _)) =
                 members.iter().find(|(name, _)| self.fields.iter().all(|field| field.name != *name))
         {

@@ -106,12 +106,17 @@ impl Producer {
     }
 
     /// Waits while the queue is full.
-    pub fn send(&self, Message { key, value, time, headers }: &Message) -> Result<()> {
+    pub fn send(&self, Message { key, value, is_tombstone, time, headers }: &Message) -> Result<()> {
         let with = |all: OwnedHeaders, &(key, value): &(&str, Option<&str>)| all.insert(Header { key, value });
         self.wait_until(|| {
             let headers = (!headers.is_empty()).then(|| headers.iter().fold(OwnedHeaders::new(), with));
-            let record =
-                BaseRecord { key: *key, timestamp: *time, headers, ..BaseRecord::to(&self.topic.name).payload(*value) };
+            let record = BaseRecord {
+                key: *key,
+                timestamp: *time,
+                headers,
+                payload: (!is_tombstone).then_some(*value),
+                ..BaseRecord::to(&self.topic.name)
+            };
             match self.client.send(record) {
                 Ok(()) => Ok(true),
                 Err((KafkaError::MessageProduction(Code::QueueFull), _)) => Ok(false),

@@ -84,7 +84,12 @@ impl Queue {
         }
         (self.is_caught_up, self.has_news, self.is_awaited) = (self.end == Some(offset + 1), true, false);
         let (block, mut bytes) = (self.advance(offset + 1), MESSAGE_BYTES + value.map_or(0, <[u8]>::len));
-        if let Some(value) = value {
+        if value.is_none() && subscription.has_tombstones {
+            let key = message.key().unwrap_or_default();
+            bytes += key.len();
+            block.envelopes.deleted_keys.push((block.values.len() as u32, key.into()));
+        }
+        if let Some(value) = value.or(subscription.has_tombstones.then_some(&[])) {
             block.values.push(value);
             block.envelopes.offsets.push(offset);
             block.envelopes.times.push(message.time());
@@ -155,14 +160,16 @@ impl Queue {
 impl Block {
     fn split_off_front(&mut self, count: usize) -> Self {
         let (values, rest) = (self.values.iter().take(count).collect(), self.values.iter().skip(count).collect());
-        let Envelopes { offsets, times, labels, .. } = &mut self.envelopes;
+        let Envelopes { offsets, times, labels, deleted_keys, .. } = &mut self.envelopes;
         let bytes = self.bytes * count / offsets.len();
         let envelopes = Envelopes {
             offsets: offsets.drain(..count).collect(),
             times: times.drain(..count).collect(),
             labels: labels.drain(..count.min(labels.len())).collect(),
+            deleted_keys: deleted_keys.extract_if(.., |(record, _)| (*record as usize) < count).collect(),
             ..Envelopes::default()
         };
+        deleted_keys.iter_mut().for_each(|(record, _)| *record -= count as u32);
         (self.values, self.bytes) = (rest, self.bytes - bytes);
         Self { values, envelopes, next: offsets[0], bytes }
     }

@@ -37,7 +37,7 @@ impl TopicRules {
         }
     }
 
-    pub fn refusal(&self, Message { key, value, time, headers }: &Message, now: Time) -> Option<String> {
+    pub fn refusal(&self, Message { key, value, time, headers, .. }: &Message, now: Time) -> Option<String> {
         let header_bytes = headers.iter().map(|(name, value)| HEADER_OVERHEAD + name.len() + value.map_or(0, str::len));
         let bytes = BATCH_OVERHEAD + key.map_or(0, <[u8]>::len) + value.len() + header_bytes.sum::<usize>();
         if bytes > self.most_bytes {

@@ -87,7 +87,12 @@ impl Session {
     }
 
     fn send_frame(&self, frame: &[u8]) -> Result<()> {
-        bincode::deserialize::<Vec<Message>>(frame)?.iter().try_for_each(|message| self.producer.send(message))
+        let mut messages: Vec<Message> = bincode::deserialize(frame)?;
+        if let tombstones @ [_, ..] = &frame[bincode::serialized_size(&messages)? as usize..] {
+            let marks: Vec<bool> = bincode::deserialize(tombstones)?;
+            messages.iter_mut().zip(marks).for_each(|(message, mark)| message.is_tombstone = mark);
+        }
+        messages.iter().try_for_each(|message| self.producer.send(message))
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use millrace_checkpoint::stored::Committable;
 use millrace_checkpoint::stored::topic::Message;
 use millrace_data::time::{TimeZone, start_of};
-use millrace_data::{Field, FieldUse, Packed, PreciseTime, Problem, Table, Time, Value, field_index};
+use millrace_data::{Field, FieldUse, Packed, PreciseTime, Problem, Table, Time, Value, field_index, select};
 use plugin_shared::schema::frame;
 
 use super::producer::Producer;
@@ -34,6 +34,8 @@ pub struct Layout {
     keys: Vec<usize>,
     headers: Vec<(String, HeaderValue)>,
     timestamp: Option<usize>,
+    /// It is below zero in a tombstone.
+    weight: Option<usize>,
 }
 
 impl Layout {
@@ -51,6 +53,7 @@ impl Layout {
             keys: (0..fields.len()).filter(|&column| fields[column].usage == FieldUse::Key).collect(),
             headers: publication.headers.iter().map(header).collect::<Result<_>>()?,
             timestamp: timestamp.transpose()?,
+            weight: publication.has_tombstones.then(|| fields.len() - 1),
         })
     }
 }
@@ -143,6 +146,9 @@ impl KafkaWriter {
     fn send(&mut self, messages: &[Message]) -> Result<()> {
         match &mut self.outlet {
             Outlet::Topic(producer) => messages.iter().try_for_each(|message| producer.send(message)),
+            Outlet::Checkpoints(stager) if messages.iter().any(|message| message.is_tombstone) => {
+                stager.write_frame(&(messages, Vec::from_iter(messages.iter().map(|message| message.is_tombstone))))
+            }
             Outlet::Checkpoints(stager) => stager.write_frame(messages),
         }
     }
@@ -156,8 +162,9 @@ impl KafkaWriter {
 impl SinkWriter for KafkaWriter {
     fn write(&mut self, table: Table) -> Result<()> {
         let mut refusals = Refusals::new();
-        let values = self.values(&table, &mut refusals)?;
-        let Layout { keys, headers, timestamp } = self.layout.clone();
+        let written = select(table.clone(), &Vec::from_iter(0..self.format.schema().len()));
+        let values = self.values(&written, &mut refusals)?;
+        let Layout { keys, headers, timestamp, weight } = self.layout.clone();
         let keys = Vec::from_iter(table.rows().map(|row| message_key(keys.iter().map(|&key| row.exact(key)))));
         let texts = |(_, value): &(String, HeaderValue)| match value {
             HeaderValue::Text(text) => vec![Some(text.clone()); table.len()],
@@ -168,9 +175,13 @@ impl SinkWriter for KafkaWriter {
         let zone = self.format.zone();
         let now = Time::now();
         let message_of = |row: usize| {
+            let is_tombstone = weight.is_some_and(|weight| table.columns[weight].get(row).compare(0.into()).is_lt());
+            let value = if is_tombstone { &[] } else { values.get(row) };
             let message = Message {
-                key: keys[row].as_deref(),
-                value: if is_text { without_line_break(values.get(row)) } else { values.get(row) },
+                // A compacted topic refuses a message with no key.
+                key: keys[row].as_deref().or(weight.map(|_| &[][..])),
+                value: if is_text { without_line_break(value) } else { value },
+                is_tombstone,
                 time: timestamp.map_or(Ok(None), |column| message_time(table.columns[column].get(row), &zone))?,
                 headers: headers
                     .iter()

@@ -103,8 +103,12 @@ impl Planner<'_, '_> {
             _ => {}
         }
         let TableDefinition { primary_key, is_key_enforced, columns, .. } = &declared.definition;
+        let has_changes = step.changes.or(step.input_changes).is_some() || step.reads_database();
         let is_database = step.output.as_deref().is_some_and(|output| output.starts_with("postgres"));
-        for key in primary_key.iter().filter(|_| *is_key_enforced && declared.connector().is_none() || is_database) {
+        for key in primary_key
+            .iter()
+            .filter(|_| *is_key_enforced && declared.connector().is_none() || is_database || has_changes)
+        {
             let column = columns.iter().find(|column| is_named(key, &column.name.value));
             step.primary_key.push(column.map_or(key, |column| &column.name).value.clone());
         }

@@ -46,8 +46,7 @@ impl Planner<'_, '_> {
         let columns = Vec::from_iter(definition.stored());
         let mut united: Option<Output> = None;
         for insert in inserts {
-            let advice = self.catalog.builder().step(step).spell("early", "5s");
-            let mut output = self.results(&insert.query, early, advice)?;
+            let mut output = self.results(&insert.query, early)?;
             let flag = if early.is_some() { output.columns.pop() } else { None };
             self.fit_columns(&mut output, insert, &columns, &name)?;
             output.columns.extend(flag);

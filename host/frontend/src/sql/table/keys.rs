@@ -66,12 +66,15 @@ impl Planner<'_, '_> {
         }
         step.year = step.year.or(defaults.year);
         let has_topic = step.input.iter().any(|input| millrace_connector::kafka::is_address(input));
-        if !has_topic && !step.input.is_empty() {
+        if !has_topic && !step.input.is_empty() && !step.reads_database() {
             step.encoding = step.encoding.take().or(defaults.encoding.clone());
         }
         if (step.follow || has_topic && !step.kafka_stop_at_end) && (step.time.is_some() || step.kafka_time) {
             step.idle = step.idle.take().or(defaults.idle.clone());
             step.max_ahead = step.max_ahead.or(defaults.max_ahead);
+        }
+        if (step.follow || has_topic || step.lag.is_some()) && step.changes.or(step.input_changes).is_none() {
+            step.correct_for = step.correct_for.or(defaults.correct_for);
         }
     }
 }

@@ -115,7 +115,12 @@ impl Planner<'_, '_> {
 
     fn scan(&mut self, step: &str, name: &Ident) -> Result<Output> {
         let nodes = self.catalog.rows_of(step, &format!("{}, line {}", self.source.name, name.span.start.line))?;
-        let declared = self.declared.get(step).map_or(Vec::new(), |declared| declared.types.clone());
+        let mut declared = self.declared.get(step).map_or(Vec::new(), |declared| declared.types.clone());
+        if let [node] = nodes[..]
+            && let Some(changes) = self.node(node).read().and_then(|read| read.changes.as_ref())
+        {
+            declared.retain(|(name, _)| name != changes.weight_field());
+        }
         if let (&[node], true) = (&nodes[..], self.declared.get(step).is_some_and(|declared| declared.time_keeps_type))
             && let Operation::Read(read) = &mut self.node(node).operation
         {

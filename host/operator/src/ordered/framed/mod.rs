@@ -15,10 +15,10 @@ use millrace_state::Storage;
 use partition::{Known, Partition, Row};
 use serde::{Deserialize, Serialize};
 
-use super::key_states::{Keyed, Keys};
 use super::{InOrder, range};
 use crate::arguments::require_exact;
 use crate::cold::Timers;
+use crate::cold::{Keyed, Keys};
 use crate::{Arguments, Context, Layout, Port, RoundBudget};
 
 /// Where a frame starts or ends, from the row itself. Earlier rows are below zero.

@@ -8,8 +8,8 @@ use millrace_data::{EventOrder, Origin, OwnedValue, Time, Value, stored};
 use super::Framed;
 use super::partition::{Cursor, Row};
 use crate::Layout;
+use crate::cold::{Keyed, Keys};
 use crate::ordered::InOrder;
-use crate::ordered::key_states::{Keyed, Keys};
 
 impl Framed {
     pub(super) fn save_partitions(&mut self, state: &mut StateWriter) -> Result<()> {

@@ -8,7 +8,7 @@ use millrace_arithmetic::ordered::RecentKeys;
 use millrace_checkpoint::stored::state::{KeyState, KeyStates};
 use millrace_checkpoint::{StateReader, StateWriter};
 use millrace_data::{KeyList, Time};
-use millrace_state::{Entries, Entry, Storage};
+use millrace_state::{Access, Entries, Entry, Storage};
 
 use crate::Layout;
 use crate::cold::{ColdKeys, key_entry};
@@ -20,8 +20,16 @@ pub struct Keys {
 }
 
 impl Keys {
+    /// Frees the keys whose last rows were before a time, and those that are vacant and need not tell the disk so.
+    pub fn sweep(&mut self, before: Time, is_vacant: impl Fn(u32) -> bool) -> Vec<u32> {
+        self.cold.expire_before(before);
+        let has_runs = !self.cold.spine.is_empty();
+        self.recent
+            .sweep_by_change(|key, latest, is_changed| latest < before || is_vacant(key) && !(is_changed && has_runs))
+    }
+
     pub fn new(storage: &Arc<Storage>) -> Self {
-        Self { recent: RecentKeys::default(), cold: ColdKeys::new(storage) }
+        Self { recent: RecentKeys::default(), cold: ColdKeys::new(Access::Updated, storage) }
     }
 }
 
@@ -41,6 +49,11 @@ pub trait Keyed {
     /// Forgets all that it has for the keys, whose numbers are about to be used anew.
     fn clear(&mut self);
 
+    /// Whether a key has nothing to remember, so that its entry on disk can go.
+    fn is_vacant(&self, _key: u32) -> bool {
+        false
+    }
+
     /// The time that is stored with a key's state, and the one at which its entry expires, which must never fall.
     fn times_on_disk(&self, _key: u32, latest: Time) -> (Time, Time) {
         (latest, latest)
@@ -59,8 +72,10 @@ pub trait Keyed {
         }
         let (mut found, mut states) = (KeyList::default(), Vec::new());
         cold.fetch(wanted, &recent.missing(wanted), |entry| {
-            found.push_encoded(entry.key);
-            states.push(decode(entry)?);
+            if !entry.value.is_empty() {
+                found.push_encoded(entry.key);
+                states.push(decode_state(entry)?);
+            }
             Ok(())
         })?;
         self.adopt(&found, states)
@@ -79,7 +94,9 @@ pub trait Keyed {
         for &(number, latest) in &changed {
             let (time, expiry) = self.times_on_disk(number, latest);
             value.clear();
-            bincode::options().serialize_into(&mut value, &(time.0, self.store(number)?))?;
+            if !self.is_vacant(number) {
+                bincode::options().serialize_into(&mut value, &(time.0, self.store(number)?))?;
+            }
             self.keys().recent.list().with_trimmed(number, |key| entries.push(key_entry(key, expiry, &value)));
         }
         self.keys_mut().cold.spine.seal(move |writer| writer.push_all(&mut entries))?;
@@ -108,7 +125,7 @@ pub trait Keyed {
     fn save_whole(&self, state: &mut StateWriter) -> Result<()> {
         let keys = &self.keys().recent;
         let (mut numbers, mut states) = (Vec::new(), Vec::new());
-        for (number, latest) in keys.all() {
+        for (number, latest) in keys.all().filter(|&(number, _)| !self.is_vacant(number)) {
             let (time, _) = self.times_on_disk(number, latest);
             numbers.push(number);
             states.push((time.0, self.store(number)?));
@@ -131,7 +148,7 @@ pub trait Keyed {
         if is_changed {
             cold.spine.rewrite(|entries, writer| {
                 entries.iter().try_for_each(|entry| {
-                    let mut saved = decode::<Self::Stored>(entry)?;
+                    let mut saved = decode_state::<Self::Stored>(entry)?;
                     migrate(&mut saved.1);
                     writer.push(Entry { value: &bincode::options().serialize(&saved)?, ..entry })
                 })
@@ -154,6 +171,6 @@ pub trait Keyed {
     }
 }
 
-fn decode<S: KeyState>(entry: Entry) -> Result<(i64, S)> {
+pub fn decode_state<S: KeyState>(entry: Entry) -> Result<(i64, S)> {
     bincode::options().deserialize(entry.value).with_context(|| format!("`{}` on disk cannot be read", S::KIND))
 }
