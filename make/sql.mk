@@ -1,11 +1,13 @@
 SQL_TOOLS := target/sql-tools
 # As in `make test-sql QUERIES=20000`.
 QUERIES ?= 600
+HISTORIES ?= 300
 
 .PHONY: test-sql lint-sql
 
 test-sql: build $(SQL_TOOLS)/installed
 	$(SQL_TOOLS)/bin/python -B tests/sql/compare.py $(HOST) --queries $(QUERIES)
+	$(SQL_TOOLS)/bin/python -B tests/sql/histories.py $(HOST) --histories $(HISTORIES)
 	$(SQL_TOOLS)/bin/python -B tests/sql/tpch.py $(HOST)
 
 lint-sql: $(SQL_TOOLS)/installed

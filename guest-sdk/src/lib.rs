@@ -40,6 +40,8 @@ pub mod testing;
 mod tests;
 
 pub use aggregate::Aggregate;
+#[doc(hidden)]
+pub use data::nested_order;
 pub use data::{
     CivilTime, Column, ColumnParts, Date, Decimal, Field, FieldType, FieldUse, Kind, LocalTime, OwnedValue, Packed,
     PreciseTime, Problem, Row, Table, Time, TimeOfDay, Value, Wanted, Zone,

@@ -50,8 +50,9 @@ class Server:
 class Postgres(Server):
     """The user `job` must give its password, `secure` must also use TLS, and `certified` a certificate."""
 
-    def __init__(self):
+    def __init__(self, wal_level="logical"):
         super().__init__()
+        self.wal_level = wal_level
         self.authority, authority = self.folder / "authority.pem", trustme.CA()
         self.issuer = authority
         authority.cert_pem.write_to_path(self.authority)
@@ -71,11 +72,13 @@ class Postgres(Server):
         self.revive()
         for user in ["job", "secure", "certified"]:
             self.query(f"CREATE USER {user} PASSWORD '{PASSWORD}'; GRANT ALL ON SCHEMA public TO {user}")
+        self.query("ALTER USER job REPLICATION; GRANT CREATE ON DATABASE postgres TO job")
 
     def start(self):
         key = self.folder / "key.pem"
         settings = ["listen_addresses=127.0.0.1", f"port={self.port}", "unix_socket_directories=", "ssl=on"]
         settings += [f"ssl_cert_file={key}", f"ssl_key_file={key}", f"ssl_ca_file={self.authority}"]
+        settings += [f"wal_level={self.wal_level}"]
         command = [PROGRAMS / "postgres", "-D", "data", *(f"--{setting}" for setting in settings)]
         return Process(command, cwd=self.folder, start_new_session=True, **self.user)
 
@@ -89,8 +92,11 @@ class Postgres(Server):
         except psycopg.OperationalError:
             return False
 
+    def connect(self, **options):
+        return psycopg.connect(host="127.0.0.1", port=self.port, user="admin", dbname="postgres", **options)
+
     def query(self, sql):
-        with psycopg.connect(host="127.0.0.1", port=self.port, user="admin", dbname="postgres") as connection:
+        with self.connect() as connection:
             cursor = connection.execute(sql)
             return cursor.fetchall() if cursor.description else None
 

@@ -1,6 +1,7 @@
 //! End-to-end tests: the real binary, real components, real processes and sockets.
 
 mod authoring;
+mod changes;
 mod checkpoints;
 mod cluster;
 mod defaults;

@@ -4,7 +4,7 @@ mod bytes;
 mod column;
 mod decimal;
 mod field;
-mod nested_order;
+pub mod nested_order;
 mod packed;
 mod table;
 mod time;

@@ -21,11 +21,13 @@ fn compare_tokens(one: &str, other: &str) -> Ordering {
     })
 }
 
-fn unquoted(token: &str) -> &str {
+/// A string without its last quote, which must not take part in its order.
+pub fn unquoted(token: &str) -> &str {
     token.strip_suffix('"').unwrap_or(token)
 }
 
-fn rank(token: &str) -> u8 {
+/// Tokens of a lower rank come first.
+pub fn rank(token: &str) -> u8 {
     match token.as_bytes().first() {
         Some(b']' | b'}') | None => 0,
         Some(b',' | b':') => 1,
@@ -38,7 +40,8 @@ fn rank(token: &str) -> u8 {
     }
 }
 
-fn tokens(mut json: &str) -> impl Iterator<Item = &str> {
+/// Its values and punctuation, in turn.
+pub fn tokens(mut json: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let length = match json.as_bytes().first()? {
             b'"' => string_length(json),

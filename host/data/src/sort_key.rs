@@ -1,11 +1,13 @@
 //! Values as bytes that order as they do. Checkpoints hold these, so the bytes must never change.
 
+use millrace_sdk::nested_order;
+
 use crate::Value;
 
 /// From here on, a float no longer tells one whole number from the next.
 const EXACT_BELOW: f64 = (1u64 << 53) as f64;
 
-/// Appends one of a row's keys. Arrays and objects order by their text, which is not their own order.
+/// Appends one of a row's keys.
 pub fn push(value: Value, is_descending: bool, nulls_come_first: bool, bytes: &mut Vec<u8>) {
     if value.is_null() {
         return bytes.push(if nulls_come_first { 0 } else { u8::MAX });
@@ -26,7 +28,8 @@ fn write(value: Value, bytes: &mut Vec<u8>) {
         Value::Date(date) => bytes.extend(signed(date.0.into())),
         Value::TimeOfDay(time) => bytes.extend(signed(time.0.into())),
         Value::Time(_) | Value::PreciseTime(_) => bytes.extend(signed(value.as_time().unwrap_or_default().as_nanos())),
-        Value::Text(text) | Value::Json(text) => write_terminated(text.as_bytes(), bytes),
+        Value::Text(text) => write_terminated(text.as_bytes(), bytes),
+        Value::Json(json) => write_nested(json, bytes),
         Value::Bytes(own) => write_terminated(own, bytes),
         // A float comes first, so that the keys of a column still agree once it has widened.
         Value::Whole(_) | Value::Float(_) | Value::Decimal(_) => {
@@ -40,6 +43,18 @@ fn write(value: Value, bytes: &mut Vec<u8>) {
             }
         }
     }
+}
+
+fn write_nested(json: &str, bytes: &mut Vec<u8>) {
+    for token in nested_order::tokens(json) {
+        bytes.push(nested_order::rank(token));
+        match Value::parse_number(token) {
+            Some(number) => write(number, bytes),
+            None => write_terminated(nested_order::unquoted(token).as_bytes(), bytes),
+        }
+    }
+    // Only the same text is level.
+    write_terminated(json.as_bytes(), bytes);
 }
 
 /// Text must come before all that it is the start of, whatever follows it.

@@ -375,7 +375,11 @@ mod tests {
         let mut request = Request::default();
         (request.wanted.fields, request.complete) = (vec![Field::number("v")], true);
         let extract = |records: &[&str]| {
-            millrace_sdk::testing::extract_with::<Json>(Options { envelope: Default::default(), records: Some("a.b".into()) }, &request, records)
+            millrace_sdk::testing::extract_with::<Json>(
+                Options { envelope: Default::default(), records: Some("a.b".into()) },
+                &request,
+                records,
+            )
         };
         assert_eq!(extract(&[r#"{"a":{"b":[{"v":1},{"v":2}]}}"#, r#"{"a.b":[]}"#]).unwrap(), [["1"], ["2"]]);
         assert!(extract(&[r#"{"a":1}"#]).is_err());

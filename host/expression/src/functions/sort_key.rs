@@ -12,9 +12,6 @@ fn sort_key(call: &mut Call) -> Outcome {
     let (keys, []) = call.values.as_chunks() else { return Err("each value needs two booleans".into()) };
     let mut bytes = Vec::new();
     for &[value, falls, nulls_come_first] in keys {
-        if let Value::Json(_) = value {
-            return Err("an array or an object cannot give the order within an aggregate".into());
-        }
         let is_true = |flag| flag == Value::Boolean(true);
         millrace_data::sort_key::push(value, is_true(falls), is_true(nulls_come_first), &mut bytes);
         require_room(bytes.len())?;

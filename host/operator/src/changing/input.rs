@@ -82,9 +82,22 @@ impl InputChanges {
         for (row, &key) in keys.iter().enumerate() {
             let (mut weight, just_deleted) = (batch.weight(row), deleted.take());
             let mut refuse = |cause: &str| problems.push(Problem { index: row as u32, message: cause.into() });
-            if weight < 0 && !self.spec.has_primary_key && self.copies_of(key) < -weight {
-                refuse(NOT_THERE);
-                continue;
+            if weight < 0 && !self.spec.has_primary_key {
+                if !self.has_copies(key, -weight) {
+                    refuse(NOT_THERE);
+                    continue;
+                }
+                // Rows may differ in their time alone. If that is when they arrived, any of them will do.
+                let same = HeldRow::new(&mut bytes, &self.codec, &batch, row);
+                let mut taken = 0;
+                self.rows.update(key, same.clone(), |counts| {
+                    taken = counts.copies.min(-weight);
+                    counts.copies -= taken;
+                });
+                weight += taken;
+                if taken > 0 {
+                    give(&same, -taken)?;
+                }
             }
             while weight < 0
                 && let Some((old, counts)) = self.rows.pop_last(key)
@@ -127,8 +140,11 @@ impl InputChanges {
         Ok(())
     }
 
-    fn copies_of(&self, key: u32) -> i64 {
-        self.rows.set(key).iter().map(|(_, counts)| counts.copies).sum()
+    fn has_copies(&self, key: u32, mut wanted: i64) -> bool {
+        self.rows.set(key).iter().any(|(_, counts)| {
+            wanted -= counts.copies;
+            wanted <= 0
+        })
     }
 
     /// A row with the values that it has left out taken from its old self.

@@ -38,7 +38,8 @@ const COLUMNS: &str = "
 /// Those that have every change to every row and column. Before version 15, none can leave some out.
 const PUBLICATIONS: &str = "
     SELECT pubname::text FROM pg_publication JOIN pg_publication_tables t USING (pubname)
-    WHERE format('%I.%I', schemaname, tablename)::regclass = $1::regclass
+    WHERE (schemaname, tablename) = (SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+                                     WHERE pg_class.oid = $1)
       AND pubinsert AND pubupdate AND pubdelete AND pubtruncate
       AND NOT EXISTS (SELECT FROM pg_publication_rel r WHERE prpubid = pg_publication.oid AND prrelid = $1
                       AND coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NOT NULL)

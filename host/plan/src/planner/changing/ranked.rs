@@ -1,9 +1,9 @@
 //! Plans what depends on an order in which any row may still come or go.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use millrace_arithmetic::ordered::{RowOrder, SortKey};
 use millrace_checkpoint::stored::signature::{self as stored, Kind, Work};
-use millrace_data::{Field, FieldType, Order, Top, field_index};
+use millrace_data::{Field, Order, Top, field_index};
 use millrace_operator::{Cut, Layout, OrderedSpec, OverFunction, RankedSpec, Ranking};
 
 use super::{Changes, Held};
@@ -139,12 +139,6 @@ impl Planner<'_> {
     }
 
     fn add_ranked(&mut self, stream: &mut Stream, spec: RankedSpec, mut order: Kind) -> Result<()> {
-        for Field { name, ty, .. } in spec.order.keys.iter().map(|key| &stream.schema[key.field]) {
-            ensure!(
-                !ty.is_nested() && *ty != FieldType::Any,
-                "rows that change cannot be put in order by `{name}`, which is {ty}; CAST it, or order by its parts"
-            );
-        }
         if let (Kind::Ordered { order, .. }, Cut::Rows(most) | Cut::Rank(most) | Cut::DenseRank(most)) =
             (&mut order, spec.cut)
         {
