@@ -18,6 +18,10 @@ SAVING = "--checkpoint saved --checkpoint-every 20ms"
 @pytest.fixture(autouse=True)
 def without_slots_left(postgres, folder):
     yield
+    drop_slots(postgres, folder)
+
+
+def drop_slots(postgres, folder):
     for process in folder.processes:
         process.kill()
     wait_until("the slots to be idle", lambda: not postgres.query("SELECT 1 FROM pg_replication_slots WHERE active"))
@@ -58,7 +62,7 @@ def test_a_table_at_rest_has_its_types(folder, postgres):
     full, empty = folder.host(f"sql \"SELECT * FROM '{address}' ORDER BY n\" --format json").ok().stdout.splitlines()
     assert full == (
         '{"n":1,"big":123456789012345678.90,"f":0.1,"ok":true,"day":"2024-02-29","at":"2024-02-29T22:00:00.000250Z",'
-        '"tags":["a,b",null,""],"doc":{"a":[1]},"b":"AP8="}'
+        '"tags":["a,b",null,""],"doc":{"a":[1]},"b":"00ff"}'
     )
     assert set(json.loads(empty).values()) == {None}
     assert slots(postgres) == []

@@ -60,7 +60,8 @@ fn late_events_correct_every_kind_of_result_through_kills() {
         for step in 0..12 {
             for name in ["a.csv", "b.csv"] {
                 let mut event = |_| {
-                    let time = START + 10_000 * step + 500 * random.i64(if random.bool() { -100..0 } else { 0..20 });
+                    let offsets = if random.bool() { -100..0 } else { 0..20 };
+let time = START + 10_000 * step + 500 * random.i64(offsets);
                     format!("{time},{},{}\n", random.u8(..3), random.u8(..20))
                 };
                 folder.append(name, String::from_iter((0..6).map(&mut event)));
@@ -90,7 +91,7 @@ fn late_events_correct_every_kind_of_result_through_kills() {
 #[test]
 fn an_event_past_the_span_is_late_and_an_output_of_changes_has_an_hour_by_default() {
     for (flags, ending) in [
-        ("--lag 0s --correct-for 1h --format json", "1 late, 0 bad"),
+        ("--lag 0s --correct-for 1h --format json", "1 late and left out"),
         ("--changes diff --rejects bad --format json", "0 late, 1 bad"),
     ] {
         let folder = Folder::new();

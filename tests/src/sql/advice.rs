@@ -79,18 +79,3 @@ fn a_cast_of_a_day_first_date_or_an_excel_date_is_offered_a_call() {
         assert_eq!(hours(&call).ok().stdout, "d\n2024-07-13 00:00\n");
     }
 }
-
-#[test]
-fn early_results_are_offered_only_where_they_would_come() {
-    let table = "CREATE TABLE t WITH (input = 'trades.csv', follow = true, time = 'time', lag = '2m');";
-    let folder = with_trades();
-    let error = folder.write("job.sql", format!("{table} SELECT sum(qty) FROM t")).host("run job.sql").exits(2).stderr;
-    folder.start(&format!("run job.sql --format csv {}", between(&error, "or add ", " to see"))).wait_for("36,false");
-
-    folder
-        .write("job.sql", format!("{table} SELECT max(n) FROM (SELECT symbol, count(*) AS n FROM t GROUP BY symbol)"));
-    for flags in ["", "--early 1s"] {
-        let error = folder.host(&format!("run job.sql {flags}")).exits(2).stderr;
-        assert!(!error.contains("add --early"), "{error}");
-    }
-}

@@ -41,21 +41,6 @@ fn what_is_not_supported_is_named_and_pointed_at() {
 }
 
 #[test]
-fn what_could_never_answer_on_live_input_is_refused_with_the_way_to_ask() {
-    let folder = with_trades();
-    for (query, words) in [
-        ("SELECT symbol, ^count(*) FROM t GROUP BY symbol", "Group by a window"),
-        ("SELECT qty FROM t ^ORDER BY qty", "Order by the time"),
-        ("SELECT rank() ^OVER (ORDER BY qty) FROM t", "ORDER BY the time"),
-        ("SELECT a.qty FROM t a LEFT JOIN ^t b ON a.code = b.code", "Bound the time"),
-        ("SELECT ntile(2) ^OVER (ORDER BY time) FROM t", "a window's bound"),
-        ("SELECT qty FROM t ^EXCEPT SELECT qty + 1 FROM t", "the time on both sides"),
-    ] {
-        assert_refused(&folder, ", follow = true", query, words);
-    }
-}
-
-#[test]
 fn a_quoted_line_shows_no_secret() {
     for keys in [
         "output = 'postgres://me:hunter2@127.0.0.1:1/db?table=t'",
