@@ -37,6 +37,19 @@ impl Digest {
         Ok(digest)
     }
 
+    /// That of the rows that some changes leave. Their last column has their weights.
+    pub fn of_changes(path: &Path) -> Result<Self> {
+        let mut digest = Self::default();
+        for_each_row(
+            path,
+            &mut |_, change| match change.rsplit_once(',').map(|(row, weight)| (row, weight.parse())) {
+                Some((row, Ok(weight))) => digest.add(row, weight),
+                _ => digest.add(change, 1),
+            },
+        )?;
+        Ok(digest)
+    }
+
     /// That of a folder of files that have no header, and no comma within quotes.
     pub fn of_bare(folder: &Path) -> Result<Self> {
         let mut digest = Self::default();

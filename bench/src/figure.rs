@@ -96,6 +96,11 @@ impl fmt::Display for Figure {
     }
 }
 
+/// By nearest rank, so p99.99 of under 10,000 values is the highest.
+pub fn percentile(sorted: &[f64], percent: f64) -> f64 {
+    sorted[(sorted.len() as f64 * percent / 100.0).ceil() as usize - 1]
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -9,6 +9,7 @@ mod event_file;
 mod feed;
 mod figure;
 mod job;
+mod page;
 mod peers;
 mod plain_loop;
 mod postgres;

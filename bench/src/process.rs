@@ -54,6 +54,12 @@ impl Process {
         }
     }
 
+    pub fn signal(&self, name: &str) -> Result<()> {
+        let sent = Command::new("sh").args(["-c", &format!("kill -{name} {}", self.child.id())]).status()?;
+        ensure!(sent.success(), "{} has ended:\n{}", self.name, self.stderr());
+        Ok(())
+    }
+
     /// Closes its input and waits for it to succeed.
     pub fn finish(mut self) -> Result<Cost> {
         let used = self.reap()?;

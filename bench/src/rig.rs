@@ -171,9 +171,13 @@ impl Rig {
 
     /// Runs a job that writes CSV to [`PARTS`].
     pub fn run_in_parts(&self, flags: &str) -> Result<Run> {
+        self.finish(self.start_in_parts(flags)?)
+    }
+
+    pub fn start_in_parts(&self, flags: &str) -> Result<Process> {
         _ = fs::remove_dir_all(self.path(PARTS));
         let arguments = format!("run {flags} --workers {THREADS} --format csv --output {PARTS} --stats {STATS}");
-        self.finish(Process::start(&mut self.host(&arguments))?)
+        Process::start(&mut self.host(&arguments))
     }
 
     /// One worker alone would not do: the threads that read and write would use the other core.

@@ -55,6 +55,8 @@ pub trait Aggregate: Sized + 'static {
     const PARAMETERS: &[FieldType] = &[FieldType::Number];
     /// Whether it reads [`Row::time`].
     const NEEDS_TIME: bool = false;
+    /// Whether it has a [`retract`](Self::retract). Without, a group that loses a row is worked out anew.
+    const RETRACTS: bool = false;
     /// Raise this when the state comes to mean something else. A change of its type is noticed without.
     const STATE_VERSION: u32 = 0;
 
@@ -67,6 +69,11 @@ pub trait Aggregate: Sized + 'static {
     /// Adds each row to the state whose index `owners` gives. Replace this to work a column at a time.
     fn add_batch(&self, states: &mut [Self::State], owners: &[u32], rows: &Table) -> Result<()> {
         rows.rows().zip(owners).try_for_each(|(row, &owner)| self.add(&mut states[owner as usize], row))
+    }
+
+    /// Takes out a row that has been added, so that the state is as if it never had been.
+    fn retract(&self, _state: &mut Self::State, _row: Row<'_>) -> Result<()> {
+        Err("it sets RETRACTS, but has no `retract`".into())
     }
 
     /// Adds the rows that another state stands for.

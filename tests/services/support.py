@@ -15,7 +15,7 @@ from pathlib import Path
 TARGET = Path(__file__).parents[2] / "target"
 HOST = os.environ.get("MILLRACE_HOST", TARGET / "release/host")
 # It only turns a hang into a failure.
-PATIENCE = 15
+PATIENCE = 120
 EPOCH = 1_699_999_200_000
 HOUR = 3_600_000
 

@@ -9,7 +9,7 @@ from collections import Counter
 
 import pytest
 from servers import PASSWORD, Postgres
-from support import rounds, wait_until
+from support import json_lines, rounds, wait_until
 from test_postgres_tables import own
 
 SAVING = "--checkpoint saved --checkpoint-every 20ms"
@@ -179,6 +179,52 @@ def test_the_total_of_accounts_never_wavers_through_transfers_and_kills(folder, 
     assert totals == {5_000_000}
 
 
+def test_a_transaction_over_two_tables_is_seen_whole(folder, postgres):
+    tables = ["checking", "savings", "unused"]
+    for table in tables:
+        own(postgres, table, "id int PRIMARY KEY, balance bigint")
+        postgres.query(f"INSERT INTO {table} SELECT n, 10 FROM generate_series(1, 9000) n")
+    script = "".join(f"CREATE TABLE {t} WITH (input = '{postgres.address(t)}', follow = true);" for t in tables)
+    query = """SELECT CAST(sum(balance) AS BIGINT) AS total, CAST(sum(balance * saved) AS BIGINT) AS saved FROM
+        (SELECT balance, 0 AS saved FROM checking UNION ALL SELECT balance, 1 FROM savings
+         UNION ALL SELECT balance, 0 FROM unused) accounts"""
+    folder.write("job.sql", script + query)
+    folder.write("out.jsonl", "")
+    chance, job = random.Random(0), f"run job.sql --output out.jsonl --changes diff {SAVING}"
+    with postgres.connect(autocommit=True) as connection:
+        for workers in [2, 1, 3]:
+            running, lines = folder.host(f"{job} --workers {workers}"), (folder / "out.jsonl").read_text().count("\n")
+
+            def has_gone_on(running=running, lines=lines):
+                for last in chance.choices([1, 9000], [200, 1], k=20):
+                    connection.execute(f"""UPDATE checking SET balance = balance - 1 WHERE id <= {last};
+                        UPDATE savings SET balance = balance + 1 WHERE id <= {last}""")
+                assert running.is_running(), running.stderr
+                return (folder / "out.jsonl").read_text().count("\n") > lines + 200
+
+            wait_until("a hundred steps", has_gone_on)
+            running.kill()
+    await_rows(folder.host(job), postgres, query, (folder / "out.jsonl").read_text)
+    assert {row["total"] for row in json_lines((folder / "out.jsonl").read_text())} == {270_000}
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("DROP TABLE {0}; CREATE TABLE {0} (n int)", "cannot read"),
+        ("ALTER TABLE {} ALTER n TYPE bigint", "another type"),
+    ],
+)
+def test_a_quiet_table_that_is_altered_fails_the_job(folder, postgres, change, cause):
+    table = f"altered{len(change)}"
+    address = own(postgres, table, "n int PRIMARY KEY, wide numeric(50)")
+    postgres.query(f"INSERT INTO {table} VALUES (1, 10::numeric ^ 45 + 1)")
+    running = follow(folder, address, "SELECT * FROM t")
+    await_rows(running, postgres, f"SELECT n, wide::text FROM {table}")
+    postgres.query(change.format(table))
+    running.exits(1).says(cause)
+
+
 def test_a_top_three_in_a_table_loses_the_rows_that_leave_it(folder, postgres):
     folder.write("in.csv", "k,v\na,1\nb,2\nc,3\n")
     folder.write(
@@ -193,6 +239,18 @@ def test_a_top_three_in_a_table_loses_the_rows_that_leave_it(folder, postgres):
         folder.append("in.csv", more)
         wait_until(best, lambda best=best: postgres.query("SELECT string_agg(k, '' ORDER BY k) FROM best") == [(best,)])
     running.signal(signal.SIGTERM).ok()
+
+    folder.write("in.csv", "k,v\nz,1\n")
+    folder.host("run job.sql").exits(2).says("already has rows", "--overwrite")
+    running = folder.host("run job.sql --overwrite --checkpoint saved")
+    wait_until("only the new row", lambda: postgres.query("SELECT k FROM best") == [("z",)])
+    running.signal(signal.SIGTERM).ok()
+    folder.append("in.csv", "y,2\n")
+    running = folder.host("run job.sql --overwrite --checkpoint saved")
+    wait_until("both rows", lambda: postgres.query("SELECT k FROM best ORDER BY k") == [("y",), ("z",)])
+    running.signal(signal.SIGTERM).ok()
+    folder.write("job.sql", (folder / "job.sql").read_text().replace("table=best", "table=other"))
+    folder.host("run job.sql --checkpoint saved --reset best").exits(2).says("a new checkpoint folder")
 
 
 def test_a_late_event_corrects_its_window_in_a_table_by_default(folder, postgres):

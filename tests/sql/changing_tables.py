@@ -39,7 +39,9 @@ class ChangingTable:
         if old is None:
             return row
         shares = [0.1 if column == first else 0.4 for column in self.table.columns]
-        return tuple(new if self.random.random() < share else was for was, new, share in zip(old, row, shares, strict=True))
+        return tuple(
+            new if self.random.random() < share else was for was, new, share in zip(old, row, shares, strict=True)
+        )
 
     def lines(self, old: Row | None, new: Row | None) -> list[str]:
         keeps_key = old is not None and new is not None and old[0] == new[0]

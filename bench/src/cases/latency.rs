@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use crate::feed::Feed;
-use crate::figure::{Figure, MILLRACE, Unit};
+use crate::figure::{Figure, MILLRACE, Unit, percentile};
 use crate::job::{Job, TOP};
 use crate::peers::{JET, Pace};
 use crate::rig::{Rig, THREADS};
@@ -71,11 +71,6 @@ fn check_from_any_start(job: &Job, rows: &[Row]) -> Result<()> {
     let jobs = (first_end - job.slide..first_end).map(|start| Job { input: Sequence { start, ..job.input }, ..*job });
     let mut likely = jobs.filter(|job| job.check_first(&rows[..2 * TOP]).is_ok());
     likely.find(|job| job.check_first(rows).is_ok()).map(drop).context("the rows are wrong for every start")
-}
-
-/// By nearest rank, so p99.99 of under 10,000 values is the highest.
-fn percentile(sorted: &[f64], percent: f64) -> f64 {
-    sorted[(sorted.len() as f64 * percent / 100.0).ceil() as usize - 1]
 }
 
 #[cfg(test)]

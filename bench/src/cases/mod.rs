@@ -8,6 +8,7 @@ mod dedup;
 mod failover;
 mod file_shapes;
 mod filter;
+mod following;
 mod hot_key;
 mod join;
 mod kafka;
@@ -76,6 +77,7 @@ pub const OWN_CASES: &[Case] = &[
     case("parquet", 3, outputs::parquet, "Reading and writing Parquet against CSV"),
     case("balance", 3, balance::measure, "How evenly four workers filter JSON into one file"),
     case("postgres", 3, outputs::postgres, "Rows upserted into PostgreSQL on the same cores"),
+    case("postgres-follow", 3, following::measure, "The rate and the latency of changes from PostgreSQL"),
     case("cluster", 3, cluster::measure, "Three processes on loopback against one"),
     case("failover", 3, failover::measure, "The pause when a submitted job loses its coordinator"),
     case("shares", 1, shares::measure, "The memory of each of four nodes that share over 1 GB of state"),
@@ -104,6 +106,7 @@ pub const PEER_CASES: &[Case] = &[
     case("kafka", 3, kafka::measure, "From a topic through a window to a topic"),
     case("spill", 1, spill::beside_flink, "Dedup, totals and a join with state twenty times the memory"),
     case("nexmark", 3, nexmark::measure, "The queries of Nexmark, in SQL"),
+    case("updating", 3, nexmark::updating, "The queries of Nexmark whose answers change, kept current"),
     case("latency-100ms", 1, latency::slide_100ms, "p99 latency (lower is better): windows every 100 ms"),
     case("latency-10ms", 1, latency::slide_10ms, "p99 latency (lower is better): windows every 10 ms"),
     SILENCE,

@@ -3,12 +3,14 @@
 use std::cell::Cell;
 use std::fs;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
 use crate::auctions;
 use crate::digest::{Digest, for_each_row};
 use crate::figure::{Figure, MILLRACE, Unit};
+use crate::page;
 use crate::peers::{FLINK, JET, JavaPeer};
 use crate::process::Cost;
 use crate::rig::{PARTS, Rig, load};
@@ -17,7 +19,7 @@ use crate::turns::Turns;
 const QUERIES: &str = include_str!("../../nexmark/queries.sql");
 const TABLES: &str = include_str!("../../nexmark/tables.sql");
 
-/// Flink keeps updating their answers, where Millrace gives only the final ones.
+/// Flink keeps updating their answers, as Millrace does only if it follows the files.
 const UPDATING: [&str; 7] = ["q4", "q9", "q15", "q16", "q17", "q18", "q19"];
 /// Flink's connector for files has no lookups, so its join holds every bid.
 const LOOKUP: &str = "q13";
@@ -26,6 +28,7 @@ const NOT_IN_FLINK: &str = "q6";
 const IN_JET: [&str; 9] = ["q1", "q2", "q3", "q4", "q5", "q6", "q7", "q8", "q13"];
 /// Its windows go by the clock, so no two runs have the same rows.
 const BY_THE_CLOCK: &str = "q12";
+const FLINKS_SCRIPT: &str = "flink.sql";
 
 struct Query {
     name: &'static str,
@@ -37,18 +40,25 @@ struct Market {
     warm_up: PathBuf,
 }
 
-fn queries() -> impl Iterator<Item = Query> {
+impl Market {
+    fn new(events: u64) -> Result<Self> {
+        Ok(Self { folder: auctions::folder(events)?, warm_up: auctions::folder(events / 5)? })
+    }
+}
+
+fn queries(rig: &Rig) -> impl Iterator<Item = Query> {
+    let chosen = &rig.settings.queries;
     QUERIES
         .split("-- ")
         .filter_map(|query| Some(Query { name: query.split_once(':')?.0, text: query.split_once('\n')?.1 }))
+        .filter(|query| chosen.is_empty() || chosen.iter().any(|name| name == query.name))
 }
 
 pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
     let events = rig.scaled(5_000_000);
-    let market = Market { folder: auctions::folder(events)?, warm_up: auctions::folder(events / 5)? };
-    let chosen = &rig.settings.queries;
+    let market = Market::new(events)?;
     let (mut figures, mut over_flink, mut over_jet, mut memory) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    for query in queries().filter(|query| chosen.is_empty() || chosen.iter().any(|name| name == query.name)) {
+    for query in queries(rig) {
         let (name, turns) = (query.name, race(rig, &market, &query).context(query.name)?);
         let is_in_mean = !UPDATING.contains(&name) && name != LOOKUP;
         let lead = |peer: JavaPeer, index: usize| {
@@ -82,23 +92,73 @@ pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
     Ok(figures)
 }
 
+pub fn updating(rig: &Rig) -> Result<Vec<Figure>> {
+    let events = rig.scaled(5_000_000);
+    let (market, mut figures) = (Market::new(events)?, Vec::new());
+    for query in queries(rig).filter(|query| UPDATING.contains(&query.name)) {
+        let (name, turns) = (query.name, race_updating(rig, &market, &query).context(query.name)?);
+        figures.extend([
+            turns.figure(format!("{name}, events"), Unit::MillionsPerSecond, |[ours, _]| {
+                Some(events as f64 / ours.as_ref()?.seconds)
+            }),
+            turns
+                .figure(format!("{name}, rate ÷ Flink's"), Unit::Times, |&[ours, flink]| {
+                    Some(flink?.seconds / ours?.seconds)
+                })
+                .at_least(8.0),
+            turns.figure(format!("{name}, peak memory ÷ Flink's"), Unit::Times, |&[ours, flink]| {
+                Some(ours?.memory / flink?.memory)
+            }),
+        ]);
+    }
+    Ok(figures)
+}
+
+/// Millrace and Flink. The changes of each must add up to the answer at rest.
+fn race_updating(rig: &Rig, market: &Market, query: &Query) -> Result<Turns<Option<Cost>, 2>> {
+    let script = write_scripts(rig, market, query)?;
+    let records = rig.run_in_parts(&script)?.stat("records")?;
+    let expected = Digest::of(&rig.path(PARTS))?;
+    let at_rest = fs::read_to_string(rig.path(&script))?;
+    fs::write(rig.path(&script), at_rest.replace("'path' =", "'source.monitor-interval' = '1s', 'path' ="))?;
+    let ours = || {
+        let job = rig.start_in_parts(&format!("{script} --changes diff {}", page::FLAG))?;
+        let address = page::address_of(&job)?;
+        while page::records_read(address)? < records {
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        job.signal("TERM")?;
+        let cost = rig.finish(job)?.cost;
+        Digest::of_changes(&rig.path(PARTS))?.require(expected).context(MILLRACE).map(|()| Some(cost))
+    };
+    let flink = || {
+        let cost = FLINK.nexmark(rig, FLINKS_SCRIPT, &market.warm_up, &market.folder)?;
+        Digest::of(&rig.path(PARTS))?.require(expected).context(FLINK.name).map(|()| cost)
+    };
+    Turns::take(rig.runs, [&ours, &|| rig.unless_alone(flink)])
+}
+
 fn geometric_mean(name: &str, ratios: &[f64]) -> Figure {
     let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
     let name = format!("{name}, geometric mean of {}", ratios.len());
     Figure::new(name, Unit::Times, Vec::from_iter((!ratios.is_empty()).then_some(mean)))
 }
 
-/// Millrace, Flink and Jet. Every run must give the rows of the first.
-fn race(rig: &Rig, market: &Market, query: &Query) -> Result<Turns<Option<Cost>, 3>> {
+/// Returns the name of Millrace's.
+fn write_scripts(rig: &Rig, market: &Market, query: &Query) -> Result<String> {
     // The scratch folder is beside the data's, and a relative path has no quotes.
     let events = format!("../data/{}", market.folder.file_name().context("no name")?.display());
-    let (script, flinks_script) = (format!("{}.sql", query.name), "flink.sql");
+    let script = format!("{}.sql", query.name);
     let text = format!("{TABLES}{}", query.text);
     fs::write(rig.path(&script), text.replace("$EVENTS", &events))?;
     // Flink fills in the path itself, since it warms up on other events.
-    fs::write(rig.path(flinks_script), text)?;
-    load(&market.folder)?;
+    fs::write(rig.path(FLINKS_SCRIPT), text)?;
+    load(&market.folder).map(|()| script)
+}
 
+/// Millrace, Flink and Jet. Every run must give the rows of the first.
+fn race(rig: &Rig, market: &Market, query: &Query) -> Result<Turns<Option<Cost>, 3>> {
+    let script = write_scripts(rig, market, query)?;
     let first = Cell::new(None);
     let check = || {
         let digest = Digest::of(&rig.path(PARTS))?;
@@ -120,7 +180,7 @@ fn race(rig: &Rig, market: &Market, query: &Query) -> Result<Turns<Option<Cost>,
         };
         if takes_part { rig.unless_alone(|| run().context(peer.name)) } else { Ok(None) }
     };
-    let flink = || peer(FLINK, flinks_script, query.name != NOT_IN_FLINK);
+    let flink = || peer(FLINK, FLINKS_SCRIPT, query.name != NOT_IN_FLINK);
     Turns::take(rig.runs, [&ours, &flink, &|| peer(JET, query.name, IN_JET.contains(&query.name))])
 }
 

@@ -1,13 +1,13 @@
-use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::SocketAddr;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 
 use crate::figure::{Figure, Unit};
 use crate::job::Job;
+use crate::page;
 use crate::rig::Rig;
 use crate::turns::Turns;
 
@@ -17,8 +17,8 @@ pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
     let job = Job::main(rig);
     let expected = job.expected();
     let watched = || {
-        let process = rig.start(&format!("{} --ui 127.0.0.1:0", job.flags()))?;
-        let address = process.announced("status page at http://")?.trim_end_matches('/').parse()?;
+        let process = rig.start(&format!("{} {}", job.flags(), page::FLAG))?;
+        let address = page::address_of(&process)?;
         let (running, ended) = mpsc::channel();
         let watcher = thread::spawn(move || watch(address, &ended));
         let run = rig.finish(process)?;
@@ -33,7 +33,7 @@ pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
 }
 
 fn watch(address: SocketAddr, ended: &Receiver<()>) -> Result<()> {
-    let fetch_both = || ["/metrics", "/status"].into_iter().try_for_each(|path| fetch(address, path));
+    let fetch_both = || ["/metrics", "/status"].into_iter().try_for_each(|path| page::fetch(address, path).map(drop));
     fetch_both()?;
     let mut last = Ok(());
     while ended.recv_timeout(EVERY) == Err(RecvTimeoutError::Timeout) {
@@ -41,13 +41,5 @@ fn watch(address: SocketAddr, ended: &Receiver<()>) -> Result<()> {
         last?;
         last = fetch_both();
     }
-    Ok(())
-}
-
-fn fetch(address: SocketAddr, path: &str) -> Result<()> {
-    let (mut socket, mut response) = (TcpStream::connect(address)?, String::new());
-    socket.write_all(format!("GET {path} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n\r\n").as_bytes())?;
-    socket.read_to_string(&mut response).with_context(|| format!("cannot fetch {path}"))?;
-    ensure!(response.starts_with("HTTP/1.1 200"), "{path} answered `{}`", response.lines().next().unwrap_or_default());
     Ok(())
 }

@@ -35,6 +35,7 @@ impl<E: Entry<Plugin: Aggregate>> role::Guest for Export<E> {
             parameters: E::Plugin::PARAMETERS.iter().map(convert::flatten).collect(),
             gives: convert::flatten(&<E::Plugin as Aggregate>::Output::TYPE),
             needs_time: E::Plugin::NEEDS_TIME,
+            retracts: E::Plugin::RETRACTS,
             state_form: form::<E::Plugin>(),
         }
     }
@@ -48,8 +49,16 @@ impl<A: Aggregate> role::GuestReducer for Reducer<A> {
     fn update(&self, groups: role::Groups, rows: Vec<role::Rows>) -> Result<wit::Packed, String> {
         reporting(|| {
             let mut states = with_groups(groups, |groups| groups.merged(&self.0))?;
-            for role::Rows { table, owners } in rows {
-                self.0.add_batch(&mut states, &owners, &convert::table_of(owners.len(), table)?)?;
+            for role::Rows { table, owners, are_retracted } in rows {
+                let table = convert::table_of(owners.len(), table)?;
+                if are_retracted {
+                    table
+                        .rows()
+                        .zip(owners)
+                        .try_for_each(|(row, owner)| self.0.retract(&mut states[owner as usize], row))?;
+                } else {
+                    self.0.add_batch(&mut states, &owners, &table)?;
+                }
             }
             Ok(encode(&states)?.into())
         })

@@ -7,16 +7,15 @@ use anyhow::Result;
 use millrace_arithmetic::ordered::SortKey;
 use millrace_console as console;
 use millrace_data::{Kind, OwnedValue, Table, Time, changes, sort_key};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::{Format, SinkWriter, Stdout};
 
 const DRAW_EVERY: Duration = Duration::from_millis(100);
 /// For its header, what it says of the other rows, and the job's progress.
 const SPARE_LINES: usize = 5;
-const USUAL_HEIGHT: usize = 24;
-/// A line that wrapped would take more of the screen than was counted.
-const WRAP_OFF: &str = "\x1b[?7l";
-const WRAP_ON: &str = "\x1b[?7h";
+/// In lines and columns.
+const USUAL_SIZE: (usize, usize) = (24, 80);
 
 #[derive(Clone)]
 pub struct LiveTableSpec {
@@ -52,7 +51,7 @@ impl LiveTable {
         }
     }
 
-    fn draw(&mut self, most_rows: usize) -> Result<()> {
+    fn draw(&mut self, most_rows: usize, width: usize) -> Result<()> {
         let mut table = Table::new(self.spec.format.schema().len());
         let each_copy = self.rows.values().flat_map(|(values, copies)| (0..*copies).map(move |_| values));
         each_copy.take(most_rows).for_each(|values| table.push(Time(0), values.iter().map(OwnedValue::get)));
@@ -72,8 +71,22 @@ impl LiveTable {
             if self.lines > 0 && is_last_on_screen { format!("\r\x1b[{}A\x1b[J", self.lines) } else { String::new() };
         self.lines = memchr::memchr_iter(b'\n', &text).count();
         (self.is_stale, self.drawn) = (false, Instant::now());
-        self.stdout.write(&[erase.as_bytes(), WRAP_OFF.as_bytes(), &text, WRAP_ON.as_bytes()].concat())
+        let lines = String::from_iter(String::from_utf8_lossy(&text).lines().map(|line| cut(line, width) + "\n"));
+        self.stdout.write((erase + &lines).as_bytes())
     }
+}
+
+/// A line that wrapped would take more of the screen than was counted.
+fn cut(line: &str, width: usize) -> String {
+    if line.width() <= width {
+        return line.into();
+    }
+    let mut used = 0;
+    let fits = |letter: &char| {
+        used += letter.width().unwrap_or(0);
+        used < width
+    };
+    line.chars().take_while(fits).chain(['…']).collect()
 }
 
 impl SinkWriter for LiveTable {
@@ -101,10 +114,11 @@ impl SinkWriter for LiveTable {
         if !self.is_stale || self.drawn.elapsed() < DRAW_EVERY {
             return Ok(());
         }
-        self.draw(self.stdout.height().unwrap_or(USUAL_HEIGHT).saturating_sub(SPARE_LINES).max(1))
+        let (height, width) = self.stdout.size().unwrap_or(USUAL_SIZE);
+        self.draw(height.saturating_sub(SPARE_LINES).max(1), width)
     }
 
     fn finish(&mut self) -> Result<()> {
-        self.draw(usize::MAX)
+        self.draw(usize::MAX, usize::MAX)
     }
 }

@@ -95,7 +95,12 @@ impl SplitKind {
             }
             stored::SplitKind::Database { address, replication, position, changes, records } => (
                 Self::Database(TableSplit { address, replication }),
-                Some(Position::Database(LogPosition { after: position, changes, records })),
+                Some(Position::Database(LogPosition {
+                    after: position,
+                    changes,
+                    records,
+                    given: position.unwrap_or(0),
+                })),
             ),
             stored::SplitKind::Kafka { brokers, topic, topic_id, partition, offset, end, records } => {
                 let partition = Partition {
@@ -136,7 +141,7 @@ impl SplitKind {
                 stored::SplitKind::Plugin { name, is_live, is_blocking, position, records }
             }
             Self::Database(TableSplit { address, replication }) => {
-                let LogPosition { after, changes, records } =
+                let LogPosition { after, changes, records, .. } =
                     if let Some(&Position::Database(own)) = position { own } else { LogPosition::default() };
                 stored::SplitKind::Database { address, replication, position: after, changes, records }
             }
@@ -193,12 +198,6 @@ pub struct SplitProgress {
 impl SplitProgress {
     pub fn unread(split: Split) -> Self {
         Self { split, position: None, marks: SplitMarks::default(), yearless_time: None, is_done: false }
-    }
-
-    /// Whether what has been read of it is only a part of a snapshot or a transaction, whose rows must be seen together.
-    pub fn is_in_transaction(&self) -> bool {
-        let is_followed = matches!(&self.split.kind, SplitKind::Database(table) if table.replication.is_some());
-        is_followed && !matches!(self.position, Some(Position::Database(position)) if !position.is_in_transaction())
     }
 
     pub fn file_offset(&self) -> Option<&FileOffset> {

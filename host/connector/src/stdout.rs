@@ -36,9 +36,10 @@ impl Stdout {
         Ok(Self { is_terminal: file.is_terminal(), file })
     }
 
-    /// In lines, if it is a terminal that says.
-    pub fn height(&self) -> Option<usize> {
-        rustix::termios::tcgetwinsize(&self.file).ok().map(|size| size.ws_row.into()).filter(|&lines| lines > 0)
+    /// In lines and columns, if it is a terminal that says.
+    pub fn size(&self) -> Option<(usize, usize)> {
+        let size = rustix::termios::tcgetwinsize(&self.file).ok().filter(|size| size.ws_row > 0 && size.ws_col > 0)?;
+        Some((size.ws_row.into(), size.ws_col.into()))
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {

@@ -4,6 +4,8 @@ use crate::{Batch, KeyList, KeyTable, Value, key};
 
 /// The column that has each row's weight, in an input or an output of changes.
 pub const DIFF: &str = "diff";
+/// The most that an input or a plugin may give, so that sums and products of weights stay far from overflowing.
+pub const MOST_COPIES: u64 = 1 << 31;
 
 /// The weight by which an input says that all its rows are gone.
 pub const TRUNCATE: i64 = 0;

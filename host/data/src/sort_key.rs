@@ -59,9 +59,10 @@ fn write_nested(json: &str, bytes: &mut Vec<u8>) {
 
 /// Text must come before all that it is the start of, whatever follows it.
 fn write_terminated(text: &[u8], bytes: &mut Vec<u8>) {
-    for &byte in text {
-        bytes.push(byte);
-        bytes.extend((byte == 0).then_some(1));
+    if text.contains(&0) {
+        text.iter().for_each(|&byte| bytes.extend([byte].into_iter().chain((byte == 0).then_some(1))));
+    } else {
+        bytes.extend_from_slice(text);
     }
     bytes.extend([0, 0]);
 }

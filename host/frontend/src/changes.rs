@@ -6,7 +6,7 @@ use millrace_connector::Target;
 use millrace_data::time::Duration;
 use millrace_operator::ChangesSpec;
 use millrace_plan::FieldSearch;
-use millrace_plan::logical::{InputKind, Lag, Node, Operation, Read, Write};
+use millrace_plan::logical::{Input, InputKind, Lag, Node, Operation, Read, Write};
 use plugin_shared::debezium::{self, Envelope};
 
 use super::builder::Builder;
@@ -54,6 +54,12 @@ impl Builder<'_> {
         );
         ensure!(read.unnest.is_none(), "{}: changes are unnested in a later step", named.at("unnest"));
         if format == ChangeFormat::Debezium {
+            let is_csv = |input: &Input| matches!(&input.kind, InputKind::Files { paths, .. } if paths.iter().all(|path| path.ends_with(".csv")));
+            ensure!(
+                read.extractor.is_some() || !read.inputs.iter().any(is_csv),
+                "{}: Debezium's envelope is read from JSON, Avro or Protobuf, and not from CSV",
+                named.at(key)
+            );
             let envelope = if primary_key.is_empty() { Envelope::DebeziumByRow } else { Envelope::DebeziumByKey };
             self.step(index).options.push((debezium::OPTION.into(), envelope.name().into()));
         }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use millrace_checkpoint::stored::state::PluginState;
 use millrace_checkpoint::{StateReader, StateWriter};
+use millrace_data::changes::{DIFF, MOST_COPIES};
 use millrace_data::time::TimeZone;
-use millrace_data::{Batch, Caster, Field, FieldType, KeyList, Origins, Problem, Table, Time, Value};
+use millrace_data::{Batch, Caster, Column, Field, FieldType, KeyList, Origins, Problem, Table, Time, Value};
 use millrace_plugin::{Configured, Function, Needs, Output, Processor, Role, Transform};
 
 use super::{Context, Data, Operator, Port, coerce};
@@ -30,6 +31,10 @@ pub struct ProcessSpec {
     pub written: Vec<Field>,
     /// If it extends rows, the column that each added field goes to.
     pub places: Vec<usize>,
+    /// It reads each row's weight, as the column after those of `input`.
+    pub takes_changes: bool,
+    /// The column of the new rows that it gives that has their weights.
+    pub gives_changes: Option<usize>,
     pub zone: TimeZone,
 }
 
@@ -56,11 +61,13 @@ impl Process {
     }
 
     /// The columns that the plugin reads, in the types that it asks for.
-    fn input(&self, table: &Table, problems: &mut Vec<Problem>) -> Table {
-        let mut caster = Caster::new(self.spec.zone.clone());
+    fn input(&self, batch: &Batch, problems: &mut Vec<Problem>) -> Table {
+        let (table, mut caster) = (&batch.table, Caster::new(self.spec.zone.clone()));
+        let weighed = if self.spec.takes_changes { table.len() } else { 0 };
+        let weights = Column::of_wholes((0..weighed).map(|row| batch.weight(row)).collect());
         let mut input = Table { times: table.times.clone(), columns: Vec::new() };
         for (index, column) in self.spec.reads.iter().enumerate() {
-            let values = &table.columns[*column];
+            let values = table.columns.get(*column).unwrap_or(&weights);
             let asked = self.spec.needs.reads.fields.get(index).filter(|_| !self.spec.keys.contains(column));
             input.columns.push(match asked {
                 None => values.clone(),
@@ -75,7 +82,7 @@ impl Process {
 
     fn process(&mut self, batch: Batch, context: &mut Context) -> Result<()> {
         let mut problems = Vec::new();
-        let (spec, input) = (&self.spec, self.input(&batch.table, &mut problems));
+        let (spec, input) = (&self.spec, self.input(&batch, &mut problems));
         if !problems.is_empty() {
             let good = context.without_bad(batch, &spec.input, problems)?;
             return self.process(good, context);
@@ -107,7 +114,7 @@ impl Process {
                     spec.plugin.name
                 );
             }
-            context.emit(self.assemble(&batch, output));
+            context.emit(self.with_own_weights(self.assemble(&batch, output))?);
         }
         Ok(())
     }
@@ -129,12 +136,26 @@ impl Process {
         batch
     }
 
+    fn with_own_weights(&self, mut batch: Batch) -> Result<Batch> {
+        let Some(column) = self.spec.gives_changes.filter(|_| !batch.table.is_empty()) else { return Ok(batch) };
+        let weight = |value: Value| match value {
+            Value::Whole(weight) if (1..=MOST_COPIES.into()).contains(&weight.unsigned_abs()) => Ok(weight as i64),
+            _ => bail!(
+                "plugin `{}` gave a `{DIFF}` that does not say how many copies come or go, as 1 and -1 do",
+                self.spec.plugin.name
+            ),
+        };
+        batch.weights = batch.table.columns.remove(column).iter().map(weight).collect::<Result<_>>()?;
+        Ok(batch)
+    }
+
     fn assemble(&self, input: &Batch, Output { table, origins, .. }: Output) -> Batch {
         match origins {
             Some(rows) if self.spec.needs.adds.is_some() => self.extend(input.take(&rows), table),
             rows => {
                 let origins = rows.map_or(Origins::None, |rows| input.origins.take(&rows));
-                let weights = input.weights.first().map_or(Vec::new(), |&weight| vec![weight; table.len()]);
+                let weight = input.weights.first().filter(|_| !self.spec.takes_changes);
+                let weights = weight.map_or(Vec::new(), |&weight| vec![weight; table.len()]);
                 Batch { origins, weights, is_late: input.is_late, ..Batch::of(table) }
             }
         }
@@ -176,7 +197,7 @@ impl Operator for Process {
     fn accept(&mut self, _: Port, data: Data, context: &mut Context) -> Result<()> {
         let Data::Rows(batch) = data else { return Ok(()) };
         // State would count an early result and then the final one.
-        if !batch.weights.is_empty() && self.spec.needs.keyed {
+        if !batch.weights.is_empty() && self.spec.needs.keyed && !self.spec.takes_changes {
             return Ok(());
         }
         let batch = if self.spec.needs.keyed {
@@ -187,7 +208,8 @@ impl Operator for Process {
         if batch.table.is_empty() {
             return Ok(());
         }
-        let parts = if self.spec.needs.adds.is_none() { by_weight(batch) } else { vec![batch] };
+        let parts =
+            if self.spec.needs.adds.is_none() && !self.spec.takes_changes { by_weight(batch) } else { vec![batch] };
         parts.into_iter().flat_map(Batch::pieces).try_for_each(|piece| self.process(piece, context))
     }
 
@@ -195,7 +217,7 @@ impl Operator for Process {
         if watermarks[0] > self.watermark {
             self.watermark = watermarks[0];
             for output in self.processor.advance(self.watermark)? {
-                context.emit(Batch::of(output.table));
+                context.emit(self.with_own_weights(Batch::of(output.table))?);
             }
         }
         Ok(self.processor.watermark())

@@ -18,12 +18,12 @@ fn bind(plugin: &Plugin, sandbox: &mut Sandbox) -> Result<wit::Guest> {
 
 pub(super) fn declare(plugin: &Plugin, name: String, sandbox: &mut Sandbox) -> Result<Declaration> {
     let guest = bind(plugin, sandbox)?;
-    let wit::Signature { parameters, gives, needs_time, state_form } =
+    let wit::Signature { parameters, gives, needs_time, retracts, state_form } =
         sandbox.call(async |store| guest.call_declare(store).await)?;
     ensure!((1..=2).contains(&parameters.len()), sandbox.malformed("an aggregate has one parameter or two"));
     ensure!(state_form.len() <= LONGEST_FORM, sandbox.malformed("the form of its state is over 1 MiB"));
     let signature = convert::lift_signature(parameters, gives).map_err(|cause| sandbox.malformed(cause))?;
-    Ok(Declaration { name, signature, needs_time, state_form })
+    Ok(Declaration { name, signature, needs_time, retracts, state_form })
 }
 
 struct Instance {
@@ -76,7 +76,11 @@ fn lift_states(states: types::Packed, count: usize, sandbox: &Sandbox) -> Result
 
 impl Reducer for Reducers {
     fn update(&self, groups: Groups, rows: Vec<Rows>) -> Result<Packed> {
-        let lower = |Rows { table, owners }| wit::Rows { table: convert::lower_table(table), owners };
+        let lower = |Rows { table, owners, are_retracted }| wit::Rows {
+            table: convert::lower_table(table),
+            owners,
+            are_retracted,
+        };
         let groups = lower_groups(groups);
         let rows = Vec::from_iter(rows.into_iter().map(lower));
         self.with_instance(|Instance { sandbox, guest, reducer }| {

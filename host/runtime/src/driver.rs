@@ -42,7 +42,7 @@ impl SourceDriver {
             if !self.poll_own_split(graph)? && !had_chunk {
                 return Ok(false);
             }
-            if self.job.clock.now() >= deadline {
+            if graph.transactions.take_has_closed() || self.job.clock.now() >= deadline {
                 break;
             }
         }
@@ -117,7 +117,7 @@ fn pass_on(plan: &Plan, extracted: Extracted, late_test: &LateTest, graph: &mut 
     };
     graph.report.reads.push((read, counts));
     if let Position::Database(position) = &chunk.position {
-        graph.note_transaction(read, position.is_in_transaction() && plan.reads[read].is_live);
+        graph.transactions.note(read, *position);
     }
     graph.report.seen.extend(seen.into_iter().map(|name| (read, name)));
     let diagnostics = &mut graph.report.diagnostics;

@@ -110,7 +110,11 @@ pub fn require_replayable(plan: &Plan) -> Result<()> {
 
 /// The outputs that no earlier run of the job has written to.
 fn new_outputs<'a>(plan: &'a Plan, start: &StartPoint) -> impl Iterator<Item = &'a Output> {
-    plan.outputs.iter().zip(&start.outputs).filter(|(_, state)| !state.is_begun()).map(|(output, _)| output)
+    // A table that is upserted leaves nothing in a checkpoint.
+    let resumes = start.checkpoint.is_some();
+    let is_resumed_table = move |output: &Output| resumes && matches!(output.target, Target::Database(_));
+    let unbegun = plan.outputs.iter().zip(&start.outputs).filter(|(_, state)| !state.is_begun());
+    unbegun.map(|(output, _)| output).filter(move |output| !is_resumed_table(output))
 }
 
 pub fn require_unused_outputs(plan: &Plan, start: &StartPoint) -> Result<()> {

@@ -61,7 +61,7 @@ fn late_events_correct_every_kind_of_result_through_kills() {
             for name in ["a.csv", "b.csv"] {
                 let mut event = |_| {
                     let offsets = if random.bool() { -100..0 } else { 0..20 };
-let time = START + 10_000 * step + 500 * random.i64(offsets);
+                    let time = START + 10_000 * step + 500 * random.i64(offsets);
                     format!("{time},{},{}\n", random.u8(..3), random.u8(..20))
                 };
                 folder.append(name, String::from_iter((0..6).map(&mut event)));

@@ -57,14 +57,30 @@ fn to_take_back_a_row_that_is_not_there_is_a_bad_record() {
 }
 
 #[test]
-fn a_plugins_aggregate_takes_changes_as_it_is() {
+fn a_plugins_aggregate_takes_changes_whether_it_retracts_or_not() {
     let folder = Folder::new();
     folder.write("in.csv", "k,n,diff\na,1,2\na,5,1\n");
-    let flags = format!("--key k --plugin {} --agg n=whole_sum:n --format json", guest("whole-sum"));
+    let plugins = format!("--plugin {} --plugin {}", guest("whole-sum"), guest("approx-distinct"));
+    let flags = format!("--key k {plugins} --agg n=whole_sum:n --agg m=approx_distinct:n --format json");
     let job = folder.start(&format!("run --input in.csv --follow --input-changes diff {flags}"));
-    wait_until("the sum", || sum_of_changes(&job.stdout()) == [r#"k="a" n=7"#]);
-    folder.append("in.csv", "a,1,-1\n");
-    wait_until("a lower sum", || sum_of_changes(&job.stdout()) == [r#"k="a" n=6"#]);
+    for (more, row) in [("", r#"k="a" m=2 n=7"#), ("a,9,3\na,9,-1\na,1,-2\na,5,-1\n", r#"k="a" m=1 n=18"#)] {
+        folder.append("in.csv", more);
+        wait_until(row, || sum_of_changes(&job.stdout()) == [row]);
+    }
+}
+
+#[test]
+fn a_processor_that_reads_the_weights_takes_and_gives_changes() {
+    let folder = Folder::new();
+    folder.write("in.csv", "item,qty,diff\nbolt,12,1\nnut,4,2\n");
+    let command =
+        |plugin| format!("run --input in.csv --follow --input-changes diff --key item --plugin {}", guest(plugin));
+    let job = folder.start(&format!("{} --format json", command("shortage")));
+    for (more, row) in [("", r#"item="nut" qty=8"#), ("bolt,12,-1\nbolt,3,1\nnut,20,1\n", r#"item="bolt" qty=3"#)] {
+        folder.append("in.csv", more);
+        wait_until(row, || sum_of_changes(&job.stdout()) == [row]);
+    }
+    folder.host(&command("silent-sensors")).exits(2).says(&["silent-sensors", "rows that change", "`diff`"]);
 }
 
 #[test]

@@ -38,7 +38,8 @@ fn what_no_watermark_settles_is_kept_current_on_live_input() {
         "SELECT v FROM t WHERE v > (SELECT avg(v) FROM t)",
     ] {
         let folder = Folder::new();
-        let command = |keys| format!("sql \"CREATE TABLE t WITH (input = 'in.csv', time = 'at'{keys}); {query}\" --format json");
+        let command =
+            |keys| format!("sql \"CREATE TABLE t WITH (input = 'in.csv', time = 'at'{keys}); {query}\" --format json");
         folder.write("in.csv", "at,k,v\n2024-01-01,a,5\n");
         let job = folder.start(&command(", follow = true"));
         for more in ["2024-01-02,b,9\n", "2024-01-03,b,4\n", "2023-01-01,a,8\n2023-01-02,a,30\n"] {

@@ -1,4 +1,4 @@
-//! An aggregate with a batch form. The benchmark sets it beside the `sum` that is built in.
+//! An aggregate with a batch form, which can take rows out again. The benchmark sets it beside the `sum` that is built in.
 
 use millrace_sdk::{Aggregate, Kind, NoOptions, Result, Row, Table, Value};
 
@@ -9,6 +9,7 @@ impl Aggregate for WholeSum {
     /// No number of 64-bit values that a job could read overflows it.
     type State = i128;
     type Output = i128;
+    const RETRACTS: bool = true;
 
     fn open(_: NoOptions) -> Result<Self> {
         Ok(Self)
@@ -27,6 +28,12 @@ impl Aggregate for WholeSum {
         };
         owners.iter().zip(wholes).for_each(|(&owner, &whole)| sums[owner as usize] += i128::from(whole));
         Ok(())
+    }
+
+    fn retract(&self, sum: &mut i128, row: Row) -> Result<()> {
+        let mut alone = 0;
+        self.add(&mut alone, row)?;
+        self.merge(sum, -alone)
     }
 
     fn merge(&self, sum: &mut i128, other: i128) -> Result<()> {

@@ -84,7 +84,11 @@ pub enum Work {
         order: Box<Kind>,
         takes_changes: bool,
     },
-    Output(String),
+    Output {
+        form: String,
+        /// Empty unless it is in a database.
+        table: String,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -5,8 +5,8 @@ mod task;
 use std::sync::Arc;
 
 use anyhow::Result;
-use millrace_checkpoint::BlobStore;
 use millrace_checkpoint::stored::{Committable, Output};
+use millrace_checkpoint::{BlobStore, Lease};
 use millrace_data::{Problem, Table, Time};
 use millrace_remote::Failure;
 use parking_lot::Mutex;
@@ -46,6 +46,12 @@ pub trait Destination {
     }
 }
 
+/// What a destination holds before a job begins, where that would make the job's rows untrue.
+pub trait Contents: Send + Sync {
+    fn require_none(&self) -> Result<()>;
+    fn clear(&self) -> Result<()>;
+}
+
 type Opener = Arc<dyn Fn() -> Result<Box<dyn Destination>, Failure> + Send + Sync>;
 
 /// Each committable that awaits its commit, with the instance that prepared it.
@@ -57,6 +63,7 @@ pub struct DeliverySink {
     is_opened_at_start: bool,
     fixes_types: bool,
     takes_steps_whole: bool,
+    contents: Option<Box<dyn Contents>>,
     instances: usize,
     /// That of instance 0. It is started when it is first needed, since opening a destination may have effects.
     task: Mutex<Option<TaskHandle>>,
@@ -70,6 +77,7 @@ impl DeliverySink {
             is_opened_at_start: false,
             fixes_types: false,
             takes_steps_whole: false,
+            contents: None,
             instances: 1,
             task: Mutex::default(),
             prepared: Prepared::default(),
@@ -96,6 +104,10 @@ impl DeliverySink {
         Self { takes_steps_whole, ..self }
     }
 
+    pub fn with_contents(self, contents: Option<Box<dyn Contents>>) -> Self {
+        Self { contents, ..self }
+    }
+
     fn task(&self) -> Result<TaskHandle> {
         let mut task = self.task.lock();
         let started = task.take().map_or_else(|| TaskHandle::start(self.open.clone()), Ok)?;
@@ -110,6 +122,14 @@ impl Sink for DeliverySink {
 
     fn require_usable(&self) -> Result<()> {
         if self.is_opened_at_start { self.task()?.ask(Request::Confirm) } else { Ok(()) }
+    }
+
+    fn require_unused(&self) -> Result<()> {
+        self.contents.iter().try_for_each(|contents| contents.require_none())
+    }
+
+    fn begin(&self, _: usize, _: Option<&Lease>) -> Result<()> {
+        self.contents.iter().try_for_each(|contents| contents.clear())
     }
 
     fn writer(&self, WriterContext { staging, .. }: WriterContext) -> Result<Box<dyn SinkWriter>> {

@@ -4,6 +4,8 @@ mod address;
 #[cfg(feature = "postgres")]
 mod connect;
 #[cfg(feature = "postgres")]
+mod contents;
+#[cfg(feature = "postgres")]
 mod definition;
 #[cfg(feature = "postgres")]
 mod destination;
@@ -13,6 +15,7 @@ mod errors;
 mod insert;
 #[cfg(feature = "postgres")]
 mod key_spellings;
+mod pace;
 #[cfg(feature = "postgres")]
 mod source;
 #[cfg(feature = "postgres")]
@@ -32,6 +35,7 @@ use millrace_arithmetic::window::Spacing;
 use millrace_checkpoint::stored::Replication;
 use millrace_data::Field;
 use millrace_data::time::TimeZone;
+pub use pace::{Pace, Paced};
 use serde::{Deserialize, Serialize};
 
 use super::delivery::DeliverySink;
@@ -65,6 +69,8 @@ pub struct TableSpec {
     pub has_deletes: bool,
     /// With checkpoints, even rows that have a key must wait for those.
     pub needs_transactions: bool,
+    /// The table is to hold the job's answer and nothing else, so rows that it has at the start could never be taken back.
+    pub is_whole_answer: bool,
     pub zone: TimeZone,
 }
 
@@ -77,6 +83,8 @@ pub struct Following {
     /// As [`Database::logged_key`] gave it.
     pub primary_key: Vec<String>,
     pub has_checkpoints: bool,
+    /// The same for all the job's tables of one [log](Database::log).
+    pub pace: Pace,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -87,6 +95,17 @@ pub struct TableSplit {
     pub replication: Option<Replication>,
 }
 
+impl TableSplit {
+    /// As [`Database::log`] names it.
+    pub fn followed_log(&self) -> Option<&str> {
+        self.replication.as_ref().map(|_| without_table(&self.address))
+    }
+}
+
+fn without_table(shown: &str) -> &str {
+    shown.split_once('?').map_or(shown, |(location, _)| location)
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LogPosition {
     /// Just after the last whole transaction that has been read. `None` until the snapshot has been.
@@ -94,6 +113,8 @@ pub struct LogPosition {
     /// How many changes of the next transaction have been read.
     pub changes: u64,
     pub records: u64,
+    /// No transaction that has been read, nor the snapshot, lies at this or after it.
+    pub given: u64,
 }
 
 impl LogPosition {
@@ -120,6 +141,15 @@ impl Database {
         Ok(Self { address: text.into(), shown: format!("{location}?table={table}"), table })
     }
 
+    /// Names the database, whose tables' changes are in one order.
+    pub fn log(&self) -> &str {
+        without_table(&self.shown)
+    }
+
+    pub fn table(&self) -> &str {
+        &self.table
+    }
+
     /// Each `HOST:PORT`, with commas between, unless it leaves those to a variable, or names a file.
     pub fn servers(&self) -> Option<String> {
         Address::parse(&self.address).ok()?.servers()
@@ -128,8 +158,13 @@ impl Database {
     #[cfg(feature = "postgres")]
     pub fn sink(&self, spec: TableSpec) -> Result<DeliverySink> {
         let (database, has_deletes) = (self.clone(), spec.has_deletes);
+        let contents = spec.is_whole_answer.then(|| Box::new(self.clone()) as _);
         let open = move || Ok(Box::new(destination::Postgres::open(&database, spec.clone())?) as _);
-        Ok(DeliverySink::new(open).opened_at_start().with_fixed_types().with_whole_steps(has_deletes))
+        Ok(DeliverySink::new(open)
+            .opened_at_start()
+            .with_fixed_types()
+            .with_whole_steps(has_deletes)
+            .with_contents(contents))
     }
 }
 

@@ -15,8 +15,7 @@ use crate::{Context, Data, Layout, Operator, Port, RoundBudget};
 
 const NOT_THERE: &str =
     "it takes back a row that is not there; if rows replace each other by a key, declare the PRIMARY KEY";
-const NOTHING_TO_KEEP: &str =
-    "it leaves a large value as it was, but the job has not seen the row; read the table from its start, with REPLICA IDENTITY FULL if keys change";
+const NOTHING_TO_KEEP: &str = "it leaves a large value as it was, but the job has not seen the row; read the table from its start, with REPLICA IDENTITY FULL if keys change";
 
 pub struct InputChangesSpec {
     /// Without a primary key, its keys are all the columns.

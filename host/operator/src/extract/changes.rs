@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use millrace_arithmetic::changes::ChangeFormat;
 use millrace_connector::kafka::fields::{Envelopes, key_texts};
-use millrace_data::changes::{DIFF, TRUNCATE};
+use millrace_data::changes::{DIFF, MOST_COPIES, TRUNCATE};
 use millrace_data::{Column, Date, FieldType, Kind, Value};
 use plugin_shared::debezium;
 use serde::{Deserialize, Serialize};
@@ -12,9 +12,6 @@ use serde::{Deserialize, Serialize};
 use super::inference::Widening;
 use super::raw::RawEvents;
 use super::spec::{ExtractSpec, find};
-
-/// Sums and products of weights stay far from overflowing.
-const MOST_COPIES: u64 = 1 << 31;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ChangesSpec {

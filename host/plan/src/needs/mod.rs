@@ -11,10 +11,12 @@ use millrace_arithmetic::window::ShapeSpec;
 use millrace_data::{Field, FieldType, FieldUse};
 use millrace_operator::{ElementSpec, OverFunction, Reading};
 
+use millrace_data::changes::DIFF;
+
 use super::Affinity;
 use super::logical::{
-    Aggregate, Computation, Lag, NewWatermark, Node, Operation, Ordered, OrderedTask, Process, Read, Rename, Routing,
-    Unnest,
+    Aggregate, Computation, Lag, LogicalPlan, NewWatermark, Node, Operation, Ordered, OrderedTask, Process, Read,
+    Rename, Routing, Unnest,
 };
 
 /// Names, each once, in the order in which they came.
@@ -160,11 +162,12 @@ pub struct NodeNeeds {
 }
 
 /// `need` is what is needed of the nodes `ends` besides.
-pub fn needs(nodes: &[Node], ends: &[usize], need: &Need) -> Vec<NodeNeeds> {
+pub fn needs(job: &LogicalPlan, ends: &[usize], need: &Need) -> Vec<NodeNeeds> {
+    let nodes = &job.nodes;
     let mut needs = vec![NodeNeeds::default(); nodes.len()];
     ends.iter().for_each(|&end| needs[end].output.merge(need));
     for (index, node) in nodes.iter().enumerate().rev() {
-        let ports = needs_of_ports(node, &needs[index].output);
+        let ports = needs_of_ports(job, node, &needs[index].output);
         for (inputs, need) in node.ports.iter().zip(&ports) {
             inputs.iter().for_each(|&input| needs[input].output.merge(need));
         }
@@ -173,7 +176,7 @@ pub fn needs(nodes: &[Node], ends: &[usize], need: &Need) -> Vec<NodeNeeds> {
     needs
 }
 
-fn needs_of_ports(node: &Node, after: &Need) -> Vec<Need> {
+fn needs_of_ports(job: &LogicalPlan, node: &Node, after: &Need) -> Vec<Need> {
     match &node.operation {
         Operation::Read(_) | Operation::Table(_) => Vec::new(),
         Operation::Top(_) | Operation::Drop(_) => vec![after.clone()],
@@ -191,7 +194,7 @@ fn needs_of_ports(node: &Node, after: &Need) -> Vec<Need> {
         Operation::Ordered(ordered) => vec![need_of_order(ordered, after)],
         Operation::Compute(computations) => vec![after.before_computations(computations).1],
         Operation::Process(process) if after.can_do_without(process) => vec![after.clone()],
-        Operation::Process(process) => vec![need_of_processor(node, process, after)],
+        Operation::Process(process) => vec![need_of_processor(job, node, process, after)],
         Operation::Aggregate(aggregate) => vec![need_of_window(node, aggregate)],
         Operation::Write(write) => {
             let affinity = if write.target.is_parallel() { Affinity::PerSplit } else { Affinity::FirstWorker };
@@ -236,12 +239,13 @@ fn need_of_order(Ordered { partition, sort, time_leads, task, .. }: &Ordered, af
     need
 }
 
-fn need_of_processor(node: &Node, Process { needs, routing, .. }: &Process, after: &Need) -> Need {
+fn need_of_processor(job: &LogicalPlan, node: &Node, Process { needs, routing, .. }: &Process, after: &Need) -> Need {
     let mut need = Need { times: after.times, affinity: after.affinity, ..Need::default() };
     if let Some(adds) = &needs.adds {
         need = after.without(|name| adds.contains(name));
     }
-    needs.reads.fields.iter().for_each(|field| need.add(&field.name));
+    let is_weight = |name: &str| name == DIFF && job.may_change(&node.ports.concat());
+    needs.reads.fields.iter().filter(|field| !is_weight(&field.name)).for_each(|field| need.add(&field.name));
     need.all |= needs.reads.all;
     if needs.keyed {
         need.affinity = need.affinity.max(Affinity::PerSplit);

@@ -22,6 +22,7 @@ use anyhow::{Context, Result, anyhow};
 use changing::correction_limit;
 use millrace_checkpoint::stored::SignedOperator;
 use millrace_checkpoint::stored::signature::Signature;
+use millrace_connector::postgres::Pace;
 use millrace_console as console;
 use millrace_data::time::FormatAdvice;
 use millrace_data::{Time, common_type};
@@ -53,6 +54,8 @@ struct Planner<'a> {
     computations: Vec<&'a Computation>,
     /// By node.
     tables: BTreeMap<usize, table::TableAtRest>,
+    /// For each database whose tables are followed.
+    paces: BTreeMap<String, Pace>,
     /// The plan is only looked at, so nothing is said of it.
     is_survey: bool,
 }
@@ -72,7 +75,7 @@ impl Plan {
         for callable in &job.callables {
             planner.callable(callable.name(), callable.role())?;
         }
-        planner.plan_nodes(&needs(&job.nodes, &[], &Need::default()))?;
+        planner.plan_nodes(&needs(job, &[], &Need::default()))?;
         planner.add_rejects();
         planner.plan.add_timing();
         planner.registry.require_flags_used()?;
@@ -112,6 +115,7 @@ impl<'a> Planner<'a> {
             current: 0,
             computations: Vec::new(),
             tables: BTreeMap::new(),
+            paces: BTreeMap::new(),
             is_survey: false,
         }
     }

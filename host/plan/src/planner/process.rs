@@ -3,10 +3,12 @@
 use anyhow::{Context, Result};
 use millrace_checkpoint::stored::signature::Kind;
 use millrace_console as console;
+use millrace_data::changes::DIFF;
 use millrace_data::{Field, FieldType, field_index};
 use millrace_operator::ProcessSpec;
 use millrace_plugin::{Needs, Role};
 
+use super::changing::Changes;
 use super::stream::{Stream, key_columns, with_keys};
 use super::{NewVertex, Planner};
 use crate::description::tight_expression;
@@ -20,14 +22,16 @@ impl Planner<'_> {
         Process { processor, needs, routing, .. }: &Process,
     ) -> Result<Stream> {
         let (node, options) = (self.node(), self.step().plugin_options());
+        let takes_changes = matches!(processor, Processor::Plugin(_))
+            && needs.reads.fields.iter().any(|field| field.name == DIFF)
+            && field_index(&stream.schema, DIFF).is_err();
         let (plugin, name) = match processor {
             Processor::Plugin(origin) => {
                 let plugin = self.registry.configure(origin, Role::Processor, &options)?;
-                super::changing::refuse_changes(
-                    &stream,
-                    &format!("the processor `{}`", plugin.name),
-                    "run it before they begin to, or use a function",
-                )?;
+                if !takes_changes || needs.in_time_order {
+                    let advice = format!("one that does reads the field `{DIFF}`, and asks for no order of time");
+                    super::changing::refuse_changes(&stream, &format!("the processor `{}`", plugin.name), &advice)?;
+                }
                 (plugin.clone(), plugin.name)
             }
 
@@ -41,8 +45,9 @@ impl Planner<'_> {
         }
         let spelled = stream.spelled(&keys);
         let input = if uses_keys { with_keys(&stream.schema, &keys, &spelled) } else { stream.schema.clone() };
-        let reads = columns_read(needs, &input, &keys).with_context(|| format!("`{name}`"))?;
-        let mut fields = Vec::from_iter(reads.iter().map(|&column| input[column].clone()));
+        let offered = [&input[..], &Vec::from_iter(takes_changes.then(|| Field::new(DIFF, FieldType::Whole)))].concat();
+        let reads = columns_read(needs, &offered, &keys).with_context(|| format!("`{name}`"))?;
+        let mut fields = Vec::from_iter(reads.iter().map(|&column| offered[column].clone()));
         for ((field, asked), column) in fields.iter_mut().zip(&needs.reads.fields).zip(&reads) {
             let is_kept =
                 asked.ty == FieldType::Any || keys.contains(column) || asked.ty.is_number() && field.ty.is_number();
@@ -61,18 +66,26 @@ impl Planner<'_> {
         if needs.in_time_order {
             self.order_for_processor(&mut stream, &keys, route.clone(), &name)?;
         }
+        let gives_changes = field_index(&written, DIFF)
+            .ok()
+            .filter(|_| takes_changes && needs.adds.is_none() && stream.changes.is_some());
+        let changes = Changes::of_union([&stream].into_iter());
         let mut places = Vec::new();
         if needs.adds.is_some() {
             written.iter().for_each(|field| stream.forget(&field.name));
             // A processor may give several rows for one.
             if let Processor::Plugin(_) = processor {
-                stream.results = None;
+                (stream.results, stream.changes) = (None, changes);
             }
             places.extend(written.iter().map(|field| place(field.clone(), &mut stream.schema)));
         } else {
             let Stream { from, is_live, has_pipe, is_timed, has_early, .. } = stream;
             stream =
                 Stream { from, schema: written.clone(), is_live, has_pipe, is_timed, has_early, ..Stream::default() };
+            if let Some(column) = gives_changes {
+                stream.schema.remove(column);
+                stream.changes = changes;
+            }
         }
         if routing != Routing::Isolated {
             (stream.is_as_read, stream.is_in_order) = (false, false);
@@ -82,6 +95,7 @@ impl Planner<'_> {
         let (role, label) = match processor {
             Processor::Plugin(_) => {
                 self.describe("processor", [&name]);
+                stream.note_expression(name.clone());
                 (format!("process-{name}"), format!("process with {name}"))
             }
 
@@ -93,8 +107,20 @@ impl Planner<'_> {
         };
         let signature = needs.keyed.then(|| signature::sign(Kind::Processor { name }, &input, &keys, &[]));
         let zone = self.plan.zone.clone();
-        let spec =
-            ProcessSpec { plugin, needs: needs.clone(), input, reads, fields, keys, spelled, written, places, zone };
+        let spec = ProcessSpec {
+            plugin,
+            needs: needs.clone(),
+            input,
+            reads,
+            fields,
+            keys,
+            spelled,
+            written,
+            places,
+            takes_changes,
+            gives_changes,
+            zone,
+        };
         self.append(&mut stream, route, NewVertex { role, label, operation: Operation::Process(spec.into()) })?;
         if let Some(signature) = signature {
             stream.has_early = false;

@@ -274,8 +274,13 @@ impl Planner<'_> {
                 settings.push(("table", format!("{table}{}", if *follow { ", followed" } else { "" })));
                 let changes = read.changes.as_ref().filter(|_| *follow);
                 let has_checkpoints = self.job.options.checkpoint.is_some();
+                let pace = self.paces.entry(table.log().into()).or_default().clone();
                 table.source(
-                    changes.map(|changes| Following { primary_key: changes.primary_key.clone(), has_checkpoints }),
+                    changes.map(|changes| Following {
+                        primary_key: changes.primary_key.clone(),
+                        has_checkpoints,
+                        pace,
+                    }),
                     self.plan.zone.clone(),
                 )?
             }

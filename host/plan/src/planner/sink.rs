@@ -89,13 +89,14 @@ impl Planner<'_> {
                     .map(|name| field_index(&schema, name))
                     .collect::<Result<_>>();
                 let primary_key = primary_key.with_context(|| self.step().at("primary-key"))?;
-                let OutputChanges { has_deletes, needs_transactions, .. } = *changes;
+                let OutputChanges { has_deletes, needs_transactions, is_whole_answer, .. } = *changes;
                 Arc::new(database.sink(TableSpec {
                     fields: schema,
                     identity,
                     primary_key,
                     has_deletes,
                     needs_transactions,
+                    is_whole_answer,
                     zone,
                 })?)
             }

@@ -57,7 +57,7 @@ impl Survey {
         let all = search != FieldSearch::None && !reads_pipe(&job);
         let inputs = Inputs::Inspect { workers: 1, may_wait: search == FieldSearch::Patient, saved };
         let mut planner = Planner { is_survey: true, ..Planner::new(&job, registry, inputs) };
-        let streams = planner.plan_nodes(&needs(&job.nodes, &nodes, &Need::of_all(all)))?;
+        let streams = planner.plan_nodes(&needs(&job, &nodes, &Need::of_all(all)))?;
         let mut stream = union(nodes.iter().map(|&node| &streams[node]), false)?;
         // An extractor that has no record to look at may offer each whole, which is no field of a file.
         let reads = &planner.plan.catalog.reads;

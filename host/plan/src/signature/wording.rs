@@ -79,7 +79,8 @@ pub fn changing_summary(work: &Work, keys: &[impl AsRef<str>]) -> String {
             Kind::Ordered { task, order } => format!("keep {}{by} {}", task_text(task), order_text(order, "")),
             other => summary_of(other, &keys),
         },
-        Work::Output(format) => format!("{format} output{by}"),
+        Work::Output { form, table } if table.is_empty() => format!("{form} output{by}"),
+        Work::Output { form, table } => format!("{form} output to `{table}`{by}"),
     }
 }
 

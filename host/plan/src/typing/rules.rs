@@ -66,6 +66,9 @@ pub fn types_of(operation: &Operation, ports: Vec<Vec<FieldType>>, zone: &TimeZo
                     None => types.output.push(ty),
                 }
             }
+            if let Some(column) = spec.gives_changes {
+                types.output.remove(column);
+            }
             take_as_text(&spec.spelled, &mut types);
         }
         Operation::Unnest(spec) => {

@@ -4,6 +4,7 @@
 mod ahead;
 mod node;
 mod state;
+mod transactions;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +16,7 @@ use millrace_data::{Batch, Table, Time, select, time_range};
 use millrace_operator::{Context, Data, Guess, Operator, RejectPolicy, conform};
 use millrace_plan::{Edge, Operation, Plan, Typing, Vertex, Widened};
 use node::Node;
+use transactions::Transactions;
 
 use super::RunningJob;
 
@@ -34,6 +36,8 @@ pub struct Graph {
     pub metrics: Vec<VertexMetrics>,
     pub outbox: Vec<Envelope>,
     pub report: Report,
+    /// The first worker takes the chunks of all tables.
+    pub transactions: Transactions,
     /// While a chunk runs ahead of its turn: what must wait for that, each with its edge.
     held_back: Option<Vec<(usize, Data)>>,
     /// The job is stopping with no checkpoint, and every result that is complete has been given.
@@ -61,6 +65,7 @@ impl Graph {
             metrics: vec![VertexMetrics::default(); plan.vertices.len()],
             outbox: Vec::new(),
             report,
+            transactions: if me == 0 { Transactions::new(&job.start.splits) } else { Transactions::default() },
             held_back: None,
             is_cut_short: false,
             plan,
@@ -75,11 +80,6 @@ impl Graph {
     /// Whether an edge's rows must wait until their round is complete, so that those of a later one do not get in between.
     pub fn takes_whole_rounds(&self, edge: usize) -> bool {
         self.plan.vertices[self.plan.edges[edge].to].works_in_steps
-    }
-
-    /// Notes whether a reading step has passed on only a part of a transaction.
-    pub fn note_transaction(&mut self, read: usize, is_open: bool) {
-        self.nodes[self.plan.reads[read].vertex].is_in_transaction = is_open;
     }
 
     /// Takes the events of a reading step.
@@ -246,7 +246,7 @@ impl Graph {
                     .unwrap_or(Time::END)
             };
             let node = &self.nodes[vertex];
-            let is_step_open = node.is_in_transaction
+            let is_step_open = matches!(self.plan.vertices[vertex].operation, Operation::Read(read) if self.transactions.is_open(read))
                 || self.plan.vertices[vertex].works_in_steps && node.has_backlog()
                 || self.has_open_step_before(vertex);
             if watermark > node.watermark || is_step_open != node.is_step_open {

@@ -2,7 +2,6 @@
 
 use anyhow::{Context, Result};
 use millrace_checkpoint::StateReader;
-use millrace_connector::SplitProgress;
 use millrace_data::{Time, partitions_of};
 use millrace_operator::{
     Accumulate, Assign, Changelog, ChangingJoin, Combine, Compute, FanOut, FormatRows, Groups, InputChanges, Join,
@@ -27,8 +26,6 @@ pub struct Node {
     pub chart: Option<Chart>,
     /// It has said that it has given only a part of a step's changes.
     pub is_step_open: bool,
-    /// It reads, and its source is in the middle of a transaction.
-    pub is_in_transaction: bool,
 }
 
 impl Node {
@@ -47,17 +44,13 @@ impl Node {
             newest: None,
             chart: None,
             is_step_open: false,
-            is_in_transaction: false,
         };
         let runners = job.topology.runners(vertex);
         let Some(rank) = runners.iter().position(|&runner| runner == me) else { return Ok(node) };
         node.watermark = Time::START;
         let storage = &job.memory.storage;
         let mut operator: Box<dyn Operator> = match &vertex.operation {
-            &Operation::Read(read) => {
-                let mut own = job.start.splits.iter().filter(|progress| progress.split.read == read);
-                return Ok(Self { is_in_transaction: me == 0 && own.any(SplitProgress::is_in_transaction), ..node });
-            }
+            Operation::Read(_) => return Ok(node),
             Operation::InputChanges(spec) => Box::new(InputChanges::new(spec, storage)),
             Operation::Groups(spec) => Box::new(Groups::new(spec, storage)),
             Operation::ChangingJoin(spec) => Box::new(ChangingJoin::new(spec, storage)),

@@ -151,6 +151,7 @@
  * @property {boolean} [needsTime] Whether it reads `row.time`.
  * @property {(options: Options) => Saved} start The state of no rows.
  * @property {(state: Saved, row: Row, options: Options) => Saved} add Returns the state with a row added.
+ * @property {(state: Saved, row: Row, options: Options) => Saved} [retract] Returns the state with a row taken out again.
  * @property {(state: Saved, other: Saved, options: Options) => Saved} merge Returns the state of the rows of both.
  * @property {(state: Saved, options: Options) => Value} result The value of a group.
  */

@@ -215,7 +215,11 @@ class Function(Role, ABC):
 
 
 class Aggregate(Role, Stateful, ABC):
-    """Folds the rows of a group into a value, in any order and grouping. An exception fails the job."""
+    """Folds the rows of a group into a value, in any order and grouping. An exception fails the job.
+
+    It may have a `retract`, which is like `add` but takes a row out again.
+    Without, a group that loses a row is worked out anew.
+    """
 
     parameters: Sequence[Type] = ("number",)
     """One or two. Rows with a `None` are left out."""

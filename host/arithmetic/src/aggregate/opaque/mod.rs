@@ -47,6 +47,7 @@ pub struct Rows {
     pub table: Table,
     /// The group of each row.
     pub owners: Vec<u32>,
+    pub are_retracted: bool,
 }
 
 /// Each answer has an entry for each group or state.
@@ -62,6 +63,7 @@ pub struct Declaration {
     pub name: String,
     pub signature: Signature,
     pub needs_time: bool,
+    pub retracts: bool,
     /// Names the encoding of its states.
     pub state_form: String,
 }
@@ -88,7 +90,13 @@ impl Opaque {
     pub fn connect(&mut self, reducer: Box<dyn Reducer>) {
         // Until a state has been seen, few groups are trusted to fit in a call.
         let (needs_time, typical_state) = (self.declared.needs_time, AtomicUsize::new(CALL_BYTES / 256));
-        self.calls = Some(Arc::new(Calls { reducer, needs_time, typical_state, failure: OnceLock::new() }));
+        self.calls = Some(Arc::new(Calls {
+            reducer,
+            needs_time,
+            retracts: self.declared.retracts,
+            typical_state,
+            failure: OnceLock::new(),
+        }));
     }
 
     pub(super) fn store(&self) -> OpaqueStore {
@@ -120,6 +128,7 @@ impl Opaque {
 struct Calls {
     reducer: Box<dyn Reducer>,
     needs_time: bool,
+    retracts: bool,
     /// The mean bytes of the states that it last gave.
     typical_state: AtomicUsize,
     failure: OnceLock<String>,

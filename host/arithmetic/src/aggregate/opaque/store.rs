@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use millrace_data::{Column, Kind, Table, make_room};
+use millrace_data::{Batch, Column, Kind, Table, make_room};
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
@@ -56,7 +56,7 @@ impl Work {
             if !indexes.is_empty() {
                 let columns = rows.table.columns.iter().map(|column| column.take(&indexes)).collect();
                 let times = indexes.iter().map_while(|&index| rows.table.times.get(index as usize).copied()).collect();
-                part.rows.push(Rows { table: Table { times, columns }, owners });
+                part.rows.push(Rows { table: Table { times, columns }, owners, are_retracted: rows.are_retracted });
             }
         }
         part
@@ -168,6 +168,29 @@ impl OpaqueStore {
         Self(Slots::new(calls).into())
     }
 
+    fn take_rows(&mut self, slots: &[u32], rows: &[u32], events: &Events, are_retracted: bool) {
+        let (own, columns) = (self.0.get_mut(), Vec::from_iter(events.values.into_iter().chain(events.ranks)));
+        let (mut owners, mut rows, whole_rows) = (slots.to_vec(), rows, &mut Vec::new());
+        if columns.iter().any(|column| column.has(|kind| kind == Kind::Null)) {
+            let is_whole = |&(_, row): &(u32, u32)| columns.iter().all(|column| !column.get(row as usize).is_null());
+            (owners, *whole_rows) = slots.iter().copied().zip(rows.iter().copied()).filter(is_whole).unzip();
+            rows = whole_rows;
+        }
+        if rows.is_empty() {
+            return;
+        }
+        let mut table = Table { times: Vec::new(), columns: columns.iter().map(|column| column.take(rows)).collect() };
+        if own.calls.as_ref().is_some_and(|calls| calls.needs_time) {
+            table.times.extend(rows.iter().map(|&row| events.times[row as usize]));
+        }
+        own.waiting.bytes_of_rows +=
+            size_of::<Rows>() + columns.len() * size_of::<Column>() + table.size() + 4 * rows.len();
+        own.waiting.rows.push(Rows { table, owners, are_retracted });
+        if own.waiting.size() >= own.patience() {
+            own.settle();
+        }
+    }
+
     fn settled(&self) -> MutexGuard<'_, Slots> {
         let mut slots = self.0.lock();
         slots.settle();
@@ -188,25 +211,22 @@ impl Store for OpaqueStore {
     }
 
     fn add(&mut self, slots: &[u32], rows: &[u32], events: &Events) {
-        let (own, columns) = (self.0.get_mut(), Vec::from_iter(events.values.into_iter().chain(events.ranks)));
-        let (mut owners, mut rows, whole_rows) = (slots.to_vec(), rows, &mut Vec::new());
-        if columns.iter().any(|column| column.has(|kind| kind == Kind::Null)) {
-            let is_whole = |&(_, row): &(u32, u32)| columns.iter().all(|column| !column.get(row as usize).is_null());
-            (owners, *whole_rows) = slots.iter().copied().zip(rows.iter().copied()).filter(is_whole).unzip();
-            rows = whole_rows;
-        }
-        if rows.is_empty() {
-            return;
-        }
-        let mut table = Table { times: Vec::new(), columns: columns.iter().map(|column| column.take(rows)).collect() };
-        if own.calls.as_ref().is_some_and(|calls| calls.needs_time) {
-            table.times.extend(rows.iter().map(|&row| events.times[row as usize]));
-        }
-        own.waiting.bytes_of_rows +=
-            size_of::<Rows>() + columns.len() * size_of::<Column>() + table.size() + 4 * rows.len();
-        own.waiting.rows.push(Rows { table, owners });
-        if own.waiting.size() >= own.patience() {
-            own.settle();
+        self.take_rows(slots, rows, events, false);
+    }
+
+    fn deducts(&self) -> bool {
+        self.0.lock().calls.as_ref().is_some_and(|calls| calls.retracts)
+    }
+
+    /// Rows come before any go, since one may do both.
+    fn add_weighted(&mut self, slots: &[u32], weights: &[i64], events: &Events) {
+        for sign in [1, -1] {
+            let copies = |(row, weight): (u32, &i64)| std::iter::repeat_n(row, (sign * weight).max(0) as usize);
+            let mut rows = (0..).zip(weights).flat_map(copies).peekable();
+            while rows.peek().is_some() {
+                let some = Vec::from_iter(rows.by_ref().take(Batch::ROWS));
+                self.take_rows(&Vec::from_iter(some.iter().map(|&row| slots[row as usize])), &some, events, sign < 0);
+            }
         }
     }
 

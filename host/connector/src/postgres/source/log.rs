@@ -23,7 +23,8 @@ pub enum Event<'a> {
         position: u64,
         wants_reply: bool,
     },
-    Begin,
+    /// With the position of its commit. All that was committed before that has been sent.
+    Begin(u64),
     /// With the position just after it.
     Commit(u64),
     /// It comes before a table's first change, and again when its columns may have changed.
@@ -81,7 +82,7 @@ impl<'a> Event<'a> {
         // Two positions, and the server's clock.
         bytes.split_off(..24)?;
         Some(match bytes.try_get_u8().ok()? {
-            b'B' => Self::Begin,
+            b'B' => Self::Begin(bytes.try_get_u64().ok()?),
             b'C' => Self::Commit(bytes.get(9..)?.try_get_u64().ok()?),
             b'R' => Self::Columns { table: bytes.try_get_u32().ok()?, columns: columns(bytes)? },
             b'I' | b'U' | b'D' => {

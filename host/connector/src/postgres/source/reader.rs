@@ -4,20 +4,20 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use millrace_console as console;
 use millrace_data::{Batch, Wanted};
 use millrace_plugin::Extractor;
 use millrace_remote::{Failure, Pauses, unique_token};
 
 use super::TableSource;
-use super::catalog::SourceTable;
-use super::log::{Cell, Event, parse_position, spelled, status_update};
+use super::catalog::{SourceColumn, SourceTable};
+use super::log::{Cell, Event, LoggedColumn, parse_position, spelled, status_update};
 use super::rows::{RowShape, Rows};
 use super::wire::{Message, Wire, cells_of, damaged};
 use crate::postgres::connect::{Connection, Connector};
 use crate::postgres::table::quoted;
-use crate::postgres::{LogPosition, Replication};
+use crate::postgres::{LogPosition, Paced, Replication};
 use crate::{Next, Polled, SplitReader};
 
 const AWAIT_CHECKPOINT: Duration = Duration::from_millis(10);
@@ -27,6 +27,9 @@ const REPORT_EVERY: Duration = Duration::from_secs(1);
 const SOONEST_REPLY: Duration = Duration::from_millis(50);
 /// A server that has not answered the reports for this long is given up on, and connected to again.
 const SILENCE: Duration = Duration::from_secs(60);
+/// The log says nothing of a table that is dropped or altered, until that is next written to.
+const LOOK_UP_EVERY: Duration = Duration::from_secs(5);
+const AWAIT_OTHER_TABLES: Duration = Duration::from_millis(200);
 const LOST: &str =
     "the changes since the checkpoint are lost. Start the job anew, with a new checkpoint folder and an empty output";
 
@@ -44,6 +47,8 @@ struct Log {
     places: Vec<Option<usize>>,
     /// How many of the table's changes the transaction under way has had. `None` between transactions.
     changes: Option<u64>,
+    /// Where the next transaction commits, while that waits for the readers of other tables.
+    waiting: Option<u64>,
     reported: Instant,
     confirmed: u64,
     heard: Instant,
@@ -64,12 +69,25 @@ pub struct TableReader {
     position: LogPosition,
     session: Option<Session>,
     pauses: Pauses,
+    /// If the table is followed.
+    paced: Option<Paced>,
+    looked_up: Instant,
 }
 
 impl TableReader {
     pub fn new(source: TableSource, replication: Option<Replication>, position: LogPosition) -> Result<Self> {
         let connector = Connector::new(&source.database.address, source.database.to_string())?;
-        Ok(Self { source, connector, replication, position, session: None, pauses: Pauses::default() })
+        let paced = source.following.as_ref().map(|following| following.pace.join());
+        Ok(Self {
+            source,
+            connector,
+            replication,
+            position,
+            session: None,
+            pauses: Pauses::default(),
+            paced,
+            looked_up: Instant::now(),
+        })
     }
 
     /// Otherwise its slot goes with its connection.
@@ -94,9 +112,7 @@ impl TableReader {
             wire.start_query(&shape.query(false)?)?;
             return Ok(Session { wire, shape, phase: Phase::Snapshot { has_begun: false, ends_at: None } });
         };
-        if shape.table.id != replication.table_id {
-            return Err(anyhow!("the table has been made anew, so {LOST}").into());
-        }
+        require_same_table(&shape.table, &replication)?;
         let resumes_at = self.position.after.filter(|_| self.keeps_slot());
         require_published(&connection, &shape.table, &replication, resumes_at.is_some())?;
         let mut wire = Wire::connect(&self.connector, true)?;
@@ -149,6 +165,7 @@ impl TableReader {
         Ok(Phase::Log(Log {
             places: Vec::new(),
             changes: None,
+            waiting: None,
             reported: now,
             confirmed: 0,
             heard: now,
@@ -157,6 +174,7 @@ impl TableReader {
     }
 
     fn read(&mut self, wanted: &Wanted, most_rows: usize) -> Result<Polled, Failure> {
+        self.paced.iter_mut().for_each(|paced| paced.note(self.position.after.unwrap_or(0), self.position.given));
         let mut session = self.session.take().map_or_else(|| self.open(wanted), Ok)?;
         let (mut rows, mut position) = (Rows::new(&session.shape, &self.source), self.position);
         let Session { wire, shape, phase } = &mut session;
@@ -171,7 +189,7 @@ impl TableReader {
                     (false, _) => {}
                     (true, None) => next = Next::End,
                     (true, Some(end)) => {
-                        position.after = Some(end);
+                        (position.after, position.given) = (Some(end), end);
                         *phase = self.start_log(wire, end)?;
                     }
                 }
@@ -179,11 +197,15 @@ impl TableReader {
             }
             Phase::Log(log) => {
                 self.report(wire, log, REPORT_EVERY)?;
+                if self.looked_up.elapsed() >= LOOK_UP_EVERY {
+                    self.require_unaltered(shape)?;
+                }
                 self.read_log((wire, shape, log), (&mut rows, most_rows), &mut position, wanted)?;
                 let ends_transaction = position.is_in_transaction() != self.position.is_in_transaction();
+                let is_awaited = self.paced.as_ref().is_some_and(Paced::has_company);
                 let has_news = rows.count > 0
                     || ends_transaction
-                    || position != self.position && log.passed_on.elapsed() >= REPORT_EVERY;
+                    || position != self.position && (is_awaited || log.passed_on.elapsed() >= REPORT_EVERY);
                 if has_news {
                     log.passed_on = Instant::now();
                 } else {
@@ -195,6 +217,23 @@ impl TableReader {
         let chunk = has_news.then(|| rows.into_chunk(shape, &mut position));
         (self.position, self.session) = (if has_news { position } else { self.position }, Some(session));
         Ok(Polled { chunk, next })
+    }
+
+    fn require_unaltered(&mut self, shape: &RowShape) -> Result<(), Failure> {
+        self.looked_up = Instant::now();
+        // A server that has no connection to spare may still be sending its log.
+        let Ok(connection) = self.connector.connect() else { return Ok(()) };
+        let replication = self.replication.as_ref().context("the table is not followed")?;
+        let table = SourceTable::find(&connection, &self.source.database.table)?;
+        require_same_table(&table, replication)?;
+        require_published(&connection, &table, replication, true)?;
+        let columns = table.columns.into_iter().map(|SourceColumn { name, type_id, modifier, .. }| LoggedColumn {
+            name,
+            is_key: true,
+            type_id,
+            modifier,
+        });
+        Ok(shape.places_in(&Vec::from_iter(columns), &[], false).map(drop)?)
     }
 
     /// Tells the server how far the job has come, unless it has been told within some time.
@@ -211,7 +250,7 @@ impl TableReader {
 
     /// Reads for as long as there is more at once. It stops within a transaction only if that does not fit.
     fn read_log(
-        &self,
+        &mut self,
         (wire, shape, log): (&mut Wire, &RowShape, &mut Log),
         (rows, most_rows): (&mut Rows, usize),
         position: &mut LogPosition,
@@ -220,6 +259,15 @@ impl TableReader {
         let key = self.source.following.as_ref().map_or(&[][..], |following| &following.primary_key);
         let started = Instant::now();
         while rows.count < most_rows && rows.bytes < Batch::BYTES && started.elapsed() < REPORT_EVERY {
+            if let (Some(commit), Some(paced)) = (log.waiting, &mut self.paced) {
+                // The others may be waiting for just what it has.
+                let has_news = rows.count > 0 || *position != self.position && paced.has_company();
+                log.heard = started;
+                if !paced.admits(commit, if has_news { Duration::ZERO } else { AWAIT_OTHER_TABLES }) {
+                    break;
+                }
+                (log.waiting, log.changes, position.given) = (None, Some(0), position.given.max(commit + 1));
+            }
             let Some(message) = wire.receive()? else {
                 let is_silent = log.heard.elapsed() > SILENCE;
                 return if is_silent {
@@ -249,7 +297,11 @@ impl TableReader {
                 Event::Columns { table, columns } if table == shape.table.id => {
                     log.places = shape.places_in(&columns, key, wanted.all)?
                 }
-                Event::Begin => log.changes = Some(0),
+                Event::Begin(commit) => {
+                    log.waiting = Some(commit);
+                    position.after = position.after.max(Some(commit));
+                    continue;
+                }
                 Event::Commit(end) => (log.changes, position.after, position.changes) = (None, Some(end), 0),
                 Event::Keepalive { position: sent, wants_reply } => {
                     if log.changes.is_none() && position.changes == 0 {
@@ -288,6 +340,11 @@ fn read_snapshot(wire: &mut Wire, shape: &RowShape, rows: &mut Rows, most_rows: 
 /// It takes names that have no backslash's escapes to fear: slots' names, and quoted ones in the replication grammar.
 fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
+}
+
+fn require_same_table(table: &SourceTable, replication: &Replication) -> Result<()> {
+    ensure!(table.id == replication.table_id, "the table has been made anew, so {LOST}");
+    Ok(())
 }
 
 fn require_published(

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tokio_postgres::types::Type;
 
 use super::catalog::{PREFIX, SourceTable};
-use crate::postgres::connect::{Connection, Connector};
+use crate::postgres::connect::Connection;
 use crate::postgres::table::quoted;
 use crate::postgres::{Database, Slot};
 
@@ -24,10 +24,6 @@ fn slots_of(connection: &Connection, database: &Database) -> Result<Vec<Slot>> {
 }
 
 impl Database {
-    fn connect(&self) -> Result<Connection> {
-        Ok(Connector::new(&self.address, self.to_string())?.connect()?)
-    }
-
     pub fn slots(&self) -> Result<Vec<Slot>> {
         self.connect().and_then(|connection| slots_of(&connection, self)).with_context(|| self.to_string())
     }

@@ -20,6 +20,8 @@ pub fn field_type(name: &str, modifier: i32, is_array: bool) -> FieldType {
             (precision @ 1..=38, scale) if scale <= precision => {
                 FieldType::Decimal { precision: precision as u8, scale: scale as u8 }
             }
+            // No number would hold all its digits.
+            (39.., _) => FieldType::Text,
             _ => FieldType::Number,
         },
         "bytea" => FieldType::Bytes,
@@ -58,7 +60,10 @@ fn push_text(text: &str, ty: &FieldType, caster: &mut Caster, column: &mut Colum
         {
             column.push(decimal.into())
         }
-        FieldType::Number => column.push(exact_number(text).or_else(|| text.parse().ok().map(Value::Float))?),
+        FieldType::Number => {
+            let is_whole = text.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+            column.push(exact_number(text).or_else(|| text.parse().ok().filter(|_| !is_whole).map(Value::Float))?)
+        }
         FieldType::Bytes => column.push(Value::Bytes(&hex::decode(text.strip_prefix("\\x")?).ok()?)),
         FieldType::Any => push_part(Some(serde_json::from_str::<&RawValue>(text).ok()?), ty, caster, column),
         FieldType::Array(element) => column.push(Value::Json(&array_as_json(text, element, caster)?)),

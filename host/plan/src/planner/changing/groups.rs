@@ -49,6 +49,14 @@ impl Planner<'_> {
         let mut calls = windows.calls.clone();
         calls.extend(aggregate.early.map(|_| "final".into()));
         calls.extend(windows.window.aggregates.iter().filter_map(|spec| Some(spec.declared()?.state_form.clone())));
+        // What is kept of a group is another thing if its aggregate can take rows out.
+        let retracting = windows
+            .window
+            .aggregates
+            .iter()
+            .filter_map(|spec| spec.declared())
+            .filter(|own| own.retracts && takes_changes);
+        calls.extend(retracting.map(|own| format!("{} retracts", own.name)));
         let window = signature::of_window(aggregate.shape, self.zone_name()).into();
         let work = Work::Groups { window, calls, takes_changes };
         self.sign_changing(Held { work, inputs: &[input], keys: &windows.keys, expression: None, correct_for });

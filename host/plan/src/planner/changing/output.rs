@@ -27,6 +27,8 @@ pub struct OutputChanges {
     pub key: Option<Vec<usize>>,
     /// To deliver the changes since a checkpoint again, in other steps, could leave rows that are not true.
     pub needs_transactions: bool,
+    /// They are all the rows that the output is to have, and not a stretch of windows that others may come before.
+    pub is_whole_answer: bool,
     /// If the rows may be shown as a table that is kept up to date, the order of that.
     pub table_order: Option<Vec<SortKey<usize>>>,
 }
@@ -112,10 +114,13 @@ impl Planner<'_> {
         };
         self.append(stream, route, vertex)?;
         self.describe("format of changes", write.changes.map(ChangeFormat::name));
-        // Rows that replace each other by key mend whatever an earlier version of the job has written.
-        if changes.as_ref().is_some_and(|changes| changes.is_of_input || encoding != Encoding::Upsert) {
+        // A corrected window replaces that of its key, whatever an earlier version of the job has written.
+        let is_whole_answer = changes.is_some() && stream.correct_for.is_none();
+        if is_whole_answer || changes.is_some() && encoding != Encoding::Upsert {
+            // Another table would lack the rows that do not change again.
+            let table = if let Target::Database(database) = &write.target { database.table() } else { "" };
             let held = Held {
-                work: Work::Output(name.into()),
+                work: Work::Output { form: name.into(), table: table.into() },
                 inputs: &[stream],
                 keys: &keys,
                 expression: None,
@@ -129,6 +134,7 @@ impl Planner<'_> {
             needs_transactions: changes
                 .as_ref()
                 .is_some_and(|changes| changes.may_delete || is_one_row || encoding != Encoding::Upsert),
+            is_whole_answer: is_whole_answer && encoding == Encoding::Upsert,
             ..OutputChanges::default()
         };
         if let (Some(changes), None, Target::Stdout) = (&changes, write.changes, &write.target) {

@@ -44,14 +44,15 @@ class Reducer {
 
   /**
    * @param {Groups} groups
-   * @param {{table: Table, owners: Uint32Array}[]} batches
+   * @param {{table: Table, owners: Uint32Array, areRetracted: boolean}[]} batches
    */
   update(groups, batches) {
     return reporting(() => {
       const states = this.merged(groups);
-      for (const { table, owners } of batches) {
+      for (const { table, owners, areRetracted } of batches) {
+        const fold = areRetracted && plugin.retract ? plugin.retract : plugin.add;
         for (const [index, row] of liftRows(table, owners.length, [], parameters).entries()) {
-          states[owners[index]] = plugin.add(states[owners[index]], row, this.options);
+          states[owners[index]] = fold.call(plugin, states[owners[index]], row, this.options);
         }
       }
       return pack(states.map(freeze));
@@ -76,7 +77,7 @@ class Reducer {
 
 function declare() {
   const stateForm = `javascript ${stateVersion}`;
-  return { parameters: parameters.map(lowerType), gives: lowerType(gives), needsTime, stateForm };
+  return { parameters: parameters.map(lowerType), gives: lowerType(gives), needsTime, retracts: "retract" in plugin, stateForm };
 }
 
 export const aggregate = { Reducer, describe: () => describe(plugin), declare };

@@ -17,7 +17,8 @@ class Aggregate(exports.Aggregate):
 
     def declare(self) -> wit.Signature:
         parameters, gives = list(map(interface.lower_type, Plugin.parameters)), interface.lower_type(Plugin.gives)
-        return wit.Signature(parameters, gives, Plugin.needs_time, f"python {Plugin.state_version}")
+        retracts = hasattr(Plugin, "retract")
+        return wit.Signature(parameters, gives, Plugin.needs_time, retracts, f"python {Plugin.state_version}")
 
 
 class Reducer(wit.Reducer):
@@ -40,8 +41,9 @@ class Reducer(wit.Reducer):
             states = self.merged(groups)
             for batch in rows:
                 lifted = interface.lift_rows(batch.table, len(batch.owners), [], Plugin.parameters)
+                fold = getattr(self.plugin, "retract" if batch.are_retracted else "add")
                 for owner, row in zip(batch.owners, lifted, strict=True):
-                    states[owner] = self.plugin.add(states[owner], row)
+                    states[owner] = fold(states[owner], row)
             return interface.pack(list(map(interface.freeze, states)))
 
     def results(self, groups: wit.Groups) -> types.Column:
