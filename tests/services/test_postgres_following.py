@@ -253,6 +253,15 @@ def test_a_top_three_in_a_table_loses_the_rows_that_leave_it(folder, postgres):
     folder.host("run job.sql --checkpoint saved --reset best").exits(2).says("a new checkpoint folder")
 
 
+def test_overwrite_empties_no_input_and_no_other_table(folder, postgres):
+    address, parent = own(postgres, "looped", "id int PRIMARY KEY"), own(postgres, "parent", "id int PRIMARY KEY")
+    postgres.query("""INSERT INTO looped VALUES (1); INSERT INTO parent VALUES (2);
+        CREATE TABLE child (id int REFERENCES parent ON DELETE CASCADE)""")
+    for output, cause in [(postgres.address("public.looped"), "also an input"), (parent, "child")]:
+        folder.host(f"run --input {address} --follow --output {output} --overwrite").exits(2).says(cause)
+    assert postgres.query("SELECT * FROM looped, parent") == [(1, 2)]
+
+
 def test_a_late_event_corrects_its_window_in_a_table_by_default(folder, postgres):
     folder.write("in.csv", "t,v\n2024-01-01T00:00:10Z,1\n2024-01-01T00:30:00Z,2\n")
     job = f"run --input in.csv --follow --time t --window tumbling:1m --agg sum:v --output {postgres.address('fixed')}"

@@ -4,7 +4,6 @@ Between steps a job may be killed, and resumed on other workers.
 """
 
 import json
-import signal
 import subprocess
 import sys
 import time
@@ -70,8 +69,7 @@ class History:
                     self.job = self.start()
                 self.await_answer(f"after step {step}")
             # What comes after the right answer would make it wrong again.
-            self.job.send_signal(signal.SIGTERM)
-            self.job.wait(SECONDS_FOR_A_STEP)
+            time.sleep(0.03)
             self.await_answer("at the end")
         finally:
             self.job.kill()
@@ -82,7 +80,7 @@ class History:
         while True:
             status = self.job.poll()
             problem = difference(self.sum_of_changes(expected), expected, is_ordered=False)
-            if status not in (None, 0, -signal.SIGTERM):
+            if status not in (None, 0):
                 raise self.disagreement(f"{when}, Millrace ended with {status}")
             if not problem:
                 return

@@ -52,6 +52,11 @@ pub trait Source: Send + Sync {
         Ok(())
     }
 
+    /// Names the log of the database that it follows. Its positions can be compared with those of others that name the same.
+    fn followed_log(&self) -> Option<String> {
+        None
+    }
+
     /// Learns that a checkpoint which has this split is durable. The split may be another source's.
     fn note_durable(&self, _split: &stored::SplitKind) {}
 

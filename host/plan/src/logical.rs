@@ -56,6 +56,11 @@ impl LogicalPlan {
         self.nodes.iter().zip(self.what_feeds(ends)).filter(|(_, feeds)| *feeds).map(|(node, _)| node)
     }
 
+    pub fn tables_read(&self) -> impl Iterator<Item = &Database> {
+        let inputs = self.nodes.iter().filter_map(Node::read).flat_map(|read| &read.inputs);
+        inputs.filter_map(|input| if let InputKind::Database { table, .. } = &input.kind { Some(table) } else { None })
+    }
+
     /// Whether the rows of some nodes may come and go, if their input is live.
     pub fn may_change(&self, ends: &[usize]) -> bool {
         let is_corrected = |node: &Node| {

@@ -1,6 +1,8 @@
 //! A processor that takes and gives changes. It has a row for each key whose `qty` adds up to 1 to 9.
 
-use millrace_sdk::{Field, FieldType, Key, Keyed, KeyedProcessor, NoOptions, Plan, Result, Row, Rows, Time, Value};
+use millrace_sdk::{
+    Field, FieldType, FieldUse, Key, Keyed, KeyedProcessor, NoOptions, Plan, Result, Row, Rows, Time, Value,
+};
 
 struct Shortage;
 
@@ -13,8 +15,9 @@ impl KeyedProcessor for Shortage {
         Ok(Plan::reads([qty.clone(), diff.clone()]).emits([Field::new("item", FieldType::Any).key(), qty, diff]))
     }
 
-    fn open(_: NoOptions, keys: &[Field]) -> Result<Self> {
-        if keys.len() == 1 { Ok(Self) } else { Err("name the one field that holds the item with --key".into()) }
+    fn open(_: NoOptions, fields: &[Field]) -> Result<Self> {
+        let keys = fields.iter().filter(|field| field.usage == FieldUse::Key).count();
+        if keys == 1 { Ok(Self) } else { Err("name the one field that holds the item with --key".into()) }
     }
 
     fn process(&mut self, row: Row, key: &mut Key<i128>, rows: &mut Rows) -> Result<()> {

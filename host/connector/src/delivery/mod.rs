@@ -48,6 +48,7 @@ pub trait Destination {
 
 /// What a destination holds before a job begins, where that would make the job's rows untrue.
 pub trait Contents: Send + Sync {
+    fn require_clearable(&self) -> Result<()>;
     fn require_none(&self) -> Result<()>;
     fn clear(&self) -> Result<()>;
 }
@@ -122,6 +123,10 @@ impl Sink for DeliverySink {
 
     fn require_usable(&self) -> Result<()> {
         if self.is_opened_at_start { self.task()?.ask(Request::Confirm) } else { Ok(()) }
+    }
+
+    fn require_replaceable(&self) -> Result<()> {
+        self.contents.iter().try_for_each(|contents| contents.require_clearable())
     }
 
     fn require_unused(&self) -> Result<()> {

@@ -95,17 +95,6 @@ pub struct TableSplit {
     pub replication: Option<Replication>,
 }
 
-impl TableSplit {
-    /// As [`Database::log`] names it.
-    pub fn followed_log(&self) -> Option<&str> {
-        self.replication.as_ref().map(|_| without_table(&self.address))
-    }
-}
-
-fn without_table(shown: &str) -> &str {
-    shown.split_once('?').map_or(shown, |(location, _)| location)
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LogPosition {
     /// Just after the last whole transaction that has been read. `None` until the snapshot has been.
@@ -142,8 +131,12 @@ impl Database {
     }
 
     /// Names the database, whose tables' changes are in one order.
-    pub fn log(&self) -> &str {
-        without_table(&self.shown)
+    pub fn log(&self) -> String {
+        let location = self.shown.split('?').next().unwrap_or_default();
+        let parameters = self.address.split(['?', '&']).skip(1);
+        let places =
+            parameters.filter(|parameter| ["host=", "port=", "dbname="].iter().any(|key| parameter.starts_with(key)));
+        Vec::from_iter([location].into_iter().chain(places)).join("&")
     }
 
     pub fn table(&self) -> &str {
@@ -156,9 +149,9 @@ impl Database {
     }
 
     #[cfg(feature = "postgres")]
-    pub fn sink(&self, spec: TableSpec) -> Result<DeliverySink> {
+    pub fn sink(&self, spec: TableSpec, inputs: Vec<Database>) -> Result<DeliverySink> {
         let (database, has_deletes) = (self.clone(), spec.has_deletes);
-        let contents = spec.is_whole_answer.then(|| Box::new(self.clone()) as _);
+        let contents = spec.is_whole_answer.then(|| Box::new(contents::OldRows { table: self.clone(), inputs }) as _);
         let open = move || Ok(Box::new(destination::Postgres::open(&database, spec.clone())?) as _);
         Ok(DeliverySink::new(open)
             .opened_at_start()
@@ -170,7 +163,7 @@ impl Database {
 
 #[cfg(not(feature = "postgres"))]
 impl Database {
-    pub fn sink(&self, _: TableSpec) -> Result<DeliverySink> {
+    pub fn sink(&self, _: TableSpec, _: Vec<Database>) -> Result<DeliverySink> {
         absent()
     }
 

@@ -24,7 +24,8 @@ impl Planner<'_> {
         let (node, options) = (self.node(), self.step().plugin_options());
         let takes_changes = matches!(processor, Processor::Plugin(_))
             && needs.reads.fields.iter().any(|field| field.name == DIFF)
-            && field_index(&stream.schema, DIFF).is_err();
+            && field_index(&stream.schema, DIFF).is_err()
+            && self.job.may_change(&node.ports.concat());
         let (plugin, name) = match processor {
             Processor::Plugin(origin) => {
                 let plugin = self.registry.configure(origin, Role::Processor, &options)?;

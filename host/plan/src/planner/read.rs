@@ -274,7 +274,7 @@ impl Planner<'_> {
                 settings.push(("table", format!("{table}{}", if *follow { ", followed" } else { "" })));
                 let changes = read.changes.as_ref().filter(|_| *follow);
                 let has_checkpoints = self.job.options.checkpoint.is_some();
-                let pace = self.paces.entry(table.log().into()).or_default().clone();
+                let pace = self.paces.entry(table.log()).or_default().clone();
                 table.source(
                     changes.map(|changes| Following {
                         primary_key: changes.primary_key.clone(),

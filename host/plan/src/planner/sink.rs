@@ -90,7 +90,7 @@ impl Planner<'_> {
                     .collect::<Result<_>>();
                 let primary_key = primary_key.with_context(|| self.step().at("primary-key"))?;
                 let OutputChanges { has_deletes, needs_transactions, is_whole_answer, .. } = *changes;
-                Arc::new(database.sink(TableSpec {
+                let spec = TableSpec {
                     fields: schema,
                     identity,
                     primary_key,
@@ -98,7 +98,8 @@ impl Planner<'_> {
                     needs_transactions,
                     is_whole_answer,
                     zone,
-                })?)
+                };
+                Arc::new(database.sink(spec, self.job.tables_read().cloned().collect())?)
             }
             Target::Webhook(webhook) => {
                 let poster = self.registry.with_defaults(Webhook::PLUGIN, Role::Sink, &[])?;

@@ -65,7 +65,7 @@ impl Graph {
             metrics: vec![VertexMetrics::default(); plan.vertices.len()],
             outbox: Vec::new(),
             report,
-            transactions: if me == 0 { Transactions::new(&job.start.splits) } else { Transactions::default() },
+            transactions: if me == 0 { Transactions::new(&plan, &job.start.splits) } else { Transactions::default() },
             held_back: None,
             is_cut_short: false,
             plan,

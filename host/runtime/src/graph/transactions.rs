@@ -1,7 +1,8 @@
 //! Whether the job has taken only a part of a database's snapshots or of one of its transactions.
 
 use millrace_connector::postgres::LogPosition;
-use millrace_connector::{Position, SplitKind, SplitProgress};
+use millrace_connector::{Position, SplitProgress};
+use millrace_plan::Plan;
 
 struct FollowedTable {
     read: usize,
@@ -17,11 +18,11 @@ pub struct Transactions {
 }
 
 impl Transactions {
-    pub fn new(splits: &[SplitProgress]) -> Self {
+    pub fn new(plan: &Plan, splits: &[SplitProgress]) -> Self {
         let table = |SplitProgress { split, position, .. }: &SplitProgress| {
-            let SplitKind::Database(table) = &split.kind else { return None };
+            let log = plan.source_of(split).followed_log()?;
             let position = if let Some(Position::Database(own)) = position { *own } else { LogPosition::default() };
-            Some(FollowedTable { read: split.read, log: table.followed_log()?.into(), position })
+            Some(FollowedTable { read: split.read, log, position })
         };
         Self { tables: splits.iter().filter_map(table).collect(), has_closed: false }
     }

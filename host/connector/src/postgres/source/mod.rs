@@ -66,6 +66,10 @@ impl Source for TableSource {
         self.following.is_some()
     }
 
+    fn followed_log(&self) -> Option<String> {
+        self.following.as_ref().map(|_| self.database.log())
+    }
+
     fn list(&self, _: usize, _: bool) -> Result<Vec<SplitKind>> {
         let replication = |connection: &Connection, table: SourceTable| {
             let publication = table.require_followable(connection)?;
