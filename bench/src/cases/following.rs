@@ -59,8 +59,8 @@ fn rate(rig: &Rig, server: &Postgres, rows: u64) -> Result<f64> {
     let mut follower = Follower::start(rig, server, rows)?;
     follower.job.signal("STOP")?;
     server.query(&format!(
-        "DO $$ BEGIN FOR first IN 0..{rows} BY {ROWS_IN_TRANSACTION} LOOP
-             UPDATE items SET n = 2 WHERE id >= first AND id < first + {ROWS_IN_TRANSACTION}; COMMIT;
+        "DO $$ BEGIN FOR low IN 0 .. {rows} BY {ROWS_IN_TRANSACTION} LOOP
+             UPDATE items SET n = 2 WHERE id >= low AND id < low + {ROWS_IN_TRANSACTION}; COMMIT;
          END LOOP; END $$"
     ))?;
     let started = Instant::now();

@@ -21,9 +21,7 @@ pub static ALL: &[Function] = &[
     Function::new("array_append", &[Nested, Element], Gives::Same, concat).seeing_null(),
     Function::new("array_prepend", &[Element, Nested], Gives::Bound("an array"), concat).seeing_null(),
     Function::new("array_concat", &[Nested], Gives::Same, concat).of_many().seeing_null(),
-    Function::new("array_contains", &[Nested, Element], Gives::Boolean, |call| {
-        call.give(position(call.values[0], call.values[1])?.is_some())
-    }),
+    Function::new("array_contains", &[Nested, Element], Gives::Boolean, contains).seeing_null(),
     Function::new("equals_any", &[Element, Nested], Gives::Boolean, equals_any).seeing_null(),
     Function::new("array_position", &[Nested, Element], Gives::Whole, |call| {
         call.give(position(call.values[0], call.values[1])?.map(|index| index as u64 + 1))
@@ -130,6 +128,15 @@ fn concat(call: &mut Call) -> Outcome {
 fn position(array: Value, sought: Value) -> Outcome<Option<usize>> {
     let sought = as_element(sought);
     Ok(elements(array)?.iter().position(|element| decode(element.get()) == sought))
+}
+
+/// An empty array contains nothing, whatever a null may stand for.
+fn contains(call: &mut Call) -> Outcome {
+    let [array, value] = [call.values[0], call.values[1]];
+    match array.is_null() || value.is_null() && !elements(array)?.is_empty() {
+        true => call.give(Value::Null),
+        false => call.give(position(array, value)?.is_some()),
+    }
 }
 
 /// `x = ANY (array)`, which is null where a null might have been equal.
