@@ -26,7 +26,7 @@ impl Distinct {
 
     #[inline]
     fn count(&mut self, key: Value, times: u64) {
-        if let Value::Whole(whole) = key
+        if let Value::Whole(whole) = key.canonical()
             && let Ok(whole) = whole.try_into()
         {
             return *self.wholes.entry(whole).or_default() += times;
