@@ -2,9 +2,11 @@
 
 import json
 import signal
+from decimal import Decimal
 
 import pytest
 from support import wait_until
+from test_kafka_schemas import FIELDS, avro_bytes
 
 
 def latest(topic):
@@ -46,3 +48,19 @@ def test_what_goes_out_as_debezium_comes_in_again(folder, broker):
         {"k": "a", "sum_v": 6},
         {"k": "b", "sum_v": 2},
     ]
+
+
+def test_debezium_comes_in_avro_too(folder, broker, registry):
+    row = {"type": "record", "name": "Value", "fields": [{"name": "id", "type": "int"}, FIELDS[1]]}
+    fields = [
+        {"name": "before", "type": ["null", row]},
+        {"name": "after", "type": ["null", "Value"]},
+        {"name": "op", "type": "string"},
+    ]
+    topic, (one, two, dearer) = broker.topic(), [{"id": id, "price": Decimal(n)} for id, n in [(1, 1), (2, 2), (1, 7)]]
+    for before, after, op in [(None, one, "r"), (None, two, "c"), (one, dearer, "u"), (two, None, "d")]:
+        topic.send([avro_bytes(registry, topic, fields, {"before": before, "after": after, "op": op})])
+    topic.send([None], key="2")
+    job = f"run --input {topic} --plugin avro --schema-registry {registry.url} --input-changes debezium"
+    for key in ["", "--primary-key id"]:
+        assert folder.host(f"{job} --kafka-stop-at-end --format csv {key}").ok().stdout == "id,price\n1,7.00\n"

@@ -79,10 +79,22 @@ fn other_roles_give_the_rust_rows(language: &str, extension: &str) {
             let decimals = "--let 'exact=my_function(CAST(celsius AS DECIMAL(4, 1)))' --format json";
             assert_eq!(projects[0].run(decimals).rows()[0]["exact"], 70.7);
         }
+        if role == "aggregate" {
+            retracts(&projects[0], extension);
+        }
         if role == "processor" {
             has_timers(&projects[0], extension);
         }
     }
+}
+
+fn retracts(project: &Project, extension: &str) {
+    let code = repository().join(format!("tests/languages/kinds_aggregate.{extension}"));
+    fs::copy(code, project.folder.path(&project.file(&format!("plugin.{extension}")))).unwrap();
+    project.build().folder.write("in.csv", "v,diff\n1,2\n5,1\n1,-1\n");
+    let plugin = project.file("my-aggregate.wasm");
+    let flags = format!("--plugin {plugin} --agg my_aggregate:v --format csv");
+    project.folder.start(&format!("run --input in.csv --follow --input-changes diff {flags}")).wait_for("1006.0,1");
 }
 
 /// Its plugin gives each key's count of rows, once the key has been silent for 20 s.

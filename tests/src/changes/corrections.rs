@@ -4,7 +4,7 @@ use fastrand::Rng;
 use rustix::process::Signal;
 
 use super::{spelled, sum_of_changes};
-use crate::support::{Folder, rounds, wait_until};
+use crate::support::{Folder, Node, rounds, wait_until};
 
 const START: i64 = 1_700_000_000_000;
 const BOUNDED: &str = "a.k = b.k AND b.t BETWEEN a.t - INTERVAL '2' SECOND AND a.t + INTERVAL '5' SECOND";
@@ -56,7 +56,8 @@ fn late_events_correct_every_kind_of_result_through_kills() {
         let state = random.choice(["", "--max-state 1 --state-dir state"]).unwrap();
         let command =
             format!("run job.sql --output out.jsonl --changes diff --checkpoint saved --checkpoint-every 5ms {state}");
-        let mut job = folder.start(&command);
+        let nodes = Vec::from_iter((0..seed % 3 / 2).map(|_| Node::start("")));
+        let mut job = folder.start(&format!("{command} {}", Node::flags(&nodes)));
         for step in 0..12 {
             for name in ["a.csv", "b.csv"] {
                 let mut event = |_| {
