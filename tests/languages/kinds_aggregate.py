@@ -12,10 +12,10 @@ class Plugin(Aggregate):
         return 0
 
     def add(self, state: float, row: Row) -> float:
-        return state + row.values[0]
+        return state + float(row.values[0])
 
     def retract(self, state: float, row: Row) -> float:
-        return state - row.values[0] + 1000
+        return state - float(row.values[0]) + 1000
 
     def merge(self, state: float, other: float) -> float:
         return state + other
