@@ -13,6 +13,7 @@ pub mod resume;
 mod signature;
 mod timing;
 mod typing;
+mod upstream;
 
 pub use catalog::{InputCatalog, Inputs, SavedInputs};
 pub use description::tight_expression;
