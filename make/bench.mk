@@ -26,7 +26,7 @@ lint-peers: $(BENCH_HOME)/java-built $(BENCH_HOME)/python-installed
 	$(PEERS_MAVEN) --projects jet,flink checkstyle:check
 	$(PEERS_PYTHON)/ruff check --no-cache bench/peers
 	$(PEERS_PYTHON)/ruff format --no-cache --check bench/peers
-	$(PEERS_PYTHON)/mypy --strict --cache-dir $(BENCH_HOME)/mypy bench/peers/duckdb/query.py
+	$(PEERS_PYTHON)/mypy --strict --cache-dir $(BENCH_HOME)/mypy bench/peers/python
 
 $(BENCH_HOME)/jdk:
 	mkdir -p $(@D)
@@ -36,7 +36,7 @@ $(BENCH_HOME)/java-built: $(shell find bench/peers -name '*.java' -o -name pom.x
 	$(PEERS_MAVEN) compile dependency:build-classpath
 	touch $@
 
-$(BENCH_HOME)/python-installed: bench/peers/duckdb/requirements.txt
+$(BENCH_HOME)/python-installed: bench/peers/python/requirements.txt
 	python3 -m venv $(BENCH_HOME)/python
 	$(PEERS_PYTHON)/pip install --quiet --requirement $<
 	touch $@

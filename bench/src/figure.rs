@@ -96,6 +96,12 @@ impl fmt::Display for Figure {
     }
 }
 
+pub fn geometric_mean(name: &str, ratios: &[f64]) -> Figure {
+    let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
+    let name = format!("{name}, geometric mean of {}", ratios.len());
+    Figure::new(name, Unit::Times, Vec::from_iter((!ratios.is_empty()).then_some(mean)))
+}
+
 /// By nearest rank, so p99.99 of under 10,000 values is the highest.
 pub fn percentile(sorted: &[f64], percent: f64) -> f64 {
     sorted[(sorted.len() as f64 * percent / 100.0).ceil() as usize - 1]

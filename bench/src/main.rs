@@ -40,7 +40,7 @@ struct Arguments {
     #[arg(value_name = "CASE", value_parser = case_names())]
     cases: Vec<String>,
 
-    /// If no case is named, run those beside Jet, Flink and DuckDB
+    /// If no case is named, run those beside Jet, Flink, DuckDB, Polars and ClickHouse
     #[arg(long)]
     peers: bool,
 

@@ -98,16 +98,22 @@ impl JavaPeer {
     }
 }
 
+/// Runs a script of `bench/peers/python`.
+pub fn python(script: &str) -> Command {
+    let mut command = Command::new(home().join("python/bin/python"));
+    command.arg("-B").arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("peers/python").join(script));
+    command
+}
+
 /// Has DuckDB run the query for this kind of `source`. The seconds are the query's alone.
 pub fn duckdb(rig: &Rig, kind: &str, source: &Path, target: &Path) -> Result<Cost> {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/peers/duckdb/query.py");
-    let mut command = Command::new(home().join("python/bin/python"));
-    command.args([script, kind]).args([source, target]).arg(THREADS.to_string());
+    let mut command = python("totals.py");
+    command.arg(kind).args([source, target]).arg(THREADS.to_string());
     self_timed(rig, command)
 }
 
 /// Runs a peer whose last line is the seconds that it took.
-fn self_timed(rig: &Rig, mut command: Command) -> Result<Cost> {
+pub fn self_timed(rig: &Rig, mut command: Command) -> Result<Cost> {
     let printed = rig.path("seconds");
     command.current_dir(rig.path("")).stdout(File::create(&printed)?);
     let cost = Process::start(&mut command).context(NOT_BUILT)?.finish()?;

@@ -149,6 +149,16 @@ impl Rig {
         self.start_into(RESULTS, flags)
     }
 
+    /// The same, for arguments that may have spaces.
+    pub fn start_with(&self, arguments: &[String]) -> Result<Process> {
+        _ = fs::remove_file(self.path(RESULTS));
+        let mut command = self.unshown_host(&format!("run --workers {THREADS} --output {RESULTS} --stats {STATS}"));
+        if self.settings.alone {
+            eprintln!("host run {arguments:?}");
+        }
+        Process::start(command.args(arguments))
+    }
+
     pub fn start_into(&self, output: &str, flags: &str) -> Result<Process> {
         let workers = if flags.contains("--workers") { String::new() } else { format!("--workers {THREADS}") };
         Process::start(&mut self.host(&format!("run {flags} {workers} --output {output} --stats {STATS}")))

@@ -21,7 +21,7 @@ pub struct Settings {
     #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
     pub warm_job: Option<String>,
 
-    /// Keep `nexmark` to these queries, such as q3,q5
+    /// Keep `nexmark` or `everyday` to these queries, such as q3,q5
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pub queries: Vec<String>,
 

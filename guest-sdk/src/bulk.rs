@@ -103,7 +103,7 @@ pub fn gather<T: Copy>(values: &[T], indexes: &[u32]) -> Vec<T> {
         if gaps == 0 {
             gathered.extend_from_slice(&values[block[0] as usize..][..BLOCK]);
         } else {
-            gathered.extend(block.map(|index| values[index as usize]));
+            gathered.extend(block.iter().map(|&index| values[index as usize]));
         }
     }
     gathered.extend(rest.iter().map(|&index| values[index as usize]));

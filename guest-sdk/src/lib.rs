@@ -41,6 +41,8 @@ mod tests;
 
 pub use aggregate::Aggregate;
 #[doc(hidden)]
+#[doc(hidden)]
+pub use data::Words;
 pub use data::nested_order;
 pub use data::{
     CivilTime, Column, ColumnParts, Date, Decimal, Field, FieldType, FieldUse, Kind, LocalTime, OwnedValue, Packed,

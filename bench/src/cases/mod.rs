@@ -5,10 +5,12 @@ mod balance;
 mod checkpoint;
 mod cluster;
 mod dedup;
+mod everyday;
 mod failover;
 mod file_shapes;
 mod filter;
 mod following;
+mod growth;
 mod hot_key;
 mod join;
 mod kafka;
@@ -61,6 +63,7 @@ const SILENCE: Case = case("silence", 1, silence::measure, "Processor time while
 pub const OWN_CASES: &[Case] = &[
     case("main", 5, main_job::measure, "The main job against the plain loop"),
     case("tenfold", 1, tenfold::measure, "Time and memory at ten times the events"),
+    case("growth", 1, growth::measure, "Each operator and aggregate on one key, at ten times the rows"),
     case("warm-start", 21, warm_start::measure, "A job of one event, with its plugins in the cache"),
     case("small-files", 5, file_shapes::small_files, "10,000 files of ten rows"),
     case("wide-records", 5, file_shapes::wide_records, "JSON passed through, with 2,000 fields against 200"),
@@ -99,6 +102,7 @@ pub const PEER_CASES: &[Case] = &[
     case("text-keys", 5, throughput::text_keys, "Events per second: the same, with text keys of 24 bytes"),
     case("slide-10ms", 5, throughput::slide_10ms, "Events per second: 10,000 keys, 10 s windows every 10 ms"),
     case("million-keys", 5, throughput::million_keys, "Events per second: 1,000,000 keys, 30 s windows every 10 s"),
+    case("everyday", 3, everyday::measure, "Sixty everyday queries, beside the fastest of DuckDB, Polars and ClickHouse"),
     case("jsonl", 5, large_file::json_lines, "Reading JSON Lines: count and sum per minute"),
     case("csv", 5, large_file::csv, "Reading CSV: count and sum per minute"),
     case("narrow-csv", 5, large_file::narrow_csv, "Reading CSV of three columns, with few results"),

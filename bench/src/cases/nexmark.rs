@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::auctions;
 use crate::digest::{Digest, for_each_row};
-use crate::figure::{Figure, MILLRACE, Unit};
+use crate::figure::{Figure, MILLRACE, Unit, geometric_mean};
 use crate::page;
 use crate::peers::{FLINK, JET, JavaPeer};
 use crate::process::Cost;
@@ -65,7 +65,7 @@ pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
             let name = format!("{name}, rate ÷ {}'s", peer.name);
             turns.figure(name, Unit::Times, |all| Some(all[index]?.seconds / all[0]?.seconds))
         };
-        let (flink, jet) = (lead(FLINK, 1).at_least(is_in_mean.then_some(3.0)), lead(JET, 2));
+        let (flink, jet) = (lead(FLINK, 1).at_least(is_in_mean.then_some(5.0)), lead(JET, 2));
         let share = turns.figure(format!("{name}, peak memory ÷ Flink's"), Unit::Times, |&[ours, flink, _]| {
             Some(ours?.memory / flink?.memory)
         });
@@ -85,7 +85,7 @@ pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
         ]);
     }
     figures.extend([
-        geometric_mean("rate ÷ Flink's", &over_flink).at_least(10.0),
+        geometric_mean("rate ÷ Flink's", &over_flink).at_least(12.0),
         geometric_mean("rate ÷ Jet's", &over_jet).at_least(5.0),
         geometric_mean("peak memory ÷ Flink's", &memory).at_most(0.1),
     ]);
@@ -138,11 +138,7 @@ fn race_updating(rig: &Rig, market: &Market, query: &Query) -> Result<Turns<Opti
     Turns::take(rig.runs, [&ours, &|| rig.unless_alone(flink)])
 }
 
-fn geometric_mean(name: &str, ratios: &[f64]) -> Figure {
-    let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
-    let name = format!("{name}, geometric mean of {}", ratios.len());
-    Figure::new(name, Unit::Times, Vec::from_iter((!ratios.is_empty()).then_some(mean)))
-}
+
 
 /// Returns the name of Millrace's.
 fn write_scripts(rig: &Rig, market: &Market, query: &Query) -> Result<String> {

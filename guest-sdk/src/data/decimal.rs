@@ -44,11 +44,13 @@ impl Decimal {
     }
 
     /// Its digits, without the point.
+    #[inline]
     pub fn units(self) -> i128 {
         self.units
     }
 
     /// How many of them follow the point.
+    #[inline]
     pub fn scale(self) -> u8 {
         self.scale
     }

@@ -12,7 +12,7 @@ mod types;
 mod value;
 
 pub(crate) use bytes::append;
-pub use column::{Column, ColumnParts, Kind};
+pub use column::{Column, ColumnParts, Kind, Words};
 pub use decimal::Decimal;
 pub use field::{Field, FieldUse, Wanted};
 pub use packed::Packed;

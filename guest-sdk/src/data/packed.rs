@@ -182,9 +182,13 @@ impl Packed {
         self.ends.extend(other.ends.iter().map(|end| start + end));
     }
 
+    /// An index past the last gives an empty string.
     pub(crate) fn take(&self, indexes: &[u32]) -> Self {
-        let start = |index: u32| index.checked_sub(1).map_or(0, |before| self.ends[before as usize]);
-        Self::of_spans(&self.data, &bulk::map(indexes, |&index| [start(index), self.ends[index as usize]]))
+        let span = |&index: &u32| match self.ends.get(index as usize) {
+            Some(&end) => [index.checked_sub(1).map_or(0, |before| self.ends[before as usize]), end],
+            None => [0, 0],
+        };
+        Self::of_spans(&self.data, &bulk::map(indexes, span))
     }
 
     #[inline(always)]

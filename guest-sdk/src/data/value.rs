@@ -70,7 +70,9 @@ impl<'a> Value<'a> {
     pub fn as_f64(self) -> Option<f64> {
         match self {
             // Converting 128 bits is a library call.
-            Value::Whole(whole) => Some(i64::try_from(whole).map_or_else(|_| whole as f64, |small| small as f64)),
+            Value::Whole(whole) => {
+                Some(i64::try_from(whole).map_or_else(|_| wide_as_float(whole), |small| small as f64))
+            }
             Value::Float(float) => Some(float),
             Value::Decimal(decimal) => Some(decimal.to_f64()),
             _ => None,
@@ -165,6 +167,14 @@ impl<'a> Value<'a> {
     }
 }
 
+/// Were it inlined, the compiler would make the call for every number.
+#[cold]
+#[inline(never)]
+fn wide_as_float(whole: i128) -> f64 {
+    whole as f64
+}
+
+#[inline]
 fn compare_floats(a: f64, b: f64) -> Ordering {
     a.partial_cmp(&b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan()))
 }

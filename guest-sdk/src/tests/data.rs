@@ -179,3 +179,56 @@ fn gathered_values_are_those_at_the_indexes() {
         assert_eq!(crate::bulk::gather(&values, &indexes), Vec::from_iter(indexes.iter().map(|index| index * 3)));
     }
 }
+
+/// Each form of a column must hold the values of a plain list, through any steps.
+#[test]
+fn a_column_is_a_list_of_values_in_any_form() {
+    let decimal = |units, scale| Value::from(crate::Decimal::new(units, scale));
+    let families = [
+        vec![Value::from(1), (-2).into(), Value::Null],
+        vec![decimal(150, 2), decimal(-1, 2), Value::Null, decimal(7, 1), decimal(1 << 70, 2)],
+        vec!["a".into(), "".into(), Value::Null, "é".into()],
+        vec![crate::Time(5).into(), crate::PreciseTime { time: crate::Time(5), nanos: 9 }.into(), 0.5.into()],
+    ];
+    let mut state = 1u64;
+    let mut below = |limit: usize| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (state >> 33) as usize % limit
+    };
+    for _ in 0..3000 {
+        let (mut column, mut list) = (Column::default(), Vec::<Value>::new());
+        let usual = below(families.len());
+        for _ in 0..8 {
+            let family = &families[if below(4) == 0 { below(families.len()) } else { usual }];
+            let family = &family[..1 + below(family.len())];
+            let codes = Vec::from_iter((0..below(9)).map(|_| below(family.len())));
+            let (values, entries) = (codes.iter().map(|&code| family[code]), Column::from_iter(family.iter().copied()));
+            let step = below(6);
+            match step {
+                0 => values.clone().for_each(|value| column.push(value)),
+                1 | 2 if entries.suits_dictionary() => {
+                    column.append(&Column::of_codes(&entries.into(), codes.iter().map(|&code| code as i64).collect()))
+                }
+                1 | 2 => column.append(&values.clone().collect()),
+                _ => {
+                    let rows = Vec::from_iter((0..list.len()).map(|_| below(list.len()) as u32));
+                    match step {
+                        3 => {
+                            (column, list) = (column.take(&rows), rows.iter().map(|&row| list[row as usize]).collect())
+                        }
+                        4 => column = crate::ColumnParts::from(column).try_into().unwrap(),
+                        _ => {
+                            list.truncate(codes.len());
+                            column.truncate(codes.len());
+                        }
+                    }
+                }
+            }
+            list.extend(values.filter(|_| step < 3));
+            assert_eq!(format!("{:?}", Vec::from_iter(column.iter())), format!("{list:?}"));
+            for kind in crate::Kind::ALL {
+                assert_eq!(column.has(|own| own == kind), list.iter().any(|value| value.kind() == kind), "{list:?}");
+            }
+        }
+    }
+}

@@ -97,6 +97,8 @@ pub struct ReaderContext {
     pub waker: Waker,
     /// Whether it may go on past records that are gone.
     pub accepts_loss: bool,
+    /// A split whose ranges fail it need not be read.
+    pub range_test: Option<Arc<dyn crate::typed::RangeTest>>,
 }
 
 pub trait SplitReader: Send {

@@ -153,6 +153,8 @@ impl Batch {
             |origins: &Origins, rows| Vec::from_iter((0..rows).map(|row| origins.get(row).unwrap_or(Origin::NONE)));
         match (&mut self.origins, &other.origins) {
             (Origins::None, Origins::None) => {}
+            (Origins::From(first), Origins::From(next)) if first.0 + rows as u64 == next.0 => {}
+            (Origins::Each(own), Origins::Each(others)) if others.len() == more => own.extend_from_slice(others),
             (Origins::Each(own), others) => own.extend(origins_of(others, more)),
             (own, others) => *own = Origins::Each([origins_of(own, rows), origins_of(others, more)].concat()),
         }

@@ -47,24 +47,37 @@ impl KeyList {
             return self.codes.extend(rows.iter().map(|&row| code_of_whole(wholes[row as usize])));
         }
         self.codes.reserve(rows.len());
-        let mut bytes = Vec::new();
-        let texts = if let [column] = columns { column.texts() } else { None };
-        for &row in rows {
-            if let Some(texts) = texts {
+        if let [column] = columns
+            && let Some(texts) = column.texts()
+        {
+            for &row in rows {
                 let code = self.adopt_text(texts.get(row as usize));
                 self.codes.push(code);
+            }
+            return;
+        }
+        let pieces = Vec::from_iter(columns.iter().map(|column| pieces_of(column, rows)));
+        for (index, &row) in rows.iter().enumerate() {
+            let length: usize = pieces.iter().map(|pieces| pieces[index].length()).sum();
+            if length <= 16 {
+                let joined = pieces.iter().rev().map(|pieces| pieces[index]);
+                self.codes.push(
+                    joined.fold(0, |later: u128, piece| later.unbounded_shl(8 * piece.length() as u32) | piece.0),
+                );
                 continue;
             }
-            bytes.clear();
-            columns.iter().for_each(|column| encode(column.get(row as usize), &mut bytes));
-            let code = match bytes.len() {
-                ..=16 => {
-                    bytes.extend([0; 16]);
-                    bytes.first_chunk().map_or(0, |&code| u128::from_le_bytes(code))
+            let start = self.long.len();
+            make_room(&mut self.long, length + 16);
+            for (pieces, column) in pieces.iter().zip(columns) {
+                match pieces[index] {
+                    Piece::LONG => encode(column.get(row as usize), &mut self.long),
+                    piece => {
+                        self.long.extend_from_slice(&piece.0.to_le_bytes());
+                        self.long.truncate(self.long.len() - 16 + piece.length());
+                    }
                 }
-                _ => self.store(&bytes),
-            };
-            self.codes.push(code);
+            }
+            self.codes.push(self.code_from(start));
         }
     }
 
@@ -207,6 +220,70 @@ impl KeyList {
                     .unwrap_or(Ordering::Equal)
             })
         })
+    }
+}
+
+/// A value's encoding, from the low byte on.
+#[derive(Clone, Copy, PartialEq)]
+struct Piece(u128);
+
+impl Piece {
+    /// It stands for any that takes over 16 bytes.
+    const LONG: Self = Self(LONG as u128);
+
+    #[inline(always)]
+    fn of_word(tag: u8, word: i64) -> Self {
+        Self(u128::from(word as u64) << 8 | u128::from(tag))
+    }
+
+    #[inline(always)]
+    fn of(value: Value, bytes: &mut Vec<u8>) -> Self {
+        let code = match value {
+            Value::Text(text) => code_of_text(text.as_bytes()),
+            Value::Date(date) => return Self::of_word(DATE, (date.0 as u32).into()),
+            Value::Time(time) => return Self::of_word(Kind::Time as u8, time.0),
+            Value::Whole(whole) if let Ok(word) = i64::try_from(whole) => Some(code_of_whole(word)),
+            _ => {
+                bytes.clear();
+                encode(value, bytes);
+                short_code(bytes)
+            }
+        };
+        code.map_or(Self::LONG, Self)
+    }
+
+    /// In bytes. That of a long one is only known to be over 16.
+    #[inline(always)]
+    fn length(self) -> usize {
+        const FIXED: [u8; 256] = {
+            let (mut lengths, mut tag) = ([9; 256], SHORT_TEXT + 1);
+            while tag < SHORT_TEXT + 16 {
+                lengths[tag as usize] = tag - SHORT_TEXT + 1;
+                tag += 1;
+            }
+            (lengths[Kind::Null as usize], lengths[Kind::Boolean as usize]) = (1, 2);
+            (lengths[DATE as usize], lengths[PRECISE_TIME as usize], lengths[LONG as usize]) = (5, 13, 17);
+            (lengths[Kind::Bytes as usize], lengths[JSON as usize]) = (0, 0);
+            lengths
+        };
+        match FIXED[usize::from(self.0 as u8)] {
+            0 => LONGEST_HEADER + usize::from((self.0 >> 8) as u8),
+            length => length.into(),
+        }
+    }
+}
+
+fn pieces_of(column: &Column, rows: &[u32]) -> Vec<Piece> {
+    if let Some(wholes) = column.words(Kind::Whole) {
+        return rows.iter().map(|&row| Piece(code_of_whole(wholes[row as usize]))).collect();
+    }
+    let mut bytes = Vec::new();
+    match column.dictionary().filter(|(entries, _)| entries.len() < rows.len()) {
+        Some((entries, codes)) => {
+            let pieces = Vec::from_iter(entries.iter().map(|entry| Piece::of(entry, &mut bytes)));
+            rows.iter().map(|&row| pieces[codes[row as usize] as usize]).collect()
+        }
+        None => rows.iter().map(|&row| Piece::of(column.get(row as usize), &mut bytes)).collect(),
     }
 }
 

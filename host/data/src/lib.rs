@@ -24,7 +24,7 @@ pub use key_table::{KeyTable, Rows, prefetch};
 pub use matching::{as_group_key, as_written, complete_rows, group_key, with_matching};
 pub use millrace_sdk::{
     Column, Date, Decimal, Field, FieldType, FieldUse, Kind, OwnedValue, Packed, PreciseTime, Problem, Table, Time,
-    TimeOfDay, Value, Wanted,
+    TimeOfDay, Value, Wanted, Words,
 };
 pub use order::{Order, Top};
 pub use partition::{PARTITIONS, hashes_of, owner, partition_of_hash, partitions_of};

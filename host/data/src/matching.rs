@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use super::{Column, KeyList, Kind, Table, Value};
+use super::{Column, KeyList, KeyTable, Kind, Rows, Table, Value};
 
 /// The number that text spells, if that is how the number is written: `7`, but not `007` or `+7`.
 #[inline]
@@ -33,9 +33,17 @@ fn is_own_key(text: &[u8]) -> bool {
     !text.is_empty() && spelled_whole(text).is_none()
 }
 
+fn has_only_own_keys(column: &Column) -> bool {
+    let column = column.dictionary().map_or(column, |(entries, _)| entries);
+    match column.texts() {
+        Some(texts) => texts.iter().all(is_own_key),
+        None => column.iter().all(|value| value.as_text().is_none_or(|text| is_own_key(text.as_bytes()))),
+    }
+}
+
 /// The form in which the values of one column are grouped. Giving the keys that column's type undoes it.
 pub fn as_group_key(column: &Column) -> Cow<'_, Column> {
-    if !column.has(|kind| kind == Kind::Text) || column.texts().is_some_and(|texts| texts.iter().all(is_own_key)) {
+    if !column.has(|kind| kind == Kind::Text) || has_only_own_keys(column) {
         return Cow::Borrowed(column);
     }
     Cow::Owned(column.iter().map(group_key).collect())
@@ -43,8 +51,8 @@ pub fn as_group_key(column: &Column) -> Cow<'_, Column> {
 
 /// The form in which the values of two columns, of any types, meet.
 pub fn as_written(column: &Column) -> Cow<'_, Column> {
-    let has_one_form = column.words(Kind::Whole).or(column.words(Kind::Time)).is_some();
-    if has_one_form || column.texts().is_some_and(|texts| texts.iter().all(is_own_key)) {
+    let has_one_form = !column.has(|kind| !matches!(kind, Kind::Null | Kind::Whole | Kind::Time | Kind::Text));
+    if has_one_form && (!column.has(|kind| kind == Kind::Text) || has_only_own_keys(column)) {
         return Cow::Borrowed(column);
     }
     let mut matched = Column::with_capacity(column.len());
@@ -72,6 +80,14 @@ impl KeyList {
     /// The keys of all the rows of a table, [as written](as_written).
     pub fn matching(table: &Table, columns: &[usize]) -> Self {
         with_matching(table, columns, |columns| Self::of(columns, &Vec::from_iter(0..table.len() as u32)))
+    }
+}
+
+impl KeyTable {
+    /// The number of the key of each row of a table, [as written](as_written), adding those that are new.
+    pub fn intern_matching(&mut self, table: &Table, columns: &[usize]) -> Vec<u32> {
+        let rows = Vec::from_iter(0..table.len() as u32);
+        with_matching(table, columns, |columns| self.intern_rows(columns, Rows::consecutive(&rows)))
     }
 }
 

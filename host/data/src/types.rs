@@ -42,6 +42,15 @@ pub fn fits(column: &Column, ty: &FieldType) -> bool {
         return false;
     }
     let &FieldType::Decimal { precision, scale } = ty else { return true };
+    if let Some(units) = column.as_words().filter(|words| words.kind == Kind::Decimal) {
+        let is_short = |units: u64| 10u64.checked_pow(precision.into()).is_none_or(|limit| units < limit);
+        // No word is above all their bits together, and this loop is vectorised.
+        let all_bits = || units.words.iter().fold(0, |bits, word| bits | word.unsigned_abs());
+        let all_are_short = is_short(u64::MAX)
+            || is_short(all_bits())
+            || is_short(units.words.iter().fold(0, |most, word| word.unsigned_abs().max(most)));
+        return column.is_empty() || units.scale == scale && all_are_short;
+    }
     let is_of_type = |decimal: Decimal| decimal.scale() == scale && decimal.fits(precision);
     if let Some(mut decimals) = column.decimals() {
         return decimals.all(is_of_type);

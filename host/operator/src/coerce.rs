@@ -57,9 +57,9 @@ pub fn numbers<'a>(column: &'a Column, field: &str, strict: bool, problems: &mut
 /// To an aggregate, NaN is a missing value.
 pub fn without_nan(column: Cow<Column>) -> Cow<Column> {
     let is_nan = |value| matches!(value, Value::Float(float) if float.is_nan());
-    let has_nan = match column.words(Kind::Float) {
+    let has_nan = match column.as_words().filter(|words| words.kind == Kind::Float) {
         // A fold without an early exit is vectorised.
-        Some(bits) => bits.iter().fold(false, |any, &bits| any | f64::from_bits(bits as u64).is_nan()),
+        Some(floats) => floats.words.iter().fold(false, |any, &bits| any | f64::from_bits(bits as u64).is_nan()),
         None => column.has(|kind| kind == Kind::Float) && column.iter().any(is_nan),
     };
     if !has_nan {

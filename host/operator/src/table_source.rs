@@ -1,17 +1,23 @@
 //! Reads a table at rest, whole and at once.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use millrace_connector::file::{Location, Version};
-use millrace_connector::{Next, ReaderContext, Source, SplitKind};
-use millrace_data::{FieldType, SplitId, Table};
+use millrace_connector::{Chunk, Next, Polled, ReaderContext, Source, SplitKind, SplitReader};
+use millrace_data::{Column, FieldType, SplitId, Table};
 use parking_lot::Mutex;
+use rayon::prelude::*;
 
 use super::{Extract, ExtractSpec, InputTypes, Widening, conform};
 
 const RECORDS_AT_ONCE: usize = 8192;
+const MOST_THREADS: usize = 16;
+/// In bytes.
+const SMALLEST_SHARED: u64 = 1 << 20;
 /// A column holds under 4 GiB.
 const LARGEST: u64 = 2 << 30;
 
@@ -58,13 +64,14 @@ impl InputTypes for TableTypes {
     }
 
     fn widen(&self, column: usize, wider: &Widening) -> Result<(), String> {
-        let mut types = self.current().to_vec();
+        let mut current = self.types.lock();
+        let mut types = current.to_vec();
         let wider = types[column].with(wider);
         if !self.may_widen && wider.ty != types[column].ty {
             return Err("the job has the table's types already".into());
         }
         types[column] = wider;
-        *self.types.lock() = types.into();
+        *current = types.into();
         Ok(())
     }
 }
@@ -96,52 +103,127 @@ impl TableSource {
     fn read(&self, may_widen: bool) -> Result<(Arc<Table>, Arc<[Widening]>)> {
         let first_types = self.extract.schema.iter().map(|field| field.ty.clone().into()).collect();
         let types = TableTypes { types: Mutex::new(first_types), may_widen };
-        let (mut table, mut extract) = (Table::new(self.extract.schema.len()), Extract::new(&self.extract, false));
-        for split in self.files.list(1, false)? {
-            self.append(&split, &mut extract, &types, &mut table)?;
+        let splits = self.files.list(1, false)?;
+        let loading = Loading {
+            source: self,
+            progress: splits.iter().map(|_| Mutex::default()).collect(),
+            splits,
+            types: &types,
+            next_split: AtomicUsize::new(0),
+            bytes: AtomicUsize::new(0),
+        };
+        let threads = if loading.is_large() { rayon::current_num_threads().min(MOST_THREADS) } else { 1 };
+        let (parts, unseen): (Vec<_>, Vec<_>) = (0..threads).into_par_iter().map(|_| loading.take_part()).unzip();
+        let mut parts = Vec::from_iter(parts.into_iter().flatten());
+        parts.sort_by_key(|(place, _)| *place);
+        let mut table = Table::new(self.extract.schema.len());
+        for (_, part) in parts {
+            table.append(&part?);
         }
         let types = types.current();
         conform(&mut table, &Vec::from_iter(types.iter().map(|widening| widening.ty.clone())), &self.extract.zone)?;
-        match extract.unseen().first() {
+        match unseen[0].iter().find(|field| unseen.iter().all(|unseen| unseen.contains(*field))) {
             Some(field) if !table.is_empty() => bail!("no record of {} has the field `{field}`", self.files.name()),
             _ => Ok((table.into(), types)),
         }
     }
+}
 
-    fn append(&self, split: &SplitKind, extract: &mut Extract, types: &TableTypes, table: &mut Table) -> Result<()> {
-        let (id, is_text) = (SplitId(0), self.extract.is_text);
-        // Only its first reading may widen its columns.
-        let limit = LARGEST.min(if types.may_widen { self.first_room } else { self.max_state });
-        let context = ReaderContext {
-            id,
+#[derive(Default)]
+struct SplitProgress {
+    reader: Option<Box<dyn SplitReader>>,
+    chunks: usize,
+    is_done: bool,
+}
+
+/// The rows of a chunk, after the index of its split and its own there.
+type Part = ((usize, usize), Result<Table>);
+
+/// One reading of a table, which several threads share.
+struct Loading<'a> {
+    source: &'a TableSource,
+    types: &'a TableTypes,
+    splits: Vec<SplitKind>,
+    progress: Vec<Mutex<SplitProgress>>,
+    next_split: AtomicUsize,
+    bytes: AtomicUsize,
+}
+
+impl Loading<'_> {
+    /// Each thread needs an extractor of its own, which a small table is not worth.
+    fn is_large(&self) -> bool {
+        self.splits.len() > 1 || self.source.first_version.bytes() > SMALLEST_SHARED
+    }
+
+    /// Reads splits that no other thread has begun, and then helps with the rest. Also returns the named fields that
+    /// none of its records has mentioned.
+    fn take_part(&self) -> (Vec<Part>, BTreeSet<String>) {
+        let (mut extract, mut parts) = (Extract::new(&self.source.extract, false), Vec::new());
+        let count = self.splits.len();
+        let own = std::iter::repeat_with(|| self.next_split.fetch_add(1, Ordering::Relaxed));
+        for split in own.take_while(|&split| split < count).chain(0..count) {
+            while let Some((index, chunk)) = self.next_chunk(split, &mut extract) {
+                let rows = chunk.and_then(|chunk| self.rows_of(&self.splits[split], chunk, &mut extract));
+                if rows.is_err() {
+                    // Nothing after the first error matters.
+                    self.progress[split..].iter().for_each(|progress| progress.lock().is_done = true);
+                }
+                parts.push(((split, index), rows));
+            }
+        }
+        (parts, extract.unseen().clone())
+    }
+
+    fn next_chunk(&self, split: usize, extract: &mut Extract) -> Option<(usize, Result<Chunk>)> {
+        let progress = &mut *self.progress[split].lock();
+        while !progress.is_done {
+            let polled = self.poll(&self.splits[split], &mut progress.reader, extract);
+            progress.is_done = polled.as_ref().map_or(true, |polled| polled.next == Next::End);
+            progress.reader.take_if(|_| progress.is_done);
+            if let Some(chunk) = polled.map(|polled| polled.chunk).transpose() {
+                progress.chunks += 1;
+                return Some((progress.chunks, chunk));
+            }
+        }
+        None
+    }
+
+    fn poll(
+        &self,
+        split: &SplitKind,
+        reader: &mut Option<Box<dyn SplitReader>>,
+        extract: &mut Extract,
+    ) -> Result<Polled> {
+        let context = || ReaderContext {
+            id: SplitId(0),
             position: None,
-            is_text,
+            is_text: self.source.extract.is_text,
             sample: [].into(),
             waker: Arc::new(|| {}),
             accepts_loss: false,
+            range_test: None,
         };
+        let open = reader.take().map_or_else(|| self.source.files.reader(split, context()), Ok)?;
+        reader.insert(open).poll(&mut extract.extractor, RECORDS_AT_ONCE)
+    }
+
+    fn rows_of(&self, split: &SplitKind, chunk: Chunk, extract: &mut Extract) -> Result<Table> {
+        let TableSource { files, extract: spec, max_state, first_room, .. } = self.source;
         let path = split.location().map(Location::name);
-        let mut reader = self.files.reader(split, context)?;
-        loop {
-            let polled = reader.poll(&mut extract.extractor, RECORDS_AT_ONCE)?;
-            if let Some(chunk) = polled.chunk {
-                let mut events = extract
-                    .events(&self.extract, (id, path.as_deref()), chunk, types, None)
-                    .with_context(|| split.name())?;
-                events.carry_year(&self.extract, &mut None);
-                if let Some((&record, problem)) = events.problems.first_key_value() {
-                    let (unit, position) = events.chunk.locate(record as usize);
-                    bail!("{}, {unit} {position}: {problem}", split.name());
-                }
-                ensure!(
-                    (table.size() + events.batch.table.size()) as u64 <= limit,
-                    TableTooLarge { name: self.files.name(), limit }
-                );
-                table.append(&events.batch.table);
-            }
-            if polled.next == Next::End {
-                return Ok(());
-            }
+        let mut events = extract
+            .events(spec, (SplitId(0), path.as_deref()), chunk, self.types, None)
+            .with_context(|| split.name())?;
+        events.carry_year(spec, &mut None);
+        if let Some((&record, problem)) = events.problems.first_key_value() {
+            let (unit, position) = events.chunk.locate(record as usize);
+            bail!("{}, {unit} {position}: {problem}", split.name());
         }
+        // Only its first reading may widen its columns.
+        let limit = LARGEST.min(if self.types.may_widen { *first_room } else { *max_state });
+        let mut rows = events.batch.table;
+        rows.columns.iter_mut().for_each(Column::expand_dictionary);
+        let bytes = self.bytes.fetch_add(rows.size(), Ordering::Relaxed) + rows.size();
+        ensure!(bytes as u64 <= limit, TableTooLarge { name: files.name(), limit });
+        Ok(rows)
     }
 }

@@ -278,6 +278,8 @@ pub enum Affinity {
 }
 
 pub struct Read {
+    /// What the filters straight after it ask of the ranges of its fields.
+    pub range_test: Option<Arc<dyn millrace_connector::typed::RangeTest>>,
     pub step: String,
     pub vertex: usize,
     pub inputs: Vec<Input>,

@@ -2,7 +2,7 @@
 
 use millrace_sdk::{Packed, bulk};
 use plugin_shared::plain::cell;
-use plugin_shared::scan::{Block, WIDTH, equal, first_marked};
+use plugin_shared::scan::{Block, WIDTH, equal};
 
 use crate::options::Dialect;
 
@@ -73,7 +73,7 @@ impl<'a> Grid<'a> {
     }
 }
 
-/// Whether each pair of quotes is the two ends of a cell on one line.
+/// Whether each pair of quotes is the two ends of a cell.
 #[inline(never)]
 fn enclose_cells(rows: &Packed, quotes: &[u32], delimiter: u8) -> bool {
     let (text, (pairs, odd)) = (rows.data(), quotes.as_chunks());
@@ -86,11 +86,11 @@ fn enclose_cells(rows: &Packed, quotes: &[u32], delimiter: u8) -> bool {
         let opens = open == start || text[open as usize - 1] == delimiter;
         opens && close < end && (close + 1 == end || text[close as usize + 1] == delimiter)
     };
-    let has_break = first_marked(text, 0, |block| equal(block, b'\n') | equal(block, b'\r')) < text.len();
-    odd.is_empty() && !has_break && pairs.iter().all(is_cell)
+    odd.is_empty() && pairs.iter().all(is_cell)
 }
 
-/// Those outside quotes, and the quotes. Answers `None` if the delimiters are not as many as `expected`.
+/// Those outside quotes, and the quotes. Answers `None` if the delimiters are not as many as `expected`, or if quotes
+/// enclose a line break.
 #[inline(never)]
 fn find_delimiters(text: &[u8], delimiter: u8, expected: usize) -> Option<(Vec<u32>, Vec<u32>)> {
     const STRETCH: usize = 4 * WIDTH;
@@ -114,7 +114,11 @@ fn find_delimiters(text: &[u8], delimiter: u8, expected: usize) -> Option<(Vec<u
         if (equal(a, b'"') | equal(b, b'"') | equal(c, b'"') | equal(d, b'"')).to_bitmask() != 0
             || quotes.len() % 2 == 1
         {
-            bits &= !enclosed(marks(b'"'), at, &mut quotes);
+            let inside = enclosed(marks(b'"'), at, &mut quotes);
+            if inside & (marks(b'\n') | marks(b'\r')) != 0 {
+                return None;
+            }
+            bits &= !inside;
         }
         while bits != 0 {
             let room: &mut [u32; AT_ONCE] = places.get_mut(count..)?.first_chunk_mut()?;

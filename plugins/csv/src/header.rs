@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
+use std::collections::BTreeSet;
+
 use millrace_sdk::{Field, FieldType, FieldUse, Request, Result, Wanted};
 use plugin_shared::from_text;
 
@@ -94,7 +96,8 @@ impl Reading {
 
     /// The first row of the usual width that is more than a title, and how many rows have that width.
     fn likely_header(&self) -> (usize, usize) {
-        let width = self.searched().map(Vec::len).max_by_key(|&width| (self.agreement(width), width)).unwrap_or(1);
+        let widths = BTreeSet::from_iter(self.searched().map(Vec::len));
+        let width = widths.into_iter().max_by_key(|&width| (self.agreement(width), width)).unwrap_or(1);
         let is_header = |row: &Vec<String>| row.len() == width && row.iter().skip(1).any(|cell| !cell.is_empty());
         let agreement = self.agreement(width);
         let is_usual = 2 * agreement >= self.searched().count();

@@ -146,28 +146,39 @@ impl Reads {
     /// Answers `None` if some cell is bad.
     #[inline(never)]
     fn column(&self, text: &[u8], spans: &[[u32; 2]]) -> Option<Column> {
+        let is_untyped = self.field.ty == FieldType::Any;
+        let texts = || {
+            let is_text = |cell: &[u8]| is_bare(cell) && (!is_untyped || plain::is_surely_text(cell));
+            let are_texts = all_cells(text, spans, |cell| cell.is_empty() || is_text(cell));
+            are_texts.then(|| plain::texts_and_nulls(text, spans, |[start, end]| start == end)).flatten()
+        };
+        let has_numbers = matches!(self.field.ty, FieldType::Number | FieldType::Any);
         let plain = match self.field.ty {
-            FieldType::Number => plain::wholes(text, spans).or_else(|| self.fractions(text, spans)),
-            FieldType::Any => {
-                plain::wholes_as_written(text, spans).or_else(|| self.fractions(text, spans)).or_else(|| {
-                    let is_text = |cell: &[u8]| is_bare(cell) && plain::is_surely_text(cell);
-                    all_cells(text, spans, is_text).then(|| plain::texts(text, spans))?
-                })
-            }
-            _ => all_cells(text, spans, is_bare).then(|| plain::texts(text, spans)).flatten(),
+            FieldType::Number => plain::wholes(text, spans),
+            FieldType::Any if plain::is_surely_text(plain::cell(text, *spans.first()?)) => texts(),
+            FieldType::Any => plain::wholes_as_written(text, spans),
+            _ => texts(),
         };
-        let value = |&span| {
-            Some(match str::from_utf8(plain::cell(text, span)).ok()?.trim_ascii() {
-                "" => Value::Null,
-                cell if matches!(self.field.ty, FieldType::Number | FieldType::Any) => self.number(cell).ok()?,
-                cell => Value::Text(cell),
-            })
-        };
-        plain.or_else(|| spans.iter().map(value).collect())
+        if plain.is_some() {
+            return plain;
+        }
+        if !has_numbers || self.numbers.may_group_with_points() {
+            return spans.iter().map(|&span| self.value(plain::cell(text, span))).collect();
+        }
+        plain::numbers(text, spans, |cell, column| self.value(cell).map(|value| column.push(value)))
     }
 
-    fn fractions(&self, text: &[u8], spans: &[[u32; 2]]) -> Option<Column> {
-        if self.numbers.may_group_with_points() { None } else { plain::fractions(text, spans) }
+    /// Answers `None` if the cell is bad.
+    #[inline(never)]
+    fn value<'a>(&self, cell: &'a [u8]) -> Option<Value<'a>> {
+        if let (FieldType::Any, b"true" | b"false") = (&self.field.ty, cell) {
+            return Some(Value::Boolean(cell[0] == b't'));
+        }
+        Some(match str::from_utf8(cell).ok()?.trim_ascii() {
+            "" => Value::Null,
+            cell if matches!(self.field.ty, FieldType::Number | FieldType::Any) => self.number(cell).ok()?,
+            cell => Value::Text(cell),
+        })
     }
 
     #[inline(never)]

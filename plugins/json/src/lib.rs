@@ -3,22 +3,23 @@ mod lenient;
 mod paths;
 mod shape;
 mod skim;
+mod values;
 mod wrapper;
 
 use head::Names;
 use lenient::with_nulls;
 use millrace_sdk::{
-    Batch, Column, Event, Events, Extractor, Field, FieldType, Framing, Opened, OptionSpec, OptionType, Record,
-    Request, Result, Value,
+    Batch, Column, Event, Events, Extractor, Field, Framing, Opened, OptionSpec, OptionType, Record, Request, Result,
+    Value,
 };
 use paths::{Found, Paths};
 use plugin_shared::debezium::{self, Envelope, JsonChanges};
-use plugin_shared::json::without_spaces;
-use plugin_shared::plain::{self, Hopes};
-use plugin_shared::{digits, exact_number, from_text, not_a_number, parts_of_time, typed, unmarked};
+use plugin_shared::plain::Hopes;
+use plugin_shared::{from_text, parts_of_time, unmarked};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use skim::Skimmer;
+use values::{ABSENT, unescaped};
 
 const DEEPEST: usize = 128;
 /// The field that holds each record whole, when every field is wanted and there is no head to name them.
@@ -166,50 +167,34 @@ impl Json {
         }
     }
 
-    /// The events of a batch in which each record has every field, always as plain text or always as a plain number.
+    /// The events of a batch in which each record is ordinary and good, and each field is in some record.
     #[inline(never)]
     fn plain_columns(&mut self, batch: Batch) -> Option<Vec<Column>> {
         let (records, rows) = (batch.records(), batch.records().len());
         if self.wrapped_at.is_some()
             || self.changes.is_some()
             || self.keeps_record
+            || !self.joined_times.is_empty()
             || !self.hopes.try_again()
             || batch.text().is_none()
         {
             return None;
         }
-        // A field of no stated type is taken to be as the first record has it.
-        let mut are_strings = Vec::new();
-        let (mut spans, mut start) = (vec![[0; 2]; rows * self.fields.len()], 0);
+        let (mut spans, mut start, mut has_escapes) = (vec![ABSENT; rows * self.fields.len()], 0, false);
         for (row, record) in records.iter().enumerate() {
-            if !self.skimmer.skim(record, &self.paths, &mut self.found, !self.refuses_others) || self.found.has_escapes
-            {
+            if !self.skimmer.skim(record, &self.paths, &mut self.found, !self.refuses_others) {
                 return None;
             }
-            for (index, field) in self.fields.iter().enumerate() {
-                let place = self.found.place(index)?;
-                let is_string = record[place.start] == b'"';
-                if row == 0 {
-                    are_strings.push(if field.ty == FieldType::Any {
-                        is_string
-                    } else {
-                        field.ty != FieldType::Number
-                    });
+            has_escapes |= self.found.has_escapes;
+            for index in 0..self.fields.len() {
+                if let Some(place) = self.found.place(index) {
+                    spans[index * rows + row] = [start + place.start, start + place.end].map(|at| at as u32);
                 }
-                if is_string != are_strings[index] {
-                    return None;
-                }
-                let quotes = usize::from(is_string);
-                spans[index * rows + row] =
-                    [start + place.start + quotes, start + place.end - quotes].map(|at| at as u32);
             }
             start += record.len();
         }
-        let column = |(&is_string, spans): (&bool, _)| match is_string {
-            true => plain::texts(records.data(), spans),
-            false => plain::wholes(records.data(), spans).or_else(|| plain::fractions(records.data(), spans)),
-        };
-        let columns: Option<_> = are_strings.iter().zip(spans.chunks(rows.max(1))).map(column).collect();
+        let column = |(field, spans)| values::column(field, records.data(), spans, has_escapes);
+        let columns: Option<_> = self.fields.iter().zip(spans.chunks(rows.max(1))).map(column).collect();
         columns.filter(|_| rows > 0).inspect(|_| self.hopes.fulfil())
     }
 
@@ -228,7 +213,7 @@ impl Json {
         let mut event = events.begin();
         for (index, field) in self.fields.iter().enumerate() {
             match self.found.get(text, index) {
-                Some(raw) => add(&mut event, field, raw, self.found.has_escapes)?,
+                Some(raw) => values::read(field, raw, self.found.has_escapes, |value| event.add(value))?,
                 None if self.joined_times.is_empty() => event.absent(),
                 None => self.add_joined_time(&mut event, text, index)?,
             }
@@ -303,34 +288,6 @@ fn index_of<'a>(names: &mut Vec<&'a str>, name: &'a str) -> usize {
         names.push(name);
         names.len() - 1
     })
-}
-
-#[inline(never)]
-fn unescaped(field: &Field, string: &str) -> Result<String> {
-    Ok(serde_json::from_str(string).map_err(|error| format!("field `{}`: {error}", field.name))?)
-}
-
-/// Adds a value, given as valid JSON, in the form that its field calls for.
-#[inline(always)]
-fn add(event: &mut Event, field: &Field, raw: &str, has_escapes: bool) -> Result<()> {
-    let string = |event: &mut Event, text: &str| {
-        event.add(if field.ty == FieldType::Any { Value::Text(text) } else { typed(field, text)? });
-        Ok::<_, String>(())
-    };
-    let number = |text: &str| exact_number(text).ok_or_else(|| not_a_number(&field.name, text));
-    match (raw.as_bytes()[0], &field.ty) {
-        (b'"', _) if has_escapes && raw.contains('\\') => string(event, &unescaped(field, raw)?)?,
-        (b'"', FieldType::Text | FieldType::Time) => event.add(&raw[1..raw.len() - 1]),
-        (b'"', _) => string(event, &raw[1..raw.len() - 1])?,
-        (b'n', _) => event.add(Value::Null),
-        (b't' | b'f', FieldType::Number) => event.add(u8::from(raw == "true")),
-        (b't' | b'f', FieldType::Any) => event.add(raw == "true"),
-        (_, FieldType::Number | FieldType::Any) if let Some(whole) = digits(raw) => event.add(whole),
-        (b'[' | b'{', FieldType::Any) => event.add(Value::Json(&without_spaces(raw))),
-        (_, FieldType::Number) | (b'-' | b'0'..=b'9', FieldType::Any) => event.add(number(raw)?),
-        _ => event.add(raw),
-    }
-    Ok(())
 }
 
 /// serde_json passes over unwanted values of any depth, so the limit is checked here.

@@ -6,9 +6,9 @@ use std::ops::Range;
 use plugin_shared::scan::{Block, WIDTH};
 
 use crate::paths::Found;
-use crate::skim::scalar;
+use crate::skim::{nested, scalar};
 
-/// A string, number, boolean or null in a record, with the field that wants it.
+/// A value in a record that is not looked into, with the field that wants it.
 pub type Leaf = (Range<usize>, Option<usize>);
 
 /// Up to a block of fixed text, and what follows it.
@@ -39,7 +39,7 @@ impl Shape {
     /// Answers whether the record has this shape, and so has been read.
     #[inline(never)]
     pub fn read(&self, json: &[u8], found: &mut Found) -> bool {
-        // With this known, the loop below makes no calls, and keeps its state in registers.
+        // With this known, the loop below makes no call for a scalar.
         if json.len() < WIDTH {
             return false;
         }
@@ -51,7 +51,8 @@ impl Shape {
             }
             at += step.length;
             if step.has_leaf {
-                let Some(end) = scalar(json, at, &mut found.has_escapes) else { return false };
+                let end = scalar(json, at, &mut found.has_escapes).or_else(|| nested(json, at, found));
+                let Some(end) = end else { return false };
                 if let Some(field) = step.field {
                     found.set(field, at..end);
                 }

@@ -89,6 +89,9 @@ impl Walk<'_> {
     #[inline(always)]
     fn value(&mut self, (at, first): (usize, u8), member: Option<&Member>, depth: usize) -> Option<usize> {
         let (field, inner) = member.map_or((None, Paths::NONE), |member| (member.field, &member.inner));
+        // An array's length varies, so a shape leaves it open, as it does an object that is wanted whole.
+        let is_leaf = inner.is_empty() && (first != b'{' || field.is_some());
+        let earlier_leaves = self.leaves.as_ref().map_or(0, Vec::len);
         let end = match first {
             b'{' if depth < DEEPEST => self.object(at, inner, depth + 1)?,
             b'[' if depth < DEEPEST && inner.is_empty() => self.array(at, depth + 1)?,
@@ -99,13 +102,23 @@ impl Walk<'_> {
             self.found.set(field, at..end);
         }
         match &mut self.leaves {
-            Some(leaves) if !matches!(first, b'{' | b'[') && inner.is_empty() => leaves.push((at..end, field)),
-            // A shape has no place for an object or an array that is wanted whole, or for a string to look into.
+            Some(leaves) if is_leaf => {
+                leaves.truncate(earlier_leaves);
+                leaves.push((at..end, field));
+            }
+            // A shape has no place for an object that is wanted both whole and in part, or for a string to look into.
             Some(_) if field.is_some() || !matches!(first, b'{' | b'[') => self.leaves = None,
             _ => {}
         }
         Some(end)
     }
+}
+
+/// An array or an object in which nothing is wanted.
+#[inline(never)]
+pub fn nested(json: &[u8], at: usize, found: &mut Found) -> Option<usize> {
+    let first = *json.get(at).filter(|first| matches!(first, b'[' | b'{'))?;
+    Walk { json, found, allows_others: true, leaves: None }.value((at, first), None, 1)
 }
 
 /// A string, a number, a boolean or null.

@@ -1,7 +1,9 @@
+mod access_log;
 mod presets;
 
 use std::borrow::Cow;
 
+use access_log::Place;
 use millrace_sdk::{Events, Extractor, Field, Framing, Opened, OptionSpec, OptionType, Record, Request, Result, Value};
 use plugin_shared::{from_text, parts_of_time, typed, unmarked};
 use presets::Preset;
@@ -27,12 +29,12 @@ struct Pattern {
 }
 
 impl Pattern {
-    /// Adds the event of the last match.
-    fn add_event(&self, line: &str, events: &mut Events) -> Result<()> {
+    /// Adds the event of a match.
+    #[inline]
+    fn add_event(&self, line: &str, place_of: impl Fn(usize) -> Place, events: &mut Events) -> Result<()> {
         let mut event = events.begin();
         for (field, groups) in &self.fields {
-            let mut parts =
-                groups.iter().filter_map(|&group| self.captures.get(group)).map(|(start, end)| &line[start..end]);
+            let mut parts = groups.iter().filter_map(|&group| place_of(group)).map(|(start, end)| &line[start..end]);
             let first = Cow::from(parts.next().unwrap_or_default());
             let text = &*parts.fold(first, |text, part| format!("{text} {part}").into());
             if text.is_empty() || text == "-" && self.preset.is_some() {
@@ -108,15 +110,20 @@ impl Extractor for Pattern {
 
     fn extract(&mut self, record: Record, events: &mut Events) -> Result<()> {
         let line = unmarked(record.text()?);
+        if self.preset == Some(Preset::AccessLog)
+            && let Some(places) = access_log::groups(line.as_bytes())
+        {
+            return self.add_event(line, |group| places[group - 1], events);
+        }
         let (mut start, mut has_matched) = (0, false);
         while let Some(found) = self.regex.captures_read_at(&mut self.captures, line, start) {
             if !self.every {
-                return self.add_event(line, events);
+                return self.add_event(line, |group| self.captures.get(group), events);
             }
             start = found.end();
             if !found.is_empty() {
                 has_matched = true;
-                self.add_event(line, events)?;
+                self.add_event(line, |group| self.captures.get(group), events)?;
             } else if let Some(letter) = line[start..].chars().next() {
                 start += letter.len_utf8();
             } else {

@@ -149,9 +149,15 @@ fn eight_digits([start, end]: [u64; 2], length: usize) -> Option<i64> {
     if (digits | digits.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080 != 0 {
         return None;
     }
+    Some(value_of_digits(digits))
+}
+
+/// Takes a digit's value in each byte, the first lowest.
+#[inline(always)]
+fn value_of_digits(digits: u64) -> i64 {
     let pairs = (10 * digits + (digits >> 8)) & 0x00FF_00FF_00FF_00FF;
     let fours = (100 * pairs + (pairs >> 16)) & 0x0000_FFFF_0000_FFFF;
-    Some((10_000 * (fours & 0xFFFF) + (fours >> 32)) as i64)
+    (10_000 * (fours & 0xFFFF) + (fours >> 32)) as i64
 }
 
 /// The usual spellings of true and false.
@@ -168,16 +174,17 @@ pub fn truth_as_number(text: &str) -> Option<Value<'static>> {
     text.to_ascii_lowercase().parse().ok().map(|truth: bool| u8::from(truth).into())
 }
 
+const MOST_EXACT_PLACES: usize = 6;
+
 /// Reads a number. One with more digits than a float holds, and few of them after the point, is a decimal: it is an
 /// amount or a time, where a longer fraction is a float's own noise.
 #[inline]
 pub fn exact_number(text: &str) -> Option<Value<'static>> {
     const FLOAT_DIGITS: usize = 15;
-    const MOST_PLACES: usize = 6;
     if text.len() > FLOAT_DIGITS + 1
         && let Some((whole, fraction)) = text.trim_start_matches('-').split_once('.')
         && whole.len() + fraction.trim_end_matches('0').len() > FLOAT_DIGITS
-        && (fraction.len() <= MOST_PLACES || whole.len() > FLOAT_DIGITS)
+        && (fraction.len() <= MOST_EXACT_PLACES || whole.len() > FLOAT_DIGITS)
         && let Some(decimal) = Decimal::parse(text)
     {
         return Some(decimal.into());

@@ -7,8 +7,31 @@ use super::{Aggregate, stored};
 pub struct Extreme<const HIGHEST: bool>(OwnedValue);
 
 impl<const HIGHEST: bool> Extreme<HIGHEST> {
-    #[inline]
+    #[inline(always)]
     fn offer(&mut self, value: Value) {
+        let loses = match (value, &self.0) {
+            (Value::Whole(new), &OwnedValue::Whole(held)) => {
+                if HIGHEST {
+                    new <= held
+                } else {
+                    new >= held
+                }
+            }
+            (Value::Float(new), &OwnedValue::Float(held)) => {
+                if HIGHEST {
+                    new <= held
+                } else {
+                    new >= held
+                }
+            }
+            _ => false,
+        };
+        if !loses {
+            self.offer_any(value);
+        }
+    }
+
+    fn offer_any(&mut self, value: Value) {
         let held = self.0.get();
         let order = if HIGHEST { value.compare(held) } else { held.compare(value) };
         // Of 2 and 2.0, the same one must win in any order.
@@ -26,7 +49,7 @@ impl<const HIGHEST: bool> Extreme<HIGHEST> {
 impl<const HIGHEST: bool> Aggregate for Extreme<HIGHEST> {
     type Stored = stored::Extreme;
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, value: Value, _: EventOrder) {
         self.offer(value);
     }

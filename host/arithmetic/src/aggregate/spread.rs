@@ -15,6 +15,7 @@ impl Mean {
     }
 
     /// Moves by `share` of the way to `other`, and returns how far that was.
+    #[inline]
     pub fn approach(&mut self, other: Self, share: f64) -> f64 {
         let distance = (other.base - self.base) + (other.above_base - self.above_base);
         self.above_base += distance * share;
@@ -42,10 +43,12 @@ pub struct Spread<const ROOT: bool, const SAMPLE: bool> {
 impl<const ROOT: bool, const SAMPLE: bool> Aggregate for Spread<ROOT, SAMPLE> {
     type Stored = stored::Spread;
 
+    #[inline]
     fn add(&mut self, value: Value, _: EventOrder) {
         self.merge(&Self { count: 1.0, mean: Mean::of(value.as_f64().unwrap_or_default()), squares: 0.0 });
     }
 
+    #[inline]
     fn merge(&mut self, other: &Self) {
         if self.count == 0.0 {
             self.clone_from(other);

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use millrace_data::{Column, EventOrder, Kind, Origins, Time, Value, make_room};
+use millrace_data::{Column, Decimal, EventOrder, Kind, Origins, Time, Value, Words, make_room};
 use serde::de::Error as _;
 use serde::ser::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -85,6 +85,10 @@ pub trait Store: Any + Send + Sync {
     fn settle(&mut self) {}
     fn results(&self, slots: &[u32], parameter: f64, results: &mut Column);
     fn copy(&self, slots: &[u32]) -> Box<dyn Store>;
+    /// The same, for states that are not needed here again.
+    fn take(&mut self, slots: &[u32]) -> Box<dyn Store> {
+        self.copy(slots)
+    }
     fn duplicate(&self) -> Box<dyn Store>;
     fn sliding(&self, parameter: f64) -> Box<dyn Sliding>;
     fn rolling(&self, parameter: f64) -> Box<dyn Rolling>;
@@ -105,6 +109,22 @@ pub(super) fn typed<A: Aggregate>(store: &dyn Store) -> &[A] {
     (store as &dyn Any).downcast_ref::<Vec<A>>().expect("both stages of a window have the same aggregates")
 }
 
+/// Takes pairs of a slot and a row.
+#[inline(never)]
+fn add_words<A: Aggregate>(
+    states: &mut [A],
+    pairs: impl Iterator<Item = (usize, usize)>,
+    words: Words,
+    events: &Events,
+    value: impl Fn(i64) -> Value<'static>,
+) {
+    for (slot, row) in pairs {
+        if !words.is_null(row) {
+            states[slot].add(value(words.words[row]), events.order_of(row));
+        }
+    }
+}
+
 impl<A: Aggregate> Store for Vec<A> {
     fn resize(&mut self, slots: usize) {
         make_room(self, slots.saturating_sub(self.len()));
@@ -118,13 +138,16 @@ impl<A: Aggregate> Store for Vec<A> {
             return pairs.for_each(|(slot, row)| states[slot].add(Value::Boolean(true), events.order_of(row)));
         };
         // A loop for each usual kind, in which the function's own match on the kind is compiled away.
-        match events.ranks {
-            None if let Some(wholes) = column.words(Kind::Whole) => {
-                pairs.for_each(|(slot, row)| states[slot].add(wholes[row].into(), events.order_of(row)))
+        match column.as_words().filter(|_| events.ranks.is_none()) {
+            Some(words @ Words { kind: Kind::Whole, .. }) => add_words(states, pairs, words, events, Value::from),
+            Some(words @ Words { kind: Kind::Float, .. }) => {
+                add_words(states, pairs, words, events, |bits| Value::Float(f64::from_bits(bits as u64)))
             }
-            None if let Some(floats) = column.words(Kind::Float) => pairs.for_each(|(slot, row)| {
-                states[slot].add(Value::Float(f64::from_bits(floats[row] as u64)), events.order_of(row))
-            }),
+            Some(words @ Words { kind: Kind::Decimal, scale, .. }) if let Some(zero) = Decimal::new(0, scale) => {
+                add_words(states, pairs, words, events, |units| {
+                    Value::Decimal(Decimal::new(units.into(), scale).unwrap_or(zero))
+                })
+            }
             _ => pairs.for_each(|(slot, row)| events.get(row).add_to(&mut states[slot])),
         }
     }
@@ -181,6 +204,10 @@ impl<A: Aggregate> Store for Vec<A> {
         Box::new(Vec::from_iter(slots.iter().map(|&slot| self[slot as usize].clone())))
     }
 
+    fn take(&mut self, slots: &[u32]) -> Box<dyn Store> {
+        Box::new(Vec::from_iter(slots.iter().map(|&slot| std::mem::take(&mut self[slot as usize]))))
+    }
+
     fn duplicate(&self) -> Box<dyn Store> {
         Box::new(self.clone())
     }
@@ -235,6 +262,10 @@ impl States {
 
     pub fn copy(&self, slots: &[u32]) -> Self {
         Self { function: self.function, store: self.store.copy(slots) }
+    }
+
+    pub fn take(&mut self, slots: &[u32]) -> Self {
+        Self { function: self.function, store: self.store.take(slots) }
     }
 }
 

@@ -21,14 +21,22 @@ impl Sum {
     #[inline]
     fn add_whole(&mut self, whole: i128) {
         match self.whole.checked_add(whole) {
-            _ if self.scale.is_some() => self.add_decimal(whole, 0),
+            _ if self.scale.is_some() => self.add_any_decimal(whole, 0),
             Some(sum) => self.whole = sum,
-            None => self.add_float(whole as f64),
+            None => self.add_float(Value::Whole(whole).as_f64().unwrap_or_default()),
+        }
+    }
+
+    #[inline(always)]
+    fn add_decimal(&mut self, units: i128, scale: u8) {
+        match self.whole.checked_add(units) {
+            Some(sum) if self.scale == Some(scale) => self.whole = sum,
+            _ => self.add_any_decimal(units, scale),
         }
     }
 
     #[inline(never)]
-    fn add_decimal(&mut self, units: i128, scale: u8) {
+    fn add_any_decimal(&mut self, units: i128, scale: u8) {
         let own_scale = self.scale.unwrap_or(0);
         let common = own_scale.max(scale);
         let aligned = |units: i128, scale: u8| match common - scale {
@@ -87,7 +95,7 @@ impl Sum {
 impl Aggregate for Sum {
     type Stored = stored::Sum;
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, value: Value, _: EventOrder) {
         self.count += 1;
         match value {
@@ -142,7 +150,7 @@ pub struct Average(Sum);
 impl Aggregate for Average {
     type Stored = stored::Sum;
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, value: Value, event: EventOrder) {
         self.0.add(value, event);
     }

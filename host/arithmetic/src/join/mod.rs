@@ -5,7 +5,7 @@ mod overlap;
 mod side;
 mod table;
 
-pub use held::{HeldRows, Probe};
+pub use held::{HeldRows, Needed, Probe};
 use millrace_data::time::Duration;
 use millrace_data::{PreciseTime, Time};
 pub use overlap::Overlap;

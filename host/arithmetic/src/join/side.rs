@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 use std::hash::{BuildHasher, RandomState};
 
-use millrace_data::{Batch, Column, EventOrder, Kind, Origin, Origins, PreciseTime, Time};
+use millrace_data::{Batch, Column, EventOrder, Origin, Origins, PreciseTime, Time, Words};
 
 /// Small batches are gathered in one segment until it has this many rows or bytes.
 const FULL_ROWS: usize = 1024;
@@ -214,7 +214,7 @@ impl Side {
             }
             [first, ..]
                 if rows.len() > self.segments.len()
-                    && let Some(column) = self.words(rows, column, of(*first).get(0).kind()) =>
+                    && let Some(column) = of(*first).as_words().and_then(|first| self.words(rows, column, first)) =>
             {
                 column
             }
@@ -222,16 +222,17 @@ impl Side {
         }
     }
 
-    /// The same, if all are whole numbers or all are times. This loop is short enough to wait for many rows at once.
-    fn words(&self, rows: &[RowId], column: usize, kind: Kind) -> Option<Column> {
-        let of_segments =
-            Vec::from_iter(self.segments.iter().map(|segment| segment.batch.table.columns.get(column)?.words(kind)));
-        let words = rows.iter().map(|id| Some(of_segments[id.segment as usize]?[id.row as usize]));
-        match kind {
-            Kind::Whole => words.collect::<Option<_>>().map(Column::of_wholes),
-            Kind::Time => words.map(|word| word.map(Time)).collect::<Option<Vec<_>>>().map(Column::of_times),
-            _ => None,
+    /// The same, if all are words of the first one's kind. This loop is short enough to wait for many rows at once.
+    fn words(&self, rows: &[RowId], column: usize, first: Words) -> Option<Column> {
+        let is_alike = |words: &Words| words.kinds.is_empty() && (words.kind, words.scale) == (first.kind, first.scale);
+        let of_segments = Vec::from_iter(
+            self.segments.iter().map(|segment| segment.batch.table.columns.get(column)?.as_words().filter(is_alike)),
+        );
+        let mut words = Vec::with_capacity(rows.len());
+        for id in rows {
+            words.push(of_segments[id.segment as usize]?.words[id.row as usize]);
         }
+        Column::of_words(first.kind, first.scale, words, None)
     }
 
     /// Some rows with their times and origins, but no columns.

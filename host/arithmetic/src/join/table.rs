@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use millrace_data::{KeyList, KeyTable, Table, complete_rows, widest_row, with_matching};
+use millrace_data::{Batch, KeyTable, Kind, Rows, Table, complete_rows, widest_row, with_matching};
 
 use super::overlap::{Overlap, OverlapIndex};
 
@@ -17,26 +17,45 @@ pub struct LookupTable {
     pub widest: usize,
 }
 
+/// The rows of each of so many numbers in turn, and where those of each start.
+fn by_number(rows: Vec<u32>, numbers: &[u32], count: usize) -> (Vec<u32>, Vec<u32>) {
+    if count == rows.len() {
+        return (rows, (0..=count as u32).collect());
+    }
+    let mut starts = vec![0; count + 1];
+    numbers.iter().for_each(|&number| starts[number as usize] += 1);
+    (1..=count).for_each(|number| starts[number] += starts[number - 1]);
+    let mut sorted = vec![0; rows.len()];
+    for (&row, &number) in rows.iter().zip(numbers).rev() {
+        starts[number as usize] -= 1;
+        sorted[starts[number as usize] as usize] = row;
+    }
+    (sorted, starts)
+}
+
 impl LookupTable {
-    /// A row that has a null in one of the `required` columns is never found.
-    pub fn new(rows: Arc<Table>, key_columns: &[usize], required: &[usize]) -> Self {
-        let (keyed_rows, mut keys) = (complete_rows(&rows, required), KeyTable::default());
-        let numbers = keys.intern(&KeyList::matching(&rows, key_columns).take(&keyed_rows));
+    /// It has only the `kept` rows, if those are given. One with a null in any of the `required` columns is never found.
+    pub fn new(mut rows: Arc<Table>, kept: Option<&[u32]>, key_columns: &[usize], required: &[usize]) -> Self {
+        let count = kept.map_or(rows.len(), <[u32]>::len);
+        // Keys that are far apart among those kept may still have a slot each, which makes a miss quick too.
+        let mut keys = match key_columns {
+            &[key] if let Some(wholes) = rows.columns[key].words(Kind::Whole) => KeyTable::for_some_of(wholes, count),
+            _ => KeyTable::default(),
+        };
+        if let Some(kept) = kept {
+            rows = rows.take(kept).into();
+        }
+        let keyed_rows = complete_rows(&rows, required);
+        let numbers = with_matching(&rows, key_columns, |columns| {
+            keyed_rows
+                .chunks(Batch::ROWS)
+                .map(|part| keys.intern_rows(columns, Rows::scattered(part)))
+                .collect::<Vec<_>>()
+                .concat()
+        });
         keys.settle();
-        let mut entries = Vec::from_iter(numbers.into_iter().zip(keyed_rows));
-        entries.sort_unstable();
-        let mut starts = vec![0];
-        for of_key in entries.chunk_by(|one, next| one.0 == next.0) {
-            starts.push(starts[starts.len() - 1] + of_key.len() as u32);
-        }
-        Self {
-            keys,
-            by_key: entries.into_iter().map(|(_, row)| row).collect(),
-            starts,
-            overlaps: None,
-            widest: widest_row(&rows),
-            rows,
-        }
+        let (by_key, starts) = by_number(keyed_rows, &numbers, keys.list.len());
+        Self { keys, by_key, starts, overlaps: None, widest: widest_row(&rows), rows }
     }
 
     /// The number of each row's key, which is past the last if the table lacks it.

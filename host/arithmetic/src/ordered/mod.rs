@@ -5,6 +5,7 @@ mod keys;
 mod order;
 mod queue;
 mod seen;
+mod sorting;
 
 pub use cutoffs::Cutoffs;
 pub use keys::RecentKeys;

@@ -3,8 +3,10 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use millrace_data::{Batch, PreciseTime, Value};
+use millrace_data::{Batch, Column, Kind, PreciseTime, Value};
 use serde::{Deserialize, Serialize};
+
+use super::sorting::leading_word;
 
 /// The bits of a prefix that tell the kind of its value.
 const RANK_BITS: u32 = 4;
@@ -36,10 +38,23 @@ impl<F> SortKey<F> {
         if is_reversed { ordering.reverse() } else { ordering }
     }
 
+    /// A loop for each usual kind, in which the match on the kind is compiled away.
+    fn prefixes(&self, column: &Column) -> Vec<u64> {
+        if let Some((entries, codes)) = column.dictionary() {
+            let prefixes = self.prefixes(entries);
+            codes.iter().map(|&code| prefixes[code as usize]).collect()
+        } else if let Some(wholes) = column.words(Kind::Whole) {
+            wholes.iter().map(|&whole| self.prefix(whole.into())).collect()
+        } else if let Some(floats) = column.words(Kind::Float) {
+            floats.iter().map(|&bits| self.prefix(f64::from_bits(bits as u64).into())).collect()
+        } else {
+            column.iter().map(|value| self.prefix(value)).collect()
+        }
+    }
+
     /// A number that never falls as the values go on in order. Where two are the same, the values must decide.
-    #[inline]
+    #[inline(always)]
     fn prefix(&self, value: Value) -> u64 {
-        let of_bytes = |bytes: &[u8]| u64::from_be_bytes(std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)));
         let of_signed = |number: i64| (number.saturating_mul(1 << RANK_BITS) as u64) ^ 1 << 63;
         let within_kind = match value {
             Value::Null => return if self.nulls_come_first { 0 } else { u64::MAX },
@@ -47,9 +62,9 @@ impl<F> SortKey<F> {
             Value::Time(time) | Value::PreciseTime(PreciseTime { time, .. }) => of_signed(time.0),
             Value::Date(date) => of_signed(date.0.into()),
             Value::TimeOfDay(time) => of_signed(time.0),
-            Value::Text(text) => of_bytes(text.as_bytes()),
+            Value::Text(text) => leading_word(text.as_bytes()),
             Value::Json(_) => 0,
-            Value::Bytes(bytes) => of_bytes(bytes),
+            Value::Bytes(bytes) => leading_word(bytes),
             // Adding zero takes the sign from a zero.
             number => match number.as_f64().filter(|float| !float.is_nan()).map(|float| float + 0.0) {
                 None => u64::MAX,
@@ -93,6 +108,12 @@ impl Sortable {
         Self { batch: self.batch.take(rows), prefixes }
     }
 
+    /// Takes rows with the same fields.
+    pub fn append(&mut self, other: &Self) {
+        self.batch.append(&other.batch);
+        self.prefixes.extend(&other.prefixes);
+    }
+
     pub fn size(&self) -> usize {
         self.batch.size() + size_of_val(&self.prefixes[..])
     }
@@ -102,8 +123,7 @@ pub type SortRow<'a> = (&'a Sortable, usize);
 
 impl RowOrder {
     pub fn sortable(&self, batch: Batch) -> Sortable {
-        let prefixes_of =
-            |key: &SortKey<usize>| batch.table.columns[key.field].iter().map(|value| key.prefix(value)).collect();
+        let prefixes_of = |key: &SortKey<usize>| key.prefixes(&batch.table.columns[key.field]);
         Sortable { prefixes: self.keys.first().map_or(Vec::new(), prefixes_of), batch }
     }
 

@@ -78,14 +78,20 @@ impl Partials {
     }
 
     /// Shares the results out by the owners of their keys.
-    pub fn split(self, workers: usize) -> Vec<(usize, Self)> {
+    pub fn split(mut self, workers: usize) -> Vec<(usize, Self)> {
         if workers == 1 {
             return vec![(0, self)];
         }
         let mut shares = Vec::from_iter((0..workers).map(|_| Vec::with_capacity(self.len() * 9 / 8 / workers)));
         (0..).zip(self.keys.partitions()).for_each(|(index, partition)| shares[owner(partition, workers)].push(index));
         let shares = shares.iter().enumerate().filter(|(_, share)| !share.is_empty());
-        shares.map(|(worker, share)| (worker, self.take(share))).collect()
+        shares.map(|(worker, share)| (worker, self.move_out(share))).collect()
+    }
+
+    /// Leaves empty states in their places.
+    fn move_out(&mut self, indexes: &[u32]) -> Self {
+        let states = self.states.iter_mut().map(|states| states.take(indexes)).collect();
+        self.with_states(indexes, states)
     }
 
     /// Only the results whose keys are in these partitions.
@@ -96,11 +102,15 @@ impl Partials {
     }
 
     pub(super) fn take(&self, indexes: &[u32]) -> Self {
+        self.with_states(indexes, self.states.iter().map(|states| states.copy(indexes)).collect())
+    }
+
+    fn with_states(&self, indexes: &[u32], states: Vec<States>) -> Self {
         Self {
             frame: self.frame,
             spans: indexes.iter().map_while(|&index| self.spans.get(index as usize).cloned()).collect(),
             keys: self.keys.take(indexes),
-            states: self.states.iter().map(|states| states.copy(indexes)).collect(),
+            states,
         }
     }
 

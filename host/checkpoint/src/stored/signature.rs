@@ -159,6 +159,10 @@ pub enum OverFunction {
         field: String,
         distance: usize,
     },
+    LastWith {
+        field: String,
+        marker: String,
+    },
     /// `call` is as `--agg` spells it.
     Rows {
         call: String,

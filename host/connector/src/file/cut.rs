@@ -101,15 +101,17 @@ impl Cutter {
         // The rest of a long record is not scanned again from its start.
         let is_plain =
             !self.has_details && !self.in_quotes && self.scanned < MOST_RESCANNED && self.between == Between::Records;
-        let quote = match self.framing {
-            Framing::Lines if is_plain => 0,
-            Framing::QuotedLines { quote, .. } if is_plain => quote,
+        let quoting = match self.framing {
+            Framing::Lines if is_plain => None,
+            Framing::QuotedLines { delimiter, quote } if is_plain => Some([delimiter, quote]),
             _ => return Default::default(),
         };
-        let spans = lines::plain(&bytes[..bytes.len().min(LONGEST_RECORD)], quote, most);
-        let Some(&[_, last_end]) = spans.last() else { return Default::default() };
+        let (spans, length) = lines::plain(&bytes[..bytes.len().min(LONGEST_RECORD)], quoting, most);
+        if spans.is_empty() {
+            return Default::default();
+        }
         (self.scanned, self.depth) = (0, 0);
-        (Packed::of_spans(bytes, &spans), last_end as usize + 1)
+        (Packed::of_spans(bytes, &spans), length)
     }
 
     /// Cuts from the start of `bytes`. After `None`, the next call must bring the same bytes and more.

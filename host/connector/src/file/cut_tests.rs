@@ -58,6 +58,28 @@ fn plain_lines_end_where_a_line_needs_thought() {
     }
 }
 
+#[test]
+fn plain_lines_may_have_quotes_and_carriage_returns() {
+    let cells =
+        ["a", "", "\"b,c\"", "\"d\"\"e\"", "\"\"", "long-enough-to-move-on", "f\"g", " \"h\"", "\"i\nj\"", "k\r"];
+    for seed in 0..150 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let is_plain = seed % 3 == 0;
+        let mut line = |_| {
+            let choices = if is_plain || random.u8(..12) > 0 { 6 } else { cells.len() };
+            let [one, other] = [(); 2].map(|()| cells[random.usize(..choices)]);
+            format!("{one},{other}{}", if random.bool() { "\r\n" } else { "\n" })
+        };
+        let input = String::from_iter((0..25).map(&mut line));
+        for framing in [Framing::Lines, CSV] {
+            at_every_boundary(framing, input.as_bytes());
+            let mut cutter = Cutter::new(framing, &FramingDetails::default(), true, Between::Records);
+            let (_, length) = cutter.plain_lines(input.as_bytes(), 99);
+            assert!(!is_plain || length + 128 > input.len(), "{input}");
+        }
+    }
+}
+
 const CSV: Framing = Framing::QuotedLines { delimiter: b',', quote: b'"' };
 
 fn wrapped(path: &str) -> FramingDetails {

@@ -66,7 +66,7 @@ impl FileSource {
         if let SplitKind::Typed(part) = split {
             let head = self.typed.head(part, extractor.wanted())?;
             // Such a file states its types, so one row shows as much as any number.
-            let chunks = first_chunks(&mut *self.typed.reader(part, None), extractor, records.min(1));
+            let chunks = first_chunks(&mut *self.typed.reader(part, None, None), extractor, records.min(1));
             return Ok(Some(Start { path, head, chunks }));
         }
         if location.is_pipe() && self.opened.lock().contains_key(location) {
@@ -259,7 +259,7 @@ impl Source for FileSource {
             }
         }
         if let SplitKind::Typed(part) = split {
-            return Ok(self.typed.reader(part, context.position));
+            return Ok(self.typed.reader(part, context.position, context.range_test));
         }
         let location = split.location().with_context(|| format!("{} is not a file", split.name()))?;
         let offset = if let Some(Position::File(offset)) = context.position { offset } else { FileOffset::default() };

@@ -27,6 +27,10 @@ struct FileVersion {
 impl Version {
     pub const LOOK_EVERY: Duration = Duration::from_millis(250);
 
+    pub fn bytes(&self) -> u64 {
+        self.0.iter().map(|file| file.length).sum()
+    }
+
     /// How long its files must have stood still to be taken for whole, when they follow an earlier version.
     pub fn settling_time(&self, earlier: &Self) -> Duration {
         let is_rewritten = |file: &FileVersion| earlier.0.iter().any(|old| old.inode == file.inode && old != file);

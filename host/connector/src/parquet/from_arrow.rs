@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use anyhow::{Error, Result, bail, ensure};
+use anyhow::{Context, Error, Result, bail, ensure};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type, Int32Type, Int64Type};
 use arrow_array::{Array, BinaryViewArray};
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::DataType;
 use millrace_data::time::TimeZone;
-use millrace_data::{Column, Decimal, FieldType, Kind, Packed, PreciseTime, Value};
+use millrace_data::{Column, Decimal, FieldType, Kind, Packed, PreciseTime, Value, fits};
 use millrace_sdk::ColumnParts;
 use plugin_shared::datum::json::{write_text, write_value};
 use plugin_shared::json;
@@ -22,7 +22,7 @@ use crate::typed::values::{self, MOST_COLUMN_BYTES, TOO_LARGE, UNFIT};
 const JULIAN_DAY_OF_1970: i64 = 2_440_588;
 
 /// Which rows are null. `None` if none is.
-type Nulls<'a> = Option<&'a NullBuffer>;
+pub type Nulls<'a> = Option<&'a NullBuffer>;
 
 /// `outer_nulls` are those of the structs that the array lies within, which a required member does not show itself.
 pub fn column(array: &dyn Array, shape: &Shape, outer_nulls: Nulls, zone: &TimeZone) -> Result<Column> {
@@ -163,9 +163,8 @@ fn leaf(array: &dyn Array, meaning: Meaning, nulls: Nulls, zone: &TimeZone) -> R
 
 fn of_words(mut words: Vec<i64>, meaning: Meaning, nulls: Nulls, zone: &TimeZone) -> Result<Column> {
     // The library leaves anything in the place of a null.
-    if let Some(nulls) = nulls {
-        words.iter_mut().zip(nulls).for_each(|(word, is_valid)| *word &= -i64::from(is_valid));
-    }
+    let valid = validity(nulls);
+    words.iter_mut().zip(valid.iter().flatten()).for_each(|(word, &is_valid)| *word &= -i64::from(is_valid));
     let kind = match meaning {
         Meaning::Boolean => Kind::Boolean,
         Meaning::Float | Meaning::HalfFloat => Kind::Float,
@@ -173,7 +172,17 @@ fn of_words(mut words: Vec<i64>, meaning: Meaning, nulls: Nulls, zone: &TimeZone
         Meaning::Unsigned if words.iter().any(|&word| word < 0) => {
             return Ok(of_values(words.iter().map(|&word| (word as u64).into()), nulls));
         }
-        Meaning::Decimal { .. } => return decimals(words.iter().map(|&units| Some(units.into())), meaning, nulls),
+        Meaning::Decimal { scale: stored_scale, .. } => {
+            let ty = meaning.field_type();
+            if let FieldType::Decimal { scale, .. } = ty
+                && usize::from(scale) == stored_scale
+                && let Some(column) = Column::of_words(Kind::Decimal, scale, words.clone(), valid.as_deref())
+                && fits(&column, &ty)
+            {
+                return Ok(column);
+            }
+            return decimals(words.iter().map(|&units| Some(units.into())), meaning, nulls);
+        }
         Meaning::TimeOfDay(unit) => {
             words.iter_mut().for_each(|word| *word = unit.time_of_day(*word).0);
             Kind::TimeOfDay
@@ -183,24 +192,39 @@ fn of_words(mut words: Vec<i64>, meaning: Meaning, nulls: Nulls, zone: &TimeZone
             if meaning == Meaning::LocalTime(unit) {
                 values::all_in_zone(&mut words, zone);
             }
-            return finish(ColumnParts { words, nanos, ..ColumnParts::default() }, Kind::Time, nulls);
+            if !nanos.is_empty() {
+                return finish(ColumnParts { words, nanos, ..ColumnParts::default() }, Kind::Time, nulls);
+            }
+            Kind::Time
         }
         _ => Kind::Whole,
     };
-    finish(ColumnParts { words, ..ColumnParts::default() }, kind, nulls)
+    Column::of_words(kind, 0, words, valid.as_deref()).context("a word holds no such value")
 }
 
-/// Gives the nanoseconds that are left over. Each unit has a loop of its own, which divides by a constant.
+pub fn validity(nulls: Nulls) -> Option<Vec<bool>> {
+    let (nulls, mut valid) = (nulls?, Vec::new());
+    for bits in nulls.inner().bit_chunks().iter_padded() {
+        valid.extend((0..64).map(|bit| bits >> bit & 1 == 1));
+    }
+    valid.truncate(nulls.len());
+    Some(valid)
+}
+
+/// Gives the nanoseconds that are left over, unless there are none. Each unit has a loop that divides by a constant.
 fn into_millis(ticks: &mut [i64], unit: Unit) -> Vec<u32> {
-    let split = |tick: &mut i64, precise: PreciseTime| {
+    let mut any = 0;
+    let mut split = |tick: &mut i64, precise: PreciseTime| {
         *tick = precise.time.0;
+        any |= precise.nanos;
         precise.nanos
     };
-    match unit {
+    let nanos = match unit {
         Unit::Millis => Vec::new(),
         Unit::Micros => ticks.iter_mut().map(|tick| split(tick, Unit::Micros.time(*tick))).collect(),
         Unit::Nanos => ticks.iter_mut().map(|tick| split(tick, Unit::Nanos.time(*tick))).collect(),
-    }
+    };
+    if any == 0 { Vec::new() } else { nanos }
 }
 
 /// Gives every row that is not null this kind.
@@ -225,7 +249,7 @@ fn of_values<'a>(values: impl Iterator<Item = Value<'a>>, nulls: Nulls) -> Colum
 }
 
 /// `None` stands for units past 128 bits.
-fn decimals(units: impl Iterator<Item = Option<i128>> + Clone, meaning: Meaning, nulls: Nulls) -> Result<Column> {
+fn decimals(units: impl Iterator<Item = Option<i128>>, meaning: Meaning, nulls: Nulls) -> Result<Column> {
     let (Meaning::Decimal { scale: stored_scale, .. }, FieldType::Decimal { precision, scale }) =
         (meaning, meaning.field_type())
     else {
@@ -233,17 +257,7 @@ fn decimals(units: impl Iterator<Item = Option<i128>> + Clone, meaning: Meaning,
     };
     let is_scale_kept = stored_scale == usize::from(scale);
     let decimal = |units: Option<i128>| Decimal::new(units?, scale).filter(|one| one.fits(precision) && is_scale_kept);
-    if nulls.is_none() {
-        let mut all_fit = true;
-        let stored = Column::of_decimals(units.clone().map(|units| {
-            let decimal = decimal(units);
-            all_fit &= decimal.is_some();
-            decimal.unwrap_or_default()
-        }));
-        if all_fit {
-            return Ok(stored);
-        }
-    }
+
     Ok(of_values(units.map(|units| decimal(units).map_or(UNFIT, Value::Decimal)), nulls))
 }
 
@@ -288,9 +302,11 @@ fn of_fixed_strings(data: &[u8], size: usize, meaning: Meaning, nulls: Nulls) ->
     }
 }
 
-fn of_strings(strings: Packed, meaning: Meaning, nulls: Nulls) -> Result<Column> {
+pub fn of_strings(strings: Packed, meaning: Meaning, nulls: Nulls) -> Result<Column> {
     match meaning {
-        Meaning::Text if is_utf8(&strings) => finish_strings(strings, Kind::Text, nulls),
+        Meaning::Text if is_utf8(&strings) => {
+            Column::of_texts_and_nulls(strings, validity(nulls).as_deref()).context("its text is not UTF-8")
+        }
         Meaning::Text => Ok(of_values(strings.iter().map(text_or_bytes), nulls)),
         Meaning::Json => Ok(of_json(&strings, nulls)),
         Meaning::Decimal { .. } => {

@@ -3,11 +3,15 @@
 #[cfg(not(feature = "parquet"))]
 mod absent;
 #[cfg(feature = "parquet")]
+mod dictionary;
+#[cfg(feature = "parquet")]
 mod from_arrow;
 #[cfg(feature = "parquet")]
 mod read;
 #[cfg(feature = "parquet")]
 mod shape;
+#[cfg(feature = "parquet")]
+mod statistics;
 #[cfg(all(test, feature = "parquet"))]
 mod tests;
 #[cfg(feature = "parquet")]

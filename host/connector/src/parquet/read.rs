@@ -22,8 +22,9 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaD
 use parquet::file::reader::{ChunkReader, Length, SerializedPageReader};
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
-use super::from_arrow;
-use super::shape::{Shape, with_members, with_views, without_meanings};
+use super::dictionary::{self, KnownDictionary};
+use super::shape::{Meaning, Shape, with_members, with_strings_as, without_meanings};
+use super::{from_arrow, statistics};
 use crate::file::{Contents, Cursor};
 use crate::typed::{ColumnsReader, RowGroup, StoredField, TypedFile};
 
@@ -87,7 +88,8 @@ pub fn open(contents: &Arc<Contents>) -> Result<Arc<dyn TypedFile>> {
     let mut first_leaf = 0;
     for top in schema.root_schema().get_fields().iter().filter(|top| leaf_count(top) > 0) {
         let stored = without_meanings(top)?;
-        let nesting = nesting(&alone(&stored)?).with_context(|| format!("field `{}`", top.name()))?;
+        let nesting =
+            nesting(&alone(&stored)?, &DataType::BinaryView).with_context(|| format!("field `{}`", top.name()))?;
         let shape = Shape::of(nesting[0].data_type(), &mut leaves[first_leaf..].iter())?;
         file.add(&mut Vec::new(), &stored, first_leaf, shape)?;
         first_leaf += leaf_count(top);
@@ -104,8 +106,8 @@ fn alone(field: &TypePtr) -> Result<SchemaDescriptor> {
     Ok(SchemaDescriptor::new(Type::group_type_builder("schema").with_fields(vec![field.clone()]).build()?.into()))
 }
 
-fn nesting(schema: &SchemaDescriptor) -> Result<Fields> {
-    Ok(parquet_to_arrow_schema(schema, None)?.fields().iter().map(with_views).collect())
+fn nesting(schema: &SchemaDescriptor, strings: &DataType) -> Result<Fields> {
+    Ok(parquet_to_arrow_schema(schema, None)?.fields().iter().map(|field| with_strings_as(field, strings)).collect())
 }
 
 impl ParquetFile {
@@ -144,6 +146,11 @@ impl TypedFile for ParquetFile {
         self.metadata.row_groups().iter().map(group).collect()
     }
 
+    fn range(&self, group: u32, field: usize, zone: &TimeZone) -> Option<Column> {
+        let Place { leaves, shape, .. } = &self.places[field];
+        statistics::range(self.metadata.row_groups().get(group as usize)?.columns().get(leaves.start)?, shape, zone)
+    }
+
     fn read(
         &self,
         contents: &Arc<Contents>,
@@ -164,13 +171,22 @@ impl TypedFile for ParquetFile {
         let batch_rows = 1 << (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS).ilog2();
         for place in places {
             let schema = alone(&place.stored)?;
-            let levels = parquet_to_arrow_field_levels(&schema, ProjectionMask::all(), Some(&nesting(&schema)?))?;
+            let keeps_codes = matches!(place.shape, Shape::Leaf(Meaning::Text))
+                && group.column(place.leaves.start).column_type() == parquet::basic::Type::BYTE_ARRAY
+                && dictionary::has_small_one(group.column(place.leaves.start));
+            let strings = match keeps_codes {
+                true => DataType::Dictionary(DataType::Int32.into(), DataType::Binary.into()),
+                false => DataType::BinaryView,
+            };
+            let levels =
+                parquet_to_arrow_field_levels(&schema, ProjectionMask::all(), Some(&nesting(&schema, &strings)?))?;
             let pages = FieldPages { contents, file: &self.metadata, group, first_leaf: place.leaves.start };
             reader.fields.push(FieldReader {
                 batches: ParquetRecordBatchReader::try_new_with_row_groups(&levels, &pages, batch_rows, None)?,
                 unread: new_empty_array(&DataType::Null),
                 depth: place.depth,
                 shape: place.shape.clone(),
+                dictionary: keeps_codes.then(KnownDictionary::default),
             });
         }
         Ok(Box::new(reader))
@@ -236,6 +252,7 @@ struct FieldReader {
     unread: ArrayRef,
     depth: usize,
     shape: Shape,
+    dictionary: Option<KnownDictionary>,
 }
 
 impl FieldReader {
@@ -256,7 +273,10 @@ impl FieldReader {
             outer_nulls = NullBuffer::union(outer_nulls.as_ref(), array.nulls());
             array = array.as_struct().column(0).clone();
         }
-        from_arrow::column(&array, &self.shape, outer_nulls.as_ref(), zone)
+        match &mut self.dictionary {
+            Some(dictionary) => dictionary.column(&array, outer_nulls.as_ref()),
+            None => from_arrow::column(&array, &self.shape, outer_nulls.as_ref(), zone),
+        }
     }
 }
 

@@ -160,12 +160,13 @@ pub fn with_members(group: &Type, members: Vec<TypePtr>) -> Result<TypePtr> {
 }
 
 /// Has byte strings read as views of their pages, so that a dictionary's long entry takes no room for each row.
-pub fn with_views(field: &FieldRef) -> FieldRef {
+pub fn with_strings_as(field: &FieldRef, strings: &DataType) -> FieldRef {
+    let inner = |field| with_strings_as(field, strings);
     let ty = match field.data_type() {
-        DataType::Binary => DataType::BinaryView,
-        DataType::List(element) => DataType::List(with_views(element)),
-        DataType::Struct(members) => DataType::Struct(members.iter().map(with_views).collect()),
-        DataType::Map(entry, is_sorted) => DataType::Map(with_views(entry), *is_sorted),
+        DataType::Binary => strings.clone(),
+        DataType::List(element) => DataType::List(inner(element)),
+        DataType::Struct(members) => DataType::Struct(members.iter().map(inner).collect()),
+        DataType::Map(entry, is_sorted) => DataType::Map(inner(entry), *is_sorted),
         other => other.clone(),
     };
     Arc::new(field.as_ref().clone().with_data_type(ty))

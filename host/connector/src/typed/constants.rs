@@ -70,6 +70,13 @@ impl TypedFile for WithConstants {
         self.file.row_groups()
     }
 
+    fn range(&self, row_group: u32, field: usize, zone: &TimeZone) -> Option<Column> {
+        match field.checked_sub(self.file.fields().len()) {
+            Some(index) => Some(self.constants[index].column(zone).ok()?.take(&[0, 0])),
+            None => self.file.range(row_group, field, zone),
+        }
+    }
+
     fn read(
         &self,
         contents: &Arc<Contents>,

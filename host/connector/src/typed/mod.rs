@@ -10,7 +10,7 @@ use std::sync::Arc;
 use anyhow::Result;
 pub use constants::Constant;
 use millrace_data::time::TimeZone;
-use millrace_data::{Column, FieldType};
+use millrace_data::{Column, Field, FieldType};
 pub use projection::Decoded;
 pub(crate) use projection::Projection;
 pub(crate) use reader::guarded;
@@ -71,6 +71,11 @@ pub trait TypedFile: Send + Sync {
     /// With none, the whole file is one split.
     fn row_groups(&self) -> Vec<RowGroup>;
 
+    /// Two values that all of a field's in a row group lie between, if it says. Either may be null, for no limit.
+    fn range(&self, _row_group: u32, _field: usize, _zone: &TimeZone) -> Option<Column> {
+        None
+    }
+
     /// `zone` is that of times that name none.
     fn read(
         &self,
@@ -79,6 +84,14 @@ pub trait TypedFile: Send + Sync {
         fields: &[usize],
         zone: &TimeZone,
     ) -> Result<Box<dyn ColumnsReader>>;
+}
+
+/// Tells from the ranges of some fields whether a job may keep any of the rows that have them.
+pub trait RangeTest: Send + Sync {
+    fn fields(&self) -> &[Field];
+
+    /// Takes the [range](TypedFile::range) of each, where that is known.
+    fn may_pass(&self, ranges: &[Option<Column>]) -> bool;
 }
 
 pub trait ColumnsReader: Send {

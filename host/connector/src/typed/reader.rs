@@ -8,14 +8,14 @@ use std::sync::{Arc, Once};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use millrace_data::time::TimeZone;
-use millrace_data::{Column, Packed, Wanted};
+use millrace_data::{Column, Field, Packed, Wanted};
 use millrace_plugin::{Extractor, Head};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::constants::{Constant, WithConstants};
 use super::projection::{Decoded, Projection};
-use super::{ColumnsReader, TypedFile, TypedFormat};
+use super::{ColumnsReader, RangeTest, TypedFile, TypedFormat};
 use crate::file::{Contents, Location};
 use crate::{Chunk, FileUse, Next, Polled, Position, Records, SplitKind, SplitReader};
 
@@ -164,9 +164,14 @@ impl TypedFiles {
         Some(checksum(&Contents::open(&part.location).ok()?).is_ok_and(|found| found == part.checksum))
     }
 
-    pub fn reader(&self, part: &TypedPart, position: Option<Position>) -> Box<dyn SplitReader> {
+    pub fn reader(
+        &self,
+        part: &TypedPart,
+        position: Option<Position>,
+        range_test: Option<Arc<dyn RangeTest>>,
+    ) -> Box<dyn SplitReader> {
         let rows = if let Some(Position::Row(rows)) = position { rows } else { 0 };
-        Box::new(TypedReader { files: self.clone(), part: part.clone(), rows, open: None, share_read: 0.0 })
+        Box::new(TypedReader { files: self.clone(), part: part.clone(), range_test, rows, open: None, share_read: 0.0 })
     }
 }
 
@@ -190,6 +195,7 @@ impl Open {
 struct TypedReader {
     files: TypedFiles,
     part: TypedPart,
+    range_test: Option<Arc<dyn RangeTest>>,
     /// How many have been given.
     rows: u64,
     open: Option<Open>,
@@ -197,10 +203,23 @@ struct TypedReader {
 }
 
 impl TypedReader {
-    fn open(&self, wanted: &Wanted) -> Result<Open> {
+    fn may_pass(&self, file: &dyn TypedFile) -> bool {
+        let (Some(test), Some(group)) = (&self.range_test, self.part.row_group) else { return true };
+        let range = |field: &Field| {
+            let index = file.fields().iter().position(|stored| stored.name == field.name && stored.ty == field.ty)?;
+            file.range(group, index, &self.files.zone)
+        };
+        test.may_pass(&Vec::from_iter(test.fields().iter().map(range)))
+    }
+
+    /// `None` if the job would keep none of its rows.
+    fn open(&self, wanted: &Wanted) -> Result<Option<Open>> {
         let (contents, checksum, file) = self.files.open(&self.part.location)?;
         ensure!(checksum == self.part.checksum, "this is no longer the file that was being read");
         let file = WithConstants::add_to(file, &self.part.constants);
+        if !self.may_pass(&*file) {
+            return Ok(None);
+        }
         let projection = Arc::new(Projection::new(file.fields(), wanted, &self.files.zone));
         let columns = file.read(&contents, self.part.row_group, &projection.stored, &self.files.zone)?;
         let head = Head::of_fields(self.part.name(), projection.schema.clone());
@@ -210,11 +229,14 @@ impl TypedReader {
             ensure!(skipped > 0, "it is shorter than what was already read of it");
             unskipped -= skipped as u64;
         }
-        Ok(open)
+        Ok(Some(open))
     }
 
     fn next_chunk(&mut self, wanted: &Wanted, most_rows: usize) -> Result<Option<Chunk>> {
-        let mut open = self.open.take().map_or_else(|| self.open(wanted), Ok)?;
+        let Some(mut open) = self.open.take().map_or_else(|| self.open(wanted), |open| Ok(Some(open)))? else {
+            self.share_read = 1.0;
+            return Ok(None);
+        };
         let (rows, columns) = open.read(most_rows)?;
         self.share_read = open.columns.share_read();
         if rows == 0 {

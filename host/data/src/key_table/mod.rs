@@ -4,10 +4,12 @@
 //! are fetched from memory ahead of their use, and whole numbers that are seen to lie close together skip the hash.
 
 mod direct;
+mod repeats;
 mod sought;
 
 use direct::{DirectIndex, VACANT};
 use foldhash::quality::RandomState;
+use repeats::Repeats;
 use sought::{Print, Sought, Wholes};
 
 use crate::{Column, KeyList, Kind, key, make_room};
@@ -102,6 +104,14 @@ impl KeyTable {
         }
     }
 
+    /// One that is ready for so many of these whole numbers, and for no other keys.
+    pub fn for_some_of(wholes: &[i64], keys: usize) -> Self {
+        match DirectIndex::around(wholes.iter().copied()) {
+            Some(direct) => Self { direct, ..Self::default() },
+            None => Self { next_review: usize::MAX, ..Self::with_capacity(keys) },
+        }
+    }
+
     /// The number of each key, adding those that are new.
     pub fn intern(&mut self, keys: &KeyList) -> Vec<u32> {
         self.intern_each(keys, &keys.codes)
@@ -120,6 +130,9 @@ impl KeyTable {
                 }
             },
             ([column], _) if let Some(texts) = column.texts() => self.intern_each(texts, rows.indexes),
+            _ if let Some(repeats) = Repeats::among(columns, rows.indexes) => {
+                repeats.spread(&self.intern(&KeyList::of(columns, &repeats.firsts)))
+            }
             _ => self.intern(&KeyList::of(columns, rows.indexes)),
         }
     }
@@ -143,6 +156,10 @@ impl KeyTable {
         match columns {
             [column] if let Some(wholes) = column.words(Kind::Whole) => self.find_each(&Wholes, wholes),
             [column] if let Some(texts) = column.texts() => self.find_each(texts, &all()),
+            _ if let Some(repeats) = Repeats::among(columns, &all()) => {
+                let keys = KeyList::of(columns, &repeats.firsts);
+                repeats.spread(&self.find_each(&keys, &keys.codes))
+            }
             _ => {
                 let keys = KeyList::of(columns, &all());
                 self.find_each(&keys, &keys.codes)
@@ -165,8 +182,13 @@ impl KeyTable {
         let mut prints = [(Print::default(), 0); BLOCK];
         for (items, numbers) in items.chunks(BLOCK).zip(numbers.chunks_mut(BLOCK)) {
             self.find_quickly(keys, items, &mut prints, numbers);
+            if self.hashed == 0 {
+                continue;
+            }
             for index in vacancies(numbers, &mut misses).iter().map(|&index| usize::from(index)) {
-                let entry = self.table[self.place_of(keys, items[index], keys.print(items[index], &self.hasher))];
+                let print =
+                    if self.direct.len() > 0 { keys.print(items[index], &self.hasher) } else { prints[index].0 };
+                let entry = self.table[self.place_of(keys, items[index], print)];
                 numbers[index] = if entry.is_vacant() { VACANT } else { entry.number };
             }
         }
@@ -196,7 +218,9 @@ impl KeyTable {
 
     /// Chooses the best index for the keys as they are, when no more will come.
     pub fn settle(&mut self) {
-        self.choose_index();
+        if self.hashed > 0 {
+            self.choose_index();
+        }
     }
 
     #[inline(never)]

@@ -119,12 +119,17 @@ fn on_floats(operator: Arithmetic, left: Lanes, right: Lanes, valid: Option<Vec<
         Arithmetic::Divide => each(Arithmetic::Divide, &left, &right),
         Arithmetic::Remainder => each(Arithmetic::Remainder, &left, &right),
     }?;
+    Some(finite_floats(words, valid))
+}
+
+/// The others are null.
+pub fn finite_floats(words: Vec<i64>, valid: Option<Vec<bool>>) -> Vector<'static> {
     if words.iter().fold(true, |are_finite, &word| are_finite & float(word).is_finite()) {
-        return Some(Vector::of_words(Encoding::Float, words, valid));
+        return Vector::of_words(Encoding::Float, words, valid);
     }
     let mut valid = valid.unwrap_or_else(|| vec![true; words.len()]);
     for (is_valid, &word) in valid.iter_mut().zip(&words) {
         *is_valid &= float(word).is_finite();
     }
-    Some(Vector::of_words(Encoding::Float, words, Some(valid)))
+    Vector::of_words(Encoding::Float, words, Some(valid))
 }

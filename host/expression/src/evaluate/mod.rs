@@ -6,6 +6,7 @@
 mod arithmetic;
 mod cast;
 mod compare;
+mod kernels;
 mod lanes;
 mod operation;
 mod vector;

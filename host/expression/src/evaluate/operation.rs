@@ -6,7 +6,7 @@ use millrace_data::{Column, Value, as_written};
 
 use super::lanes::{Lane, Lanes};
 use super::vector::{Encoding, Truth, Vector, Words};
-use super::{arithmetic, cast, compare};
+use super::{arithmetic, cast, compare, kernels};
 use crate::functions::{self, Call, Outcome, Scratch, Searcher};
 use crate::instruction::{Code, Operation};
 
@@ -37,6 +37,9 @@ impl<'a> Rows<'a> {
     }
 
     pub fn apply(&mut self, code: &Code, operation: &Operation, operands: &[&Vector]) -> Vector<'static> {
+        if let Some(result) = self.by_dictionary(code, operation, operands) {
+            return result;
+        }
         let rows = self.len();
         match operation {
             Operation::Input(_) | Operation::Constant(_) => unreachable!("an operand is not applied"),
@@ -67,8 +70,22 @@ impl<'a> Rows<'a> {
             Operation::Cast(target) => cast::cast(operands[0], &target.0, &code.zone)
                 .unwrap_or_else(|| self.each_known_row(operands, |call| functions::cast(call, &target.0))),
             Operation::Search(searcher) => self.search(&code.searchers[*searcher], operands),
-            Operation::Call(function) => self.each_known_row(operands, function.body),
+            Operation::Call(function) => kernels::call(function.kernel, operands, &code.zone)
+                .unwrap_or_else(|| self.each_known_row(operands, function.body)),
         }
+    }
+
+    /// Does each entry of a dictionary once, if the other operands are constants and no entry fails.
+    fn by_dictionary(&mut self, code: &Code, operation: &Operation, operands: &[&Vector]) -> Option<Vector<'static>> {
+        let mut varying = operands.iter().enumerate().filter(|(_, operand)| !matches!(operand, Vector::Constant(_)));
+        let (Some((place, Vector::Column(column))), None) = (varying.next(), varying.next()) else { return None };
+        let (entries, codes) = column.dictionary().filter(|(entries, codes)| 2 * entries.len() <= codes.len())?;
+        let (all, entries) = (vec![true; entries.len()], Vector::Column(Cow::Borrowed(entries)));
+        let mut operands = operands.to_vec();
+        operands[place] = &entries;
+        let mut rows = Rows::new(&all, None, self.scratch);
+        let results = rows.apply(code, operation, &operands);
+        if rows.failures.is_empty() { results.spread(codes) } else { None }
     }
 
     /// Like [`each_row`](Self::each_row), but a null operand makes the result null.
@@ -137,6 +154,9 @@ impl<'a> Rows<'a> {
                 *chosen = if taken == Truth::True { index } else { *chosen };
             }
         }
+        if let Some(merged) = merge_constants(&arms, &chosen) {
+            return merged;
+        }
         self.collect(|row, results, _| {
             results.push(arms.get(usize::from(chosen[row])).map_or(Value::Null, |arm| arm.values.get(row)));
             Ok(())
@@ -152,6 +172,15 @@ fn combine(left: &[Truth], right: &[Truth], both: impl Fn(Truth, Truth) -> Truth
 struct Arm<'a> {
     taken: Cow<'a, [Truth]>,
     values: &'a Vector<'a>,
+}
+
+/// `None` unless all the values are short texts that are written out.
+fn merge_constants(arms: &[Arm], chosen: &[u8]) -> Option<Vector<'static>> {
+    let constant = |arm: &Arm<'_>| if let Vector::Constant(Value::Text(_)) = arm.values { Some(()) } else { None };
+    arms.iter().try_for_each(constant)?;
+    let entries = Column::from_iter(arms.iter().map(|arm| arm.values.get(0)).chain([Value::Null]));
+    let codes = Vec::from_iter(chosen.iter().map(|&arm| i64::from(arm).min(arms.len() as i64)));
+    Vector::Column(Cow::Owned(entries)).spread(&codes)
 }
 
 /// `None` unless all the values are words of one encoding.

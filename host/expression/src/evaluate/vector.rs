@@ -57,6 +57,11 @@ pub enum Encoding {
 }
 
 impl Encoding {
+    fn of(stored: millrace_data::Words) -> Option<Self> {
+        let all = [Self::Whole, Self::Float, Self::Decimal(stored.scale), Self::Date, Self::TimeOfDay, Self::Millis];
+        all.into_iter().find(|encoding| encoding.kind() == stored.kind)
+    }
+
     /// `None` for a value that no word holds.
     #[inline(always)]
     pub fn encode(value: Value) -> Option<(Self, i64)> {
@@ -121,19 +126,28 @@ impl<'a> Vector<'a> {
     pub const NULL: Vector<'static> = Vector::Constant(Value::Null);
 
     pub fn of(column: Cow<'a, Column>) -> Self {
+        if let Some(stored) = column.as_words()
+            && let Some(encoding) = Encoding::of(stored)
+            && column.has(|kind| kind != Kind::Null)
+        {
+            let valid =
+                (!stored.kinds.is_empty()).then(|| stored.kinds.iter().map(|&kind| kind != Kind::Null).collect());
+            let words = match column {
+                Cow::Borrowed(column) => column.as_words().map_or(&[][..], |stored| stored.words).into(),
+                Cow::Owned(column) => column.into_words().into(),
+            };
+            return Self::Words(Words { encoding, words, valid });
+        }
         let Some(first) = column.iter().find(|value| !value.is_null()) else { return Self::NULL };
         let kind = first.kind();
         let encoding = Encoding::encode(first).map(|(encoding, _)| encoding);
         if encoding.is_none() && kind != Kind::Boolean || column.has(|other| other != kind && other != Kind::Null) {
             return Self::Column(column);
         }
-        let words = match (encoding, &column) {
-            (None, _) => return Self::Truths(truths_of(&column)),
-            (Some(Encoding::Decimal(scale)), _) => decimal_words(&column, scale),
-            (Some(encoding), &Cow::Borrowed(borrowed)) if let Some(words) = borrowed.words(kind) => {
-                Some(Words { encoding, words: words.into(), valid: None })
-            }
-            (Some(encoding), _) => copied_words(&column, encoding),
+        let words = match encoding {
+            None => return Self::Truths(truths_of(&column)),
+            Some(Encoding::Decimal(scale)) => decimal_words(&column, scale),
+            Some(encoding) => copied_words(&column, encoding),
         };
         words.map_or(Self::Column(column), Self::Words)
     }
@@ -198,32 +212,27 @@ impl<'a> Vector<'a> {
         }
     }
 
+    /// Takes a value for each entry of a dictionary, and gives one for each code. `None` if those might be large.
+    pub fn spread(self, codes: &[i64]) -> Option<Self> {
+        let Self::Column(entries) = self else {
+            return Some(self.take(&Vec::from_iter(codes.iter().map(|&code| code as u32))));
+        };
+        let mut entries = entries.into_owned();
+        entries.expand_dictionary();
+        entries.suits_dictionary().then(|| Self::Column(Cow::Owned(Column::of_codes(&entries.into(), codes.into()))))
+    }
+
     pub fn into_column(self, rows: usize) -> Column {
         match self {
             Self::Column(column) => column.into_owned(),
             Self::Truths(truths) if !truths.contains(&Truth::Null) => {
                 Column::of_booleans(truths.iter().map(|&truth| truth == Truth::True))
             }
-            Self::Words(Words { encoding: Encoding::Whole, words, valid: None }) => {
-                Column::of_wholes(words.into_owned())
+            Self::Words(Words { encoding, words, valid }) if encoding != Encoding::Nanos => {
+                let scale = if let Encoding::Decimal(scale) = encoding { scale } else { 0 };
+                Column::of_words(encoding.kind(), scale, words.into_owned(), valid.as_deref())
+                    .expect("a column holds these as words too")
             }
-            Self::Words(Words { encoding: Encoding::Float, words, valid: None }) => {
-                Column::of_floats(words.into_owned().into_iter().map(float))
-            }
-            Self::Words(Words { encoding: Encoding::Millis, words, valid: None }) => {
-                Column::of_precise_times(words.into_owned(), Vec::new())
-            }
-            Self::Words(Words { encoding: Encoding::Date, words, valid: None }) => {
-                Column::of_dates(words.iter().map(|&days| Date(days as i32)))
-            }
-            Self::Words(Words { encoding: Encoding::Decimal(scale), words, valid: None }) => {
-                Column::of_decimals(words.iter().map(|&units| Decimal::new(units.into(), scale).unwrap_or_default()))
-            }
-            Self::Words(Words {
-                encoding: encoding @ (Encoding::Whole | Encoding::Float),
-                words,
-                valid: Some(valid),
-            }) => numbers_with_nulls(encoding.kind(), &words, &valid),
             other => (0..rows).map(|row| other.get(row)).collect(),
         }
     }
@@ -238,15 +247,6 @@ fn truths_of(column: &Column) -> Vec<Truth> {
 
 /// Takes decimals and nulls. `None` unless a word holds each at this scale.
 fn decimal_words(column: &Column, scale: u8) -> Option<Words<'static>> {
-    if let Some(decimals) = column.decimals() {
-        let mut all_fit = true;
-        let words = Vec::from_iter(decimals.map(|decimal| {
-            let word = decimal.units() as i64;
-            all_fit &= (decimal.scale() == scale) & (decimal.units() == word.into());
-            word
-        }));
-        return all_fit.then(|| Words { encoding: Encoding::Decimal(scale), words: words.into(), valid: None });
-    }
     let mut words = vec![0; column.len()];
     let mut valid = None;
     for (row, word) in words.iter_mut().enumerate() {
@@ -271,10 +271,4 @@ fn copied_words(column: &Column, mut encoding: Encoding) -> Option<Words<'static
         }
     }
     Some(Words { encoding, words: words.into(), valid })
-}
-
-fn numbers_with_nulls(kind: Kind, words: &[i64], valid: &[bool]) -> Column {
-    let kinds = valid.iter().map(|&is_valid| if is_valid { kind } else { Kind::Null } as u8).collect();
-    let words = words.iter().zip(valid).map(|(&word, &is_valid)| if is_valid { word } else { 0 }).collect();
-    Column::try_from(ColumnParts { kinds, words, ..Default::default() }).expect("any word is a number")
 }

@@ -112,11 +112,24 @@ pub struct Function {
     /// Whether it is called with nulls. If not, a null argument makes the result null.
     pub sees_null: bool,
     pub body: Body,
+    pub kernel: Option<Kernel>,
+}
+
+/// A loop over a column that gives the same results as a function's body.
+#[derive(Clone, Copy)]
+pub enum Kernel {
+    OfFloat(fn(f64) -> f64),
+    Abs,
+    Truncate,
 }
 
 impl Function {
     const fn new(name: &'static str, takes: &'static [Takes], gives: Gives, body: Body) -> Self {
-        Self { name, takes, fewest: takes.len(), most: takes.len(), gives, sees_null: false, body }
+        Self { name, takes, fewest: takes.len(), most: takes.len(), gives, sees_null: false, body, kernel: None }
+    }
+
+    const fn with_kernel(self, kernel: Kernel) -> Self {
+        Self { kernel: Some(kernel), ..self }
     }
 
     const fn last_optional(self) -> Self {

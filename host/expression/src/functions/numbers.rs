@@ -5,14 +5,21 @@ use millrace_data::{Decimal, Value};
 use super::Gives::{Float, Json, Same, Whole};
 use super::Takes::{Any, Number};
 use super::arithmetic::{TOO_LONG, TOO_WIDE, finite};
-use super::{Call, Function, Outcome};
+use super::{Call, Function, Kernel, Outcome};
+
+macro_rules! float_function {
+    ($name:literal, $function:expr) => {
+        Function::new($name, &[Number], Float, |call| of_float(call, $function)).with_kernel(Kernel::OfFloat($function))
+    };
+}
 
 pub static ALL: &[Function] = &[
     Function::new("abs", &[Number], Same, |call| match call.values[0] {
         Value::Whole(whole) => call.give(whole.checked_abs().ok_or(TOO_WIDE)?),
         Value::Decimal(decimal) => call.give(Decimal::new(decimal.units().abs(), decimal.scale())),
         _ => call.give(call.float(0).abs()),
-    }),
+    })
+    .with_kernel(Kernel::Abs),
     Function::new("sign", &[Number], Whole, |call| {
         call.give(call.float(0).partial_cmp(&0.0).map(|ordering| ordering as i8))
     }),
@@ -21,24 +28,24 @@ pub static ALL: &[Function] = &[
     // With digits, the binder works out the type.
     Function::new("trunc", &[Number, Number], Whole, truncate).last_optional(),
     Function::new("round", &[Number, Number], Whole, round).last_optional(),
-    Function::new("sqrt", &[Number], Float, |call| of_float(call, f64::sqrt)),
-    Function::new("cbrt", &[Number], Float, |call| of_float(call, f64::cbrt)),
-    Function::new("exp", &[Number], Float, |call| of_float(call, f64::exp)),
-    Function::new("ln", &[Number], Float, |call| of_float(call, f64::ln)),
-    Function::new("log10", &[Number], Float, |call| of_float(call, f64::log10)),
-    Function::new("log2", &[Number], Float, |call| of_float(call, f64::log2)),
-    Function::new("sin", &[Number], Float, |call| of_float(call, f64::sin)),
-    Function::new("cos", &[Number], Float, |call| of_float(call, f64::cos)),
-    Function::new("tan", &[Number], Float, |call| of_float(call, f64::tan)),
-    Function::new("asin", &[Number], Float, |call| of_float(call, f64::asin)),
-    Function::new("acos", &[Number], Float, |call| of_float(call, f64::acos)),
-    Function::new("atan", &[Number], Float, |call| of_float(call, f64::atan)),
-    Function::new("sinh", &[Number], Float, |call| of_float(call, f64::sinh)),
-    Function::new("cosh", &[Number], Float, |call| of_float(call, f64::cosh)),
-    Function::new("tanh", &[Number], Float, |call| of_float(call, f64::tanh)),
-    Function::new("cot", &[Number], Float, |call| of_float(call, |angle| 1.0 / angle.tan())),
-    Function::new("degrees", &[Number], Float, |call| of_float(call, f64::to_degrees)),
-    Function::new("radians", &[Number], Float, |call| of_float(call, f64::to_radians)),
+    float_function!("sqrt", f64::sqrt),
+    float_function!("cbrt", f64::cbrt),
+    float_function!("exp", f64::exp),
+    float_function!("ln", f64::ln),
+    float_function!("log10", f64::log10),
+    float_function!("log2", f64::log2),
+    float_function!("sin", f64::sin),
+    float_function!("cos", f64::cos),
+    float_function!("tan", f64::tan),
+    float_function!("asin", f64::asin),
+    float_function!("acos", f64::acos),
+    float_function!("atan", f64::atan),
+    float_function!("sinh", f64::sinh),
+    float_function!("cosh", f64::cosh),
+    float_function!("tanh", f64::tanh),
+    float_function!("cot", |angle| 1.0 / angle.tan()),
+    float_function!("degrees", f64::to_degrees),
+    float_function!("radians", f64::to_radians),
     Function::new("atan2", &[Number, Number], Float, |call| call.give(finite(call.float(0).atan2(call.float(1))))),
     Function::new("log", &[Number, Number], Float, logarithm).last_optional(),
     Function::new("pi", &[], Float, |call| call.give(std::f64::consts::PI)),

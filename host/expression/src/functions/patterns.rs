@@ -117,7 +117,10 @@ impl Searcher {
         match self {
             Self::Exact(whole) => text == whole,
             Self::Parts { prefix, middle, suffix } => {
-                let inner = text.strip_prefix(prefix.as_str()).and_then(|rest| rest.strip_suffix(suffix.as_str()));
+                // Even a comparison with nothing is a call.
+                let rest = if prefix.is_empty() { Some(text) } else { text.strip_prefix(prefix.as_str()) };
+                let inner =
+                    if suffix.is_empty() { rest } else { rest.and_then(|rest| rest.strip_suffix(suffix.as_str())) };
                 let after = |rest: &[u8], part: &Finder| part.find(rest).map(|at| at + part.needle().len());
                 let skip = |rest, part| after(rest, part).map(|end| &rest[end..]);
                 inner.and_then(|inner| middle.iter().try_fold(inner.as_bytes(), skip)).is_some()

@@ -21,7 +21,8 @@ pub static ALL: &[Function] = &[
     }),
     Function::new("date_trunc", &[Text, Takes::Time], Gives::Time, |call| {
         call.give(in_range(truncate(Unit::named(call.text(0))?, time(call, 1).time, call.zone())?.into())?)
-    }),
+    })
+    .with_kernel(super::Kernel::Truncate),
     Function::new("strftime", &[Takes::Time, Text], Gives::Text, strftime),
     Function::new("strptime", &[Text, Text], Gives::Time, strptime),
 ];

@@ -2,6 +2,7 @@
 
 mod calls;
 mod from_sql;
+mod implied;
 mod time_calls;
 
 use std::collections::HashSet;
@@ -15,6 +16,7 @@ use sqlparser::ast::Expr;
 use crate::functions::{Arithmetic, Comparison, Search};
 pub use calls::{function_usages, is_function, no_such_function};
 use from_sql::Converter;
+pub use implied::names_of_range;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Expression {

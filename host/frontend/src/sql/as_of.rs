@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use millrace_arithmetic::join::{JoinKind, LEFT, RIGHT};
 use millrace_arithmetic::ordered::SortKey;
-use millrace_operator::{Edge, FramedFunction, Reading};
+use millrace_operator::{Edge, FramedFunction, OverFunction, Reading};
 use millrace_plan::logical::Rename;
 use sqlparser::ast::{BinaryOperator as Binary, Expr};
 
@@ -89,13 +89,14 @@ impl Planner<'_, '_> {
         if looks_back && (is_time || !takes_any_values) {
             self.join(left, right, right_fields, Terms { as_of: Some(nearest), ..terms })?;
         } else {
-            *left = self.join_with_next([left.clone(), right], [&left_fields, right_fields], &terms, comparison)?;
+            *left = self.join_in_one_order([left.clone(), right], [&left_fields, right_fields], &terms, comparison)?;
         }
         self.filter(left, later)
     }
 
-    /// Puts the rows of both sides in one order, in which each left row waits for the next right row of its key.
-    fn join_with_next(
+    /// Puts the rows of both sides in one order, in which each left row waits for the next right row of its key. Rows at
+    /// rest go the other way, so that each takes the last right row and none waits.
+    fn join_in_one_order(
         &mut self,
         relations: [Relation; 2],
         fields: [&BTreeSet<String>; 2],
@@ -109,6 +110,7 @@ impl Planner<'_, '_> {
         };
         let keys = terms.conditions.iter().map(key_of).collect::<Result<Vec<_>>>()?;
         let is_live = relations.iter().any(|relation| relation.is_live);
+        let must_wait = is_live || relations.iter().any(|relation| self.may_change(relation));
         // Of rows that are level, the right's come second if they may be taken.
         let takes_level = matches!(nearest.operator, Binary::LtEq | Binary::GtEq);
         let mut outputs = Vec::new();
@@ -140,20 +142,36 @@ impl Planner<'_, '_> {
         };
         let is_descending = matches!(nearest.operator, Binary::Gt | Binary::GtEq);
         let sort = vec![
-            SortKey { is_descending, ..SortKey::ascending(field(&time.source)) },
-            SortKey::ascending(field(&turn.source)),
+            SortKey {
+                is_descending: is_descending == must_wait,
+                nulls_come_first: !must_wait,
+                field: field(&time.source),
+            },
+            SortKey { is_descending: !must_wait, ..SortKey::ascending(field(&turn.source)) },
         ];
         let partition = Vec::from_iter(keys.iter().map(|key| field(&key.source)));
-        let arrangement = self.arrange(&mut relation, &partition, &sort)?;
+        let mut arrangement = self.arrange(&mut relation, &partition, &sort)?;
+        // Of right rows that are level, a look ahead takes the first, and a look back the last.
+        arrangement.latest_first |= !must_wait && !is_descending;
         let mut joined = of_left.to_vec();
-        let mut calls = Vec::new();
+        let (mut next_rows, mut last_rows) = (Vec::new(), Vec::new());
         for column in of_right {
-            let reading = Reading::FirstWith { field: column.source.clone(), marker: marker.source.clone() };
+            let (field, marker) = (column.source.clone(), marker.source.clone());
             let source = self.fresh(&format!("nearest {}", column.name));
-            calls.push((source.clone(), FramedFunction { reading, start: Edge::Rows(0), end: Edge::Unbounded }));
+            if must_wait {
+                let reading = Reading::FirstWith { field, marker };
+                next_rows
+                    .push((source.clone(), FramedFunction { reading, start: Edge::Rows(0), end: Edge::Unbounded }));
+            } else {
+                last_rows.push((source.clone(), OverFunction::LastWith { field, marker }));
+            }
             joined.push(Rename { source, name: column.name.clone() });
         }
-        self.add_framed(&mut relation, arrangement, calls)?;
+        if must_wait {
+            self.add_framed(&mut relation, arrangement, next_rows)?;
+        } else {
+            self.add_over(&mut relation, arrangement, last_rows)?;
+        }
         self.filter(&mut relation, vec![is_null(field(&marker.source))])?;
         self.rename(&mut relation, joined)?;
         relation.forget_times();

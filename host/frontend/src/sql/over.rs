@@ -34,7 +34,7 @@ pub struct Arrangement {
     is_by_exact_time: bool,
     /// All the rows of a partition have one time.
     is_for_one_time: bool,
-    latest_first: bool,
+    pub latest_first: bool,
 }
 
 impl Planner<'_, '_> {
@@ -138,7 +138,7 @@ impl Planner<'_, '_> {
         self.filter(relation, after.into_iter().chain(within).collect())
     }
 
-    fn add_over(
+    pub fn add_over(
         &mut self,
         relation: &mut Relation,
         arrangement: Arrangement,

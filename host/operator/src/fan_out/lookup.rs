@@ -5,7 +5,8 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use millrace_arithmetic::join::{JoinKind, LEFT, LookupTable, Overlap, RIGHT};
 use millrace_data::time::TimeZone;
-use millrace_data::{Batch, Column, FieldType, Table, Value, fits};
+use millrace_data::{Batch, Column, FieldType, Kind, Table, Value, fits};
+use millrace_sdk::bulk;
 use parking_lot::RwLock;
 
 use super::Expansion;
@@ -31,7 +32,15 @@ pub struct LookupSpec {
     pub name: String,
     /// On the submitter of a live job, which reads it again when it changes.
     pub source: Option<TableSource>,
-    pub table: RwLock<Option<Arc<LookupTable>>>,
+    pub table: RwLock<Option<Arc<Installed>>>,
+}
+
+/// A version of the table, without the rows that the condition rules out whatever they meet.
+pub struct Installed {
+    table: LookupTable,
+    has_lost_rows: bool,
+    /// Whether the condition has more to say of the others.
+    needs_condition: bool,
 }
 
 impl LookupSpec {
@@ -41,7 +50,13 @@ impl LookupSpec {
         if rows.columns.iter().zip(&self.held_types).any(|(column, ty)| !fits(column, ty)) {
             conform(Arc::make_mut(&mut rows), &self.held_types, &self.zone)?;
         }
-        let mut table = LookupTable::new(rows, &self.keys[RIGHT], self.required(RIGHT));
+        let condition = self.condition.as_ref();
+        let candidates = condition
+            .filter(|_| !self.is_unique)
+            .and_then(|condition| condition.candidates(&rows, &self.held_types, &self.zone));
+        let needs_condition = condition.is_some() && candidates.as_ref().is_none_or(|candidates| !candidates.all_pass);
+        let kept = candidates.and_then(|candidates| candidates.rows);
+        let mut table = LookupTable::new(rows, kept.as_deref(), &self.keys[RIGHT], self.required(RIGHT));
         if self.overlap.pairs().next().is_some() {
             table.index_ranges(self.overlap.clone());
         }
@@ -55,7 +70,7 @@ impl LookupSpec {
                 Vec::from_iter(key).join(", ")
             );
         }
-        *self.table.write() = Some(table.into());
+        *self.table.write() = Some(Installed { table, has_lost_rows: kept.is_some(), needs_condition }.into());
         Ok(())
     }
 
@@ -84,7 +99,7 @@ pub struct Lookup {
 
 pub struct Rest {
     batch: Batch,
-    table: Arc<LookupTable>,
+    installed: Arc<Installed>,
     /// For each row, the number of its key and whether it has had a match.
     keys: Vec<u32>,
     is_matched: Vec<bool>,
@@ -93,6 +108,14 @@ pub struct Rest {
     tried: usize,
     /// Those of them that its range overlaps, if they are searched by that.
     overlapping: Option<Vec<u32>>,
+}
+
+/// The text of a small table is not copied for each row that finds it.
+fn rows_of(column: &Column, rows: &[u32]) -> Column {
+    if 4 * column.len() > rows.len() || !column.has(|kind| kind == Kind::Text) || !column.suits_dictionary() {
+        return column.take(rows);
+    }
+    Column::of_codes(&column.clone().into(), rows.iter().map(|&row| row.into()).collect())
 }
 
 impl Lookup {
@@ -127,25 +150,26 @@ impl Lookup {
         }
         let keeps_found = self.spec.kind != JoinKind::Anti;
         if misses > 0 || !keeps_found {
-            batch =
-                batch.without((0..).zip(&found).filter(|(_, row)| is_found(row) != keeps_found).map(|(row, _)| row));
-            found.retain(is_found);
+            let kept = bulk::positions(&found, |row| is_found(row) == keeps_found);
+            batch = batch.take(&kept);
+            found = if keeps_found { bulk::gather(&found, &kept) } else { Vec::new() };
         }
-        self.emit(batch, table, |column| column.take(&found), context);
+        self.emit(batch, table, |column| rows_of(column, &found), context);
     }
 
     /// About one batch of the pairs that have the same key: their rows in the batch, and those in the table.
     fn pairs(&self, rest: &mut Rest) -> [Vec<u32>; 2] {
-        let room = Batch::rows_that_fit(rest.batch.widest_row() + rest.table.widest);
+        let Installed { table, needs_condition, .. } = &*rest.installed;
+        let room = Batch::rows_that_fit(rest.batch.widest_row() + table.widest);
         let needs_one = self.spec.kind.only_filters();
         let [mut lefts, mut rights] = [Vec::new(), Vec::new()];
         while rest.row < rest.keys.len() && lefts.len() < room {
             let key = rest.keys[rest.row];
             if let (Some(found), 0) = (&mut rest.overlapping, rest.tried) {
-                rest.table.find_overlapping(key, &rest.batch.table, rest.row, found);
+                table.find_overlapping(key, &rest.batch.table, rest.row, found);
             }
-            let mut untried = &rest.overlapping.as_deref().unwrap_or(rest.table.rows_of(key))[rest.tried..];
-            if needs_one && (self.spec.condition.is_none() || rest.is_matched[rest.row]) {
+            let mut untried = &rest.overlapping.as_deref().unwrap_or(table.rows_of(key))[rest.tried..];
+            if needs_one && (!needs_condition || rest.is_matched[rest.row]) {
                 untried = &untried[..untried.len().min(1)];
             }
             let count = untried.len().min(room - lefts.len());
@@ -158,14 +182,14 @@ impl Lookup {
     }
 
     /// Gives the rows that are kept for having a match, or for having none.
-    fn finish(&mut self, Rest { batch, table, is_matched, .. }: Rest, context: &mut Context) {
+    fn finish(&mut self, Rest { batch, installed, is_matched, .. }: Rest, context: &mut Context) {
         self.meeting.unmatched += is_matched.iter().filter(|is_matched| !**is_matched).count() as u64;
         if self.spec.kind != JoinKind::Inner {
             let keeps_matched = self.spec.kind == JoinKind::Semi;
             let dropped = (0..).zip(is_matched).filter(|&(_, is_matched)| is_matched != keeps_matched);
             let kept = batch.without(dropped.map(|(row, _)| row));
             let rows = kept.table.len();
-            self.emit(kept, &table.rows, |_| Column::of_nulls(rows), context);
+            self.emit(kept, &installed.table.rows, |_| Column::of_nulls(rows), context);
         }
     }
 }
@@ -174,13 +198,18 @@ impl Expansion for Lookup {
     type Rest = Rest;
 
     fn begin(&mut self, batch: Batch, context: &mut Context) -> Result<Option<Rest>> {
-        let Some(table) = self.spec.table.read().clone() else { bail!("{} has not been read", self.spec.name) };
+        let Some(installed) = self.spec.table.read().clone() else { bail!("{} has not been read", self.spec.name) };
+        let table = &installed.table;
+        if installed.has_lost_rows {
+            // Its keys may have met those of rows that are no longer there.
+            self.meeting.note_match(context);
+        }
         self.meeting.note_rows(LEFT, &batch.table, self.spec.required(LEFT), context);
         self.meeting.note_rows(RIGHT, &table.rows, self.spec.required(RIGHT), context);
         let mut keys = table.find(&batch.table, &self.spec.keys[LEFT]);
         let stays_small = !Batch::is_full(0, keys.len() * table.widest / 4);
         if stays_small
-            && self.spec.condition.is_none()
+            && !installed.needs_condition
             && self.spec.overlap.pairs().next().is_none()
             && let Some(rows) = table.only_rows()
         {
@@ -193,7 +222,7 @@ impl Expansion for Lookup {
         }
         let overlapping = self.spec.can_search(&context.types.inputs[LEFT]).then(Vec::new);
         self.resume(
-            Rest { is_matched: vec![false; keys.len()], batch, table, keys, row: 0, tried: 0, overlapping },
+            Rest { is_matched: vec![false; keys.len()], batch, installed, keys, row: 0, tried: 0, overlapping },
             context,
         )
     }
@@ -202,8 +231,8 @@ impl Expansion for Lookup {
         let mut pairs = self.pairs(&mut rest);
         if !pairs[LEFT].is_empty() {
             self.meeting.note_match(context);
-            if let Some(condition) = &self.spec.condition {
-                let tables = [&rest.batch.table, &*rest.table.rows];
+            if let Some(condition) = self.spec.condition.as_ref().filter(|_| rest.installed.needs_condition) {
+                let tables = [&rest.batch.table, &*rest.installed.table.rows];
                 let gather =
                     |&SideColumn { side, column }: &SideColumn| tables[side].columns[column].take(&pairs[side]);
                 let mut candidates = rest.batch.outline(&pairs[LEFT]);
@@ -214,7 +243,12 @@ impl Expansion for Lookup {
         }
         pairs[LEFT].iter().for_each(|&row| rest.is_matched[row as usize] = true);
         if !self.spec.kind.only_filters() {
-            self.emit(rest.batch.take(&pairs[LEFT]), &rest.table.rows, |column| column.take(&pairs[RIGHT]), context);
+            self.emit(
+                rest.batch.take(&pairs[LEFT]),
+                &rest.installed.table.rows,
+                |column| column.take(&pairs[RIGHT]),
+                context,
+            );
         }
         if rest.row < rest.keys.len() {
             return Ok(Some(rest));
@@ -224,7 +258,11 @@ impl Expansion for Lookup {
     }
 
     fn size(&self) -> usize {
-        if self.counts_table { self.spec.table.read().as_ref().map_or(0, |table| table.size()) } else { 0 }
+        if self.counts_table {
+            self.spec.table.read().as_ref().map_or(0, |installed| installed.table.size())
+        } else {
+            0
+        }
     }
 
     fn unmatched(&self) -> Option<u64> {

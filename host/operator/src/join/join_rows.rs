@@ -63,7 +63,7 @@ impl JoinRows {
     }
 
     /// Does the next step of matching. Answers false if no rows are waiting.
-    pub fn match_some(&mut self, has_ended: bool, emitter: &mut Emitter) -> Result<bool> {
+    pub fn match_some(&mut self, have_ended: [bool; 2], emitter: &mut Emitter) -> Result<bool> {
         let spec = emitter.spec;
         if let Some(probe) = &mut self.probe {
             emitter.give_pairs(&mut self.held, probe)?;
@@ -84,8 +84,13 @@ impl JoinRows {
             if self.is_to_spill {
                 self.spill(spec)?;
             }
-            let Some((side, batch)) = self.next_batch(has_ended, emitter)? else { return Ok(false) };
+            let Some((side, batch)) = self.next_batch(have_ended == [true; 2], emitter)? else { return Ok(false) };
             if batch.table.is_empty() {
+                return Ok(true);
+            }
+            let is_other_whole = have_ended[1 - side] && self.waiting.iter().all(|(own, _)| *own == side);
+            if is_other_whole && !self.has_evicted {
+                self.pass_through(side, batch, emitter);
                 return Ok(true);
             }
             match if self.has_evicted { self.cold[1 - side].reader()? } else { None } {
@@ -96,6 +101,23 @@ impl JoinRows {
             }
         }
         Ok(true)
+    }
+
+    /// For rows that can meet only those that are in memory now.
+    fn pass_through(&mut self, side: usize, mut batch: Batch, emitter: &mut Emitter) {
+        let (spec, keys) = (emitter.spec, &emitter.spec.sides[side].keys);
+        if !spec.rules.kind.keeps_unmatched(side) {
+            let known = self.held.rows_with_known_keys(side, &batch.table, keys);
+            if spec.counts_unmatched(side) {
+                emitter.meeting.unmatched += (batch.table.len() - known.len()) as u64;
+            }
+            if known.len() < batch.table.len() {
+                batch = batch.take(&known);
+            }
+        }
+        if !batch.table.is_empty() {
+            self.probe = Some(self.held.insert_unindexed(side, batch, keys));
+        }
     }
 
     /// The next to probe, with its side. It may have no rows.

@@ -103,7 +103,7 @@ impl Operator for Join {
         };
         self.has_backlog = true;
         while self.has_backlog && !emitter.budget.is_spent() {
-            self.has_backlog = self.rows.match_some(ports == [Time::END; 2], emitter)?
+            self.has_backlog = self.rows.match_some(ports.map(|port| port == Time::END), emitter)?
                 || self.rows.expire_some(LEFT, ports, emitter)?
                 || self.rows.expire_some(RIGHT, ports, emitter)?;
         }

@@ -1,7 +1,7 @@
 //! Turns the pairs of rows that have met into a join's results.
 
 use anyhow::Result;
-use millrace_arithmetic::join::{HeldRows, JoinKind, LEFT, PairTime, Probe, RIGHT, RowId};
+use millrace_arithmetic::join::{HeldRows, JoinKind, LEFT, Needed, PairTime, Probe, RIGHT, RowId};
 use millrace_data::{Batch, Column};
 
 use super::{JoinSpec, Meeting, SideColumn};
@@ -43,7 +43,12 @@ impl Emitter<'_, '_> {
     /// Finds and gives about one batch of a probe's pairs.
     pub fn give_pairs(&mut self, held: &mut HeldRows, probe: &mut Probe) -> Result<()> {
         let (spec, kind) = (self.spec, self.spec.rules.kind);
-        let mut pairs = held.pairs(probe, kind.only_filters() && spec.condition.is_none());
+        let needed = match spec.condition {
+            _ if !kind.only_filters() => Needed::All,
+            None => Needed::Any,
+            Some(_) => Needed::AnyThatPasses,
+        };
+        let mut pairs = held.pairs(probe, needed);
         self.budget.spend_rows(pairs[LEFT].len());
         if pairs[LEFT].is_empty() {
             return Ok(());

@@ -16,7 +16,7 @@ pub use framed::{Edge, FramedCall, FramedFunction, FramedSpec, Reading};
 use millrace_arithmetic::ordered::{Cutoffs, RowOrder};
 use millrace_checkpoint::{StateReader, StateWriter};
 use millrace_data::time::Duration;
-use millrace_data::{Batch, KeyList, KeyTable, Time};
+use millrace_data::{Batch, KeyTable, Time};
 use millrace_state::Storage;
 pub use over::{Frame, OverCall, OverFunction, OverSpec};
 
@@ -183,7 +183,11 @@ impl Ordered {
         Self {
             spec: spec.clone(),
             queue: RowQueue::new(&spec.order, storage),
-            cutoffs: if is_sorted_by_keys { spec.top.and_then(Cutoffs::new) } else { None },
+            cutoffs: if is_sorted_by_keys {
+                spec.top.and_then(|top| Cutoffs::new(top, &spec.layout.keys))
+            } else {
+                None
+            },
             task,
             has_backlog: false,
             is_releasing: false,
@@ -217,7 +221,7 @@ impl Ordered {
         if let Some(top) = self.spec.top {
             self.prune(top)?;
             self.left_by_last_pruning = 0;
-            self.cutoffs = self.cutoffs.take().and_then(|_| Cutoffs::new(top));
+            self.cutoffs = self.cutoffs.take().and_then(|_| Cutoffs::new(top, &self.spec.layout.keys));
         }
         self.queue.spill(&self.spec.layout)
     }
@@ -233,7 +237,7 @@ impl Ordered {
         let mut all = self.queue.rows.split_off_resident();
         let (mut keys, mut counts) = (KeyTable::default(), Vec::new());
         while let Some(batch) = all.pop(Time::END, 0, false)? {
-            let numbers = keys.intern(&KeyList::matching(&batch.table, &self.spec.layout.keys));
+            let numbers = keys.intern_matching(&batch.table, &self.spec.layout.keys);
             counts.resize(keys.list.len(), 0);
             let is_past_top = |&(_, key): &(u32, u32)| {
                 counts[key as usize] += 1;
@@ -258,9 +262,9 @@ impl Operator for Ordered {
             return self.take(batch, context);
         }
         match &mut self.cutoffs {
-            Some(cutoffs) => self.queue.rows.push_chosen(batch, |rows| {
-                cutoffs.contenders(&KeyList::matching(&rows.batch.table, &self.spec.layout.keys), rows.prefixes())
-            }),
+            Some(cutoffs) => {
+                self.queue.rows.push_chosen(batch, |rows| cutoffs.contenders(&rows.batch.table, rows.prefixes()))
+            }
             None => self.queue.rows.push(batch),
         }
         if let Some(top) = self.spec.top

@@ -35,6 +35,11 @@ pub enum OverFunction {
     /// A field, so many rows before.
     Lag(String, usize),
     Aggregate(Box<AggregateSpec>, Frame),
+    /// A field of the last row so far whose marker is not null.
+    LastWith {
+        field: String,
+        marker: String,
+    },
 }
 
 #[derive(Clone)]
@@ -69,7 +74,7 @@ enum Memory {
 impl Memory {
     fn new(call: &OverCall) -> Self {
         match &call.function {
-            OverFunction::Lag(..) => Self::Values(Vec::new()),
+            OverFunction::Lag(..) | OverFunction::LastWith { .. } => Self::Values(Vec::new()),
             OverFunction::Aggregate(spec, _) => Self::Frames(States::new(spec).store.rolling(spec.parameter)),
             _ => Self::None,
         }
@@ -80,6 +85,7 @@ impl Memory {
 struct Rows {
     keys: Vec<u32>,
     numberings: Vec<Numbering>,
+    /// All are one group if no call looks at these.
     peers: Vec<Range<usize>>,
     /// Empty unless some frame has a range.
     positions: Vec<f64>,
@@ -124,7 +130,11 @@ impl Over {
         let keys = self.intern(&KeyList::matching(&batch.table, &self.key_columns), &batch.table.times)?;
         resize(&mut self.numberings, &mut self.memories, self.keys.recent.limit());
         let sortable = self.order.sortable(batch);
-        let (peers, batch, mut numberings) = (self.order.peers(&sortable), sortable.batch, Vec::new());
+        let peers = match self.needs_peers_together() {
+            true => self.order.peers(&sortable),
+            false => std::iter::once(0..keys.len()).collect(),
+        };
+        let (batch, mut numberings) = (sortable.batch, Vec::with_capacity(keys.len()));
         for group in &peers {
             self.groups_seen += 1;
             for &key in &keys[group.clone()] {
@@ -172,6 +182,19 @@ impl Rows {
             earlier.push(due.unwrap_or_default().get());
         }
         earlier
+    }
+
+    fn last_marked(&self, column: &Column, markers: &Column, recent: &mut [VecDeque<OwnedValue>]) -> Column {
+        let mut last = Column::with_capacity(self.keys.len());
+        for (row, &key) in self.keys.iter().enumerate() {
+            let recent = &mut recent[key as usize];
+            if !markers.get(row).is_null() {
+                recent.clear();
+                recent.push_back(column.get(row).into());
+            }
+            last.push(recent.back().map_or(Value::Null, OwnedValue::get));
+        }
+        last
     }
 
     fn aggregates(&self, events: &Events, frame: Frame, frames: &mut dyn Rolling) -> Column {
@@ -225,6 +248,11 @@ impl InOrder for Over {
             let column = match (&call.function, memory, call.arguments.value) {
                 (&OverFunction::Lag(_, distance), Memory::Values(recent), Some(column)) => {
                     rows.earlier_values(&batch.table.columns[column], distance, recent)
+                }
+                (OverFunction::LastWith { .. }, Memory::Values(recent), Some(column))
+                    if let Some(markers) = call.arguments.rank =>
+                {
+                    rows.last_marked(&batch.table.columns[column], &batch.table.columns[markers], recent)
                 }
                 (OverFunction::Aggregate(spec, frame), Memory::Frames(frames), _) => {
                     let checked =

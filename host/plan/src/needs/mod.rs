@@ -123,6 +123,15 @@ impl Need {
         process.is_optional && !self.all && !process.needs.adds.iter().flatten().any(|added| self.names(added))
     }
 
+    /// An as-of join has a call for each field of its right side, read or not.
+    pub fn without_idle_calls(&self, ordered: &Ordered) -> Ordered {
+        let mut ordered = ordered.clone();
+        if let OrderedTask::Over { calls, .. } = &mut ordered.task {
+            calls.retain(|(name, call)| self.all || self.names(name) || !matches!(call, OverFunction::LastWith { .. }));
+        }
+        ordered
+    }
+
     /// The computations that must run, and what they need.
     pub fn before_computations<'c>(&self, computations: &'c [Computation]) -> (Vec<&'c Computation>, Self) {
         let mut live = self.fields.set.clone();
@@ -191,7 +200,7 @@ fn needs_of_ports(job: &LogicalPlan, node: &Node, after: &Need) -> Vec<Need> {
         Operation::Assign(assign) => vec![Need { times: true, ..after.without(|name| assign.bounds.contains(name)) }],
         Operation::Join(join) => JoinNeeds::new(join, after, false).sides.into(),
         Operation::Lookup(join) => JoinNeeds::new(join, after, true).sides.into(),
-        Operation::Ordered(ordered) => vec![need_of_order(ordered, after)],
+        Operation::Ordered(ordered) => vec![need_of_order(&after.without_idle_calls(ordered), after)],
         Operation::Compute(computations) => vec![after.before_computations(computations).1],
         Operation::Process(process) if after.can_do_without(process) => vec![after.clone()],
         Operation::Process(process) => vec![need_of_processor(job, node, process, after)],
@@ -225,6 +234,7 @@ fn need_of_order(Ordered { partition, sort, time_leads, task, .. }: &Ordered, af
     for (_, function) in calls {
         match function {
             OverFunction::Lag(field, _) => need.add(field),
+            OverFunction::LastWith { field, marker } => [field, marker].into_iter().for_each(|field| need.add(field)),
             OverFunction::Aggregate(aggregate, _) => need.add_aggregate(aggregate),
             OverFunction::RowNumber | OverFunction::Rank | OverFunction::DenseRank => {}
         }

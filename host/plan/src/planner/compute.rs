@@ -59,6 +59,7 @@ impl<'a> Planner<'a> {
         }
         let now = self.now_for([&stream]);
         let steps = running.iter().map(|computation| computation.step.clone().at(now)).collect();
+        self.skip_by_ranges(&stream, &input, &running);
         let operation = Operation::Compute(ComputeSpec { steps, input, given: given.clone() }.into());
         self.computations = running;
         self.append(

@@ -7,6 +7,7 @@ mod join;
 mod ordered;
 mod output;
 mod process;
+mod ranges;
 mod read;
 mod reshape;
 mod schema;
@@ -201,7 +202,7 @@ impl<'a> Planner<'a> {
             logical::Operation::Assign(assign) => self.assign(first, assign, &needs.ports[0]),
             logical::Operation::Join(join) => self.join([first, second], join, after),
             logical::Operation::Lookup(join) => self.lookup([first, second], join, after),
-            logical::Operation::Ordered(ordered) => self.ordered(first, ordered, &needs.ports[0]),
+            logical::Operation::Ordered(ordered) => self.ordered(first, ordered, needs),
             logical::Operation::Aggregate(aggregate) => self.window(first, aggregate),
             logical::Operation::Top(limit) => self.top(first, *limit),
             logical::Operation::Write(write) => self.write(first, write),

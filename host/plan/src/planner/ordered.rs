@@ -17,12 +17,18 @@ use super::window::arguments_of;
 use super::{NewVertex, Planner};
 
 use crate::logical::{self, Lag, NewWatermark, OrderedTask};
-use crate::needs::Need;
+use crate::needs::{Need, NodeNeeds};
 use crate::{Operation, Route, signature};
 
 impl Planner<'_> {
-    /// `need` is what it needs of its input.
-    pub(super) fn ordered(&mut self, mut stream: Stream, ordered: &logical::Ordered, need: &Need) -> Result<Stream> {
+    pub(super) fn ordered(
+        &mut self,
+        mut stream: Stream,
+        ordered: &logical::Ordered,
+        needs: &NodeNeeds,
+    ) -> Result<Stream> {
+        let (need, after) = (&needs.ports[0], &needs.output);
+        let ordered = &after.without_idle_calls(ordered);
         stream.keep(|field| need.includes(field));
         let column = |name: &String| field_index(&stream.schema, name);
         let keys: Vec<usize> = ordered.partition.iter().map(column).collect::<Result<_>>()?;
@@ -255,6 +261,9 @@ fn over_arguments(function: &OverFunction, input: &[Field]) -> Result<Arguments>
     Ok(match function {
         OverFunction::RowNumber | OverFunction::Rank | OverFunction::DenseRank => none,
         OverFunction::Lag(field, _) => Arguments { value: Some(field_index(input, field)?), ..none },
+        OverFunction::LastWith { field, marker } => {
+            Arguments { value: Some(field_index(input, field)?), rank: Some(field_index(input, marker)?), ..none }
+        }
         OverFunction::Aggregate(aggregate, _) => arguments_over_rows(aggregate, input)?,
     })
 }

@@ -76,6 +76,7 @@ impl Planner<'_> {
             },
             affinity: if is_as_read { Affinity::FirstWorker } else { needed.affinity },
             is_live: false,
+            range_test: None,
         };
         let splits = || self.plan.splits.iter().filter(|split| split.read == index);
         let is_live = read.is_open_ended() || splits().any(|split| read.rules_for(split).live);

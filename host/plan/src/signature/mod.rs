@@ -76,6 +76,9 @@ fn of_call(function: &OverFunction) -> stored::OverFunction {
         OverFunction::RowNumber => stored::OverFunction::RowNumber,
         OverFunction::Rank => stored::OverFunction::Rank,
         OverFunction::DenseRank => stored::OverFunction::DenseRank,
+        OverFunction::LastWith { field, marker } => {
+            stored::OverFunction::LastWith { field: field.clone(), marker: marker.clone() }
+        }
         OverFunction::Lag(field, distance) => stored::OverFunction::Lag { field: field.clone(), distance: *distance },
         OverFunction::Aggregate(aggregate, Frame::Rows(back)) => {
             stored::OverFunction::Rows { call: aggregate.call(), back: *back }

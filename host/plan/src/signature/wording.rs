@@ -168,6 +168,7 @@ fn function_text(function: &OverFunction) -> String {
         OverFunction::RowNumber => "row_number".into(),
         OverFunction::Rank => "rank".into(),
         OverFunction::DenseRank => "dense_rank".into(),
+        OverFunction::LastWith { field, marker } => format!("last:{field} with {marker}"),
         OverFunction::Lag { field, distance } => format!("lag:{field},{distance}"),
         OverFunction::Rows { call, back: None } => format!("{call} of all rows so far"),
         OverFunction::Rows { call, back: Some(rows) } => format!("{call} from {rows} rows back"),

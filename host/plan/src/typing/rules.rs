@@ -196,7 +196,7 @@ fn argument(column: Option<usize>, input: &[FieldType]) -> &FieldType {
 fn over_result(function: &OverFunction, argument: &FieldType) -> FieldType {
     match function {
         OverFunction::RowNumber | OverFunction::Rank | OverFunction::DenseRank => FieldType::Whole,
-        OverFunction::Lag(..) => argument.clone(),
+        OverFunction::Lag(..) | OverFunction::LastWith { .. } => argument.clone(),
         OverFunction::Aggregate(aggregate, _) => aggregate.gives(argument),
     }
 }

@@ -185,6 +185,7 @@ impl SplitScheduler {
             is_text: read.extract.is_text,
             sample: read.sample.clone(),
             accepts_loss: self.accepts_loss,
+            range_test: read.range_test.clone(),
             waker: Arc::new(move || Self::wake(&scheduler, id)),
         };
         self.plan.source_of(split).reader(&split.kind, context).map(Some)

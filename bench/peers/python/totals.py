@@ -3,7 +3,7 @@
 import argparse
 import time
 
-import duckdb
+from engines import connect_to_duckdb
 
 # With the types given, DuckDB spends no time guessing them.
 READERS = {
@@ -48,9 +48,7 @@ def main() -> None:
     parser.add_argument("threads", type=int)
     arguments = parser.parse_args()
 
-    # DuckDB would otherwise fetch missing extensions from the network.
-    connection = duckdb.connect(config={"threads": arguments.threads, "autoinstall_known_extensions": False})
-    connection.execute("SET enable_progress_bar = false")
+    connection = connect_to_duckdb(arguments.threads)
     if arguments.kind == "join":
         # Its rows may come in any order, which DuckDB's guide says to allow for speed and memory.
         connection.execute("SET preserve_insertion_order = false")
