@@ -62,7 +62,10 @@ impl Query {
         if self.flags.is_empty() {
             let options = String::from_iter(options.iter().map(|(key, value)| format!(", '{key}' = '{value}'")));
             let table = |(name, file): (&&str, &PathBuf)| {
-                format!("CREATE TABLE {name} WITH (input = '{}'{options});\n", file.display().to_string().replace('\'', "''"))
+                format!(
+                    "CREATE TABLE {name} WITH (input = '{}'{options});\n",
+                    file.display().to_string().replace('\'', "''")
+                )
             };
             let script = format!("{}.sql", self.name);
             fs::write(rig.path(&script), String::from_iter(tables.iter().map(table)) + self.sql()?)?;
@@ -114,10 +117,15 @@ fn race(rig: &Rig, query: &Query) -> Result<Turns<Option<f64>, 4>> {
     let [duckdb, polars, clickhouse] = PEERS.map(|peer| {
         let (is_out, is_checked) = (Cell::new(rig.settings.alone), Cell::new(false));
         move || {
-            let checked = |seconds| if is_checked.replace(true) { Ok(seconds) } else { query.check(rig).map(|()| seconds) };
+            let checked =
+                |seconds| if is_checked.replace(true) { Ok(seconds) } else { query.check(rig).map(|()| seconds) };
             let outcome = (!is_out.get()).then(|| ask(peer, RESULTS).and_then(checked));
             if let Some(Err(error)) = &outcome {
-                eprintln!("{}: {peer} is left out: {:.200}", query.name, error.to_string().lines().last().unwrap_or_default());
+                eprintln!(
+                    "{}: {peer} is left out: {:.200}",
+                    query.name,
+                    error.to_string().lines().last().unwrap_or_default()
+                );
                 is_out.set(true);
             }
             Ok(outcome.and_then(Result::ok))
@@ -134,13 +142,17 @@ pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
         let time = |index: usize| turns.figure(format!("{}, time", query.name), Unit::Milliseconds, |all| all[index]);
         figures.push(time(0));
         let peers = (1..=PEERS.len()).filter(|&peer| time(peer).is_measured());
-        let Some(fastest) = peers.min_by(|&one, &other| time(one).median().total_cmp(&time(other).median())) else { continue };
+        let Some(fastest) = peers.min_by(|&one, &other| time(one).median().total_cmp(&time(other).median())) else {
+            continue;
+        };
         let name = format!("{}, rate ÷ {}'s", query.name, PEERS[fastest - 1]);
         let lead = turns.figure(name, Unit::Times, |all| Some(all[fastest]? / all[0]?)).at_least(0.7);
         leads[usize::from(query.aside)].push(lead.median());
         figures.push(lead);
     }
     let means = [("tuned on", leads[0].clone()), ("kept aside", leads[1].clone()), ("all", leads.concat())];
-    figures.extend(means.map(|(name, leads)| geometric_mean(&format!("{name}, rate ÷ the fastest peer's"), &leads).at_least(1.5)));
+    figures.extend(
+        means.map(|(name, leads)| geometric_mean(&format!("{name}, rate ÷ the fastest peer's"), &leads).at_least(1.5)),
+    );
     Ok(figures)
 }

@@ -40,7 +40,10 @@ const USES: [(&str, &str); 4] = [
     ("in a group", "SELECT $CALL AS x FROM t GROUP BY k"),
     ("so far", "SELECT $CALL OVER (PARTITION BY k ORDER BY n) AS x FROM t"),
     ("in a frame", "SELECT $CALL OVER (ORDER BY n ROWS BETWEEN $TENTH PRECEDING AND CURRENT ROW) AS x FROM t"),
-    ("sliding", "SELECT $CALL AS x FROM HOP(t, time, INTERVAL '10' SECOND, INTERVAL '$TENTH' SECOND) GROUP BY window_end"),
+    (
+        "sliding",
+        "SELECT $CALL AS x FROM HOP(t, time, INTERVAL '10' SECOND, INTERVAL '$TENTH' SECOND) GROUP BY window_end",
+    ),
 ];
 
 const OPERATORS: [(&str, &str); 18] = [
@@ -61,7 +64,10 @@ const OPERATORS: [(&str, &str); 18] = [
     ("NOT IN", "SELECT n AS x FROM t WHERE n NOT IN (SELECT v FROM t)"),
     ("EXISTS a higher value", "SELECT n AS x FROM t a WHERE EXISTS (SELECT 1 FROM t b WHERE b.k = a.k AND b.f > a.f)"),
     ("EXISTS a later row", "SELECT n AS x FROM t a WHERE EXISTS (SELECT 1 FROM t b WHERE b.k = a.k AND b.n > a.n)"),
-    ("EXISTS another value", "SELECT n AS x FROM t a WHERE NOT EXISTS (SELECT 1 FROM t b WHERE b.k = a.k AND b.v <> a.v)"),
+    (
+        "EXISTS another value",
+        "SELECT n AS x FROM t a WHERE NOT EXISTS (SELECT 1 FROM t b WHERE b.k = a.k AND b.v <> a.v)",
+    ),
 ];
 
 fn write_table(rig: &Rig, rows: u64) -> Result<()> {
@@ -77,7 +83,9 @@ fn write_table(rig: &Rig, rows: u64) -> Result<()> {
 pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
     let sizes = [1, 10].map(|times| times * rig.scaled(FEWER_ROWS).next_multiple_of(100));
     sizes.into_iter().try_for_each(|rows| write_table(rig, rows))?;
-    let uses = AGGREGATES.iter().flat_map(|call| USES.map(|(name, sql)| (format!("{call} {name}"), sql.replace("$CALL", call))));
+    let uses = AGGREGATES
+        .iter()
+        .flat_map(|call| USES.map(|(name, sql)| (format!("{call} {name}"), sql.replace("$CALL", call))));
     let queries = uses.chain(OPERATORS.map(|(name, sql)| (name.to_owned(), sql.to_owned())));
     let figure = |(name, sql): (String, String)| {
         let [fewer, more] = sizes.map(|rows| {
@@ -89,7 +97,9 @@ pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
             }
         });
         let turns = Turns::take(rig.runs, [&fewer, &more]).with_context(|| name.clone())?;
-        Ok(turns.figure(format!("{name}, processor time"), Unit::Times, |[fewer, more]| more / fewer).at_most(MOST_GROWTH))
+        Ok(turns
+            .figure(format!("{name}, processor time"), Unit::Times, |[fewer, more]| more / fewer)
+            .at_most(MOST_GROWTH))
     };
     queries.map(figure).collect()
 }

@@ -60,5 +60,10 @@ fn figures_of(rig: &Rig, language: &str, wasm: &str) -> Result<[Figure; 2]> {
         });
     let start =
         turns.figure(format!("{language}, a warm start to exit"), Unit::Milliseconds, |[short, _]| short.seconds);
-    Ok([if language == "python" { rate.at_least(200_000.0) } else { rate }, start.at_most(1.0)])
+    let target = match language {
+        "python" => Some(400_000.0),
+        "js" => Some(100_000.0),
+        _ => None,
+    };
+    Ok([rate.at_least(target), start.at_most(1.0)])
 }

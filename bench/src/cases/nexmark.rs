@@ -138,8 +138,6 @@ fn race_updating(rig: &Rig, market: &Market, query: &Query) -> Result<Turns<Opti
     Turns::take(rig.runs, [&ours, &|| rig.unless_alone(flink)])
 }
 
-
-
 /// Returns the name of Millrace's.
 fn write_scripts(rig: &Rig, market: &Market, query: &Query) -> Result<String> {
     // The scratch folder is beside the data's, and a relative path has no quotes.

@@ -72,6 +72,15 @@ impl SplitKind {
         }
     }
 
+    /// Those of a row group, or of a file on this machine.
+    pub fn stored_bytes(&self) -> Option<u64> {
+        match self {
+            Self::Typed(part) => Some(part.stored_length),
+            Self::File(Location::File(path)) => Some(std::fs::metadata(path).ok()?.len()),
+            _ => None,
+        }
+    }
+
     /// Whether splits that are level are read in turn. Otherwise each is read as far as it goes before the next.
     pub fn takes_turns(&self) -> bool {
         matches!(self, Self::Kafka(_))

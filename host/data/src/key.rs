@@ -57,6 +57,11 @@ impl KeyList {
             return;
         }
         let pieces = Vec::from_iter(columns.iter().map(|column| pieces_of(column, rows)));
+        if let [pieces] = &pieces[..]
+            && !pieces.contains(&Piece::LONG)
+        {
+            return self.codes.extend(pieces.iter().map(|piece| piece.0));
+        }
         for (index, &row) in rows.iter().enumerate() {
             let length: usize = pieces.iter().map(|pieces| pieces[index].length()).sum();
             if length <= 16 {
@@ -276,6 +281,9 @@ impl Piece {
 fn pieces_of(column: &Column, rows: &[u32]) -> Vec<Piece> {
     if let Some(wholes) = column.words(Kind::Whole) {
         return rows.iter().map(|&row| Piece(code_of_whole(wholes[row as usize]))).collect();
+    }
+    if let Some(texts) = column.texts() {
+        return rows.iter().map(|&row| code_of_text(texts.get(row as usize)).map_or(Piece::LONG, Piece)).collect();
     }
     let mut bytes = Vec::new();
     match column.dictionary().filter(|(entries, _)| entries.len() < rows.len()) {

@@ -29,7 +29,7 @@ pub use millrace_sdk::{
 pub use order::{Order, Top};
 pub use partition::{PARTITIONS, hashes_of, owner, partition_of_hash, partitions_of};
 pub use time::{all_within, ascends_in_range, is_ascending, time_range};
-pub use types::{common_type, decimal_type, fits};
+pub use types::{common_type, decimal_type, fits, units_fit};
 
 pub const LONGEST_RECORD: usize = 16 << 20;
 

@@ -35,6 +35,14 @@ pub fn common_type(one: &FieldType, other: &FieldType) -> FieldType {
     }
 }
 
+/// Whether none has more digits than this.
+pub fn units_fit(units: &[i64], precision: u8) -> bool {
+    let Some(limit) = 10u64.checked_pow(precision.into()) else { return true };
+    // No word is above all their bits together, and this loop is vectorised.
+    units.iter().fold(0, |bits, word| bits | word.unsigned_abs()) < limit
+        || units.iter().all(|word| word.unsigned_abs() < limit)
+}
+
 /// Whether every value is of a type as it stands.
 #[inline]
 pub fn fits(column: &Column, ty: &FieldType) -> bool {
@@ -43,13 +51,7 @@ pub fn fits(column: &Column, ty: &FieldType) -> bool {
     }
     let &FieldType::Decimal { precision, scale } = ty else { return true };
     if let Some(units) = column.as_words().filter(|words| words.kind == Kind::Decimal) {
-        let is_short = |units: u64| 10u64.checked_pow(precision.into()).is_none_or(|limit| units < limit);
-        // No word is above all their bits together, and this loop is vectorised.
-        let all_bits = || units.words.iter().fold(0, |bits, word| bits | word.unsigned_abs());
-        let all_are_short = is_short(u64::MAX)
-            || is_short(all_bits())
-            || is_short(units.words.iter().fold(0, |most, word| word.unsigned_abs().max(most)));
-        return column.is_empty() || units.scale == scale && all_are_short;
+        return column.is_empty() || units.scale == scale && units_fit(units.words, precision);
     }
     let is_of_type = |decimal: Decimal| decimal.scale() == scale && decimal.fits(precision);
     if let Some(mut decimals) = column.decimals() {

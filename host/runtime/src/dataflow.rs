@@ -99,15 +99,19 @@ fn operator(
                 for Envelope { message, .. } in envelopes.drain(..) {
                     inbox.attempt(|inbox| inbox.arrive(level, round, message, &mut pending.messages));
                 }
-                if !inbox.graph.outbox.is_empty() {
-                    output.give(&pending.capability, &mut std::mem::take(&mut inbox.graph.outbox));
+                if let mut envelopes = inbox.graph.take_outbox()
+                    && !envelopes.is_empty()
+                {
+                    output.give(&pending.capability, &mut envelopes);
                 }
             });
             while let Some(entry) = rounds.first_entry().filter(|entry| !frontiers[0].less_equal(entry.key())) {
                 let (round, Pending { capability, messages }) = entry.remove_entry();
                 inbox.attempt(|inbox| inbox.complete(level, is_last, round, messages));
-                if !inbox.graph.outbox.is_empty() {
-                    output.give(&capability, &mut std::mem::take(&mut inbox.graph.outbox));
+                if let mut envelopes = inbox.graph.take_outbox()
+                    && !envelopes.is_empty()
+                {
+                    output.give(&capability, &mut envelopes);
                 }
             }
         }

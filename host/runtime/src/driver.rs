@@ -1,7 +1,6 @@
 //! A worker's input: it extracts the chunks that have been read, and polls the splits that are its own.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use millrace_arithmetic::watermark::LateTest;
@@ -14,9 +13,7 @@ use super::RunningJob;
 use super::graph::Graph;
 use super::splits::{ChunkTask, Extracted};
 
-/// How much input goes into a round.
-const ROUND: Duration = Duration::from_millis(1);
-/// And at most how many chunks, however little the clock moves.
+/// The most chunks in a round, however little the clock moves.
 const MOST_CHUNKS: usize = 1000;
 
 pub struct SourceDriver {
@@ -36,10 +33,10 @@ impl SourceDriver {
 
     /// Feeds the graph for one round, or until there is nothing more. Answers whether there may be more at once.
     pub fn feed(&mut self, graph: &mut Graph) -> Result<bool> {
-        let deadline = self.job.clock.now() + ROUND;
+        let deadline = self.job.clock.now() + self.job.topology.round();
         for _ in 0..MOST_CHUNKS {
             let had_chunk = self.take_chunk(graph)?;
-            if !self.poll_own_split(graph)? && !had_chunk {
+            if !self.poll_own_split(graph)? && !had_chunk && !self.read_for_all()? {
                 return Ok(false);
             }
             if graph.transactions.take_has_closed() || self.job.clock.now() >= deadline {
@@ -66,6 +63,14 @@ impl SourceDriver {
             self.extract(task, graph)?;
         }
         Ok(true)
+    }
+
+    /// Queues a chunk, as a thread of the pool would.
+    fn read_for_all(&mut self) -> Result<bool> {
+        let splits = &self.job.splits;
+        let Some(lease) = splits.workers_read.then(|| splits.lease_free()).flatten() else { return Ok(false) };
+        let extractor = &mut self.extracts[lease.read].extractor;
+        splits.poll(lease, extractor).map(|_| true)
     }
 
     fn extract(

@@ -7,6 +7,10 @@ use millrace_plan::{Edge, Plan, Route};
 
 use super::Topology;
 
+/// A batch that is shared among more workers than this is first made large enough for each to get about so many rows.
+const FEW_TARGETS: usize = 4;
+const SHARE_ROWS: usize = 1024;
+
 pub struct Link {
     /// Whether both ends are in one level, so that timely has no part in it.
     pub is_direct: bool,
@@ -19,6 +23,8 @@ pub struct Link {
     heard: Vec<Time>,
     /// Whether each is in the middle of a step.
     open_steps: Vec<bool>,
+    /// Rows that wait for more of the same round.
+    pub gathered: Option<Batch>,
 }
 
 impl Link {
@@ -41,6 +47,7 @@ impl Link {
             turn: topology.local_index(me),
             open_steps: vec![false; heard.len()],
             heard,
+            gathered: None,
         }
     }
 
@@ -55,6 +62,21 @@ impl Link {
 
     pub fn watermark(&self) -> Time {
         self.heard.iter().copied().min().unwrap_or(Time::END)
+    }
+
+    /// Holds rows back while they would be cut into small shares. Returns what is to be routed now, in its order.
+    pub fn gather(&mut self, data: Data) -> Vec<Data> {
+        let is_cut =
+            matches!(self.route, Route::Partitioned(_) | Route::Matched(_)) && self.targets.len() > FEW_TARGETS;
+        match data {
+            Data::Rows(batch) if is_cut && batch.weights.is_empty() && !batch.is_late => {
+                let all = self.gathered.get_or_insert_with(|| batch.take(&[]));
+                all.append(&batch);
+                let is_enough = all.table.len() >= SHARE_ROWS * self.targets.len() || all.size() >= Batch::BYTES;
+                Vec::from_iter(self.gathered.take_if(|_| is_enough).map(Data::Rows))
+            }
+            other => self.gathered.take().map(Data::Rows).into_iter().chain([other]).collect(),
+        }
     }
 
     /// The data for each worker that gets some.
@@ -96,5 +118,6 @@ fn share(batch: &Batch, keys: &KeyList, owners: usize, is_for_all: impl Fn(usize
         }
     }
     let shares = shares.iter().enumerate().filter(|(_, rows)| !rows.is_empty());
-    shares.map(|(index, rows)| (index, Data::Rows(batch.take(rows)))).collect()
+    let pieces = shares.flat_map(|(index, rows)| rows.chunks(Batch::ROWS).map(move |rows| (index, rows)));
+    pieces.map(|(index, rows)| (index, Data::Rows(batch.take(rows)))).collect()
 }

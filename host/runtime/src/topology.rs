@@ -1,6 +1,7 @@
 //! The workers of a job, and which of them run a vertex.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use millrace_plan::Vertex;
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,12 @@ pub struct Topology {
 impl Topology {
     pub fn all_workers(self) -> usize {
         self.members * self.workers
+    }
+
+    /// How much input goes into a round. In each, a worker hears from every other, so more workers have longer ones.
+    pub fn round(self) -> Duration {
+        const WORKERS_PER_MILLISECOND: usize = 2;
+        Duration::from_millis((self.workers / WORKERS_PER_MILLISECOND).clamp(1, 50) as u64)
     }
 
     pub fn member_of(self, worker: usize) -> usize {

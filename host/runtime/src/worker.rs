@@ -31,6 +31,8 @@ const LEAD: u64 = 16;
 const CLUSTER_LEAD: u64 = 64;
 /// The rounds of a backlog are each as large as a round may be, so fewer are under way at once.
 const BACKLOG_SHORTENS_LEAD: u64 = 8;
+/// With no more than these on a node, a round costs little.
+const FEW_WORKERS: usize = 4;
 /// How often the clock rules are applied.
 const TICK: Duration = Duration::from_millis(25);
 /// A worker that does not apply them is woken when there is work.
@@ -67,6 +69,10 @@ pub struct Worker {
     memory: MemoryWatch,
     uploader: Uploader,
     started: Instant,
+    /// When it closed the last.
+    last_round: Instant,
+    /// What it has read in this one. The dataflow must not find that in the outbox, where it would be sent too soon.
+    unsent: Vec<Envelope>,
     /// How long back pressure has kept it from reading, and since when it has now.
     held: Duration,
     held_since: Option<Instant>,
@@ -78,7 +84,7 @@ impl Worker {
         job: &Arc<RunningJob>,
         folder: Option<CheckpointFolder>,
     ) -> Result<Self> {
-        job.splits.enlist_worker();
+        job.splits.enlist_worker(job.topology.local_index(timely.index()));
         let (me, plan, now) = (timely.index(), &job.plan, job.clock.now());
         let inbox = Rc::new(RefCell::new(Inbox::new(job, me, folder)?));
         let levels = plan.vertices.iter().map(|vertex| vertex.level).fold(1, usize::max);
@@ -100,6 +106,8 @@ impl Worker {
             memory: MemoryWatch::new(job, local_index),
             uploader: Uploader::new(plan.clone(), job.topology.member > 0),
             started: now,
+            last_round: now,
+            unsent: Vec::new(),
             held: Duration::ZERO,
             held_since: None,
         })
@@ -165,6 +173,13 @@ impl Worker {
             self.report_metrics(inbox);
         }
         let news = self.news(inbox);
+        if may_read
+            && !has_more
+            && let Some(rest) = self.rest_of_round(inbox, &news, now)
+        {
+            self.unsent.append(&mut inbox.graph.take_outbox());
+            return Ok(rest);
+        }
         if self.needs_early_round(inbox, has_backlog, now) || has_more || self.needs_round(inbox, &news) {
             self.close_round(inbox, news)?;
             return Ok(Duration::ZERO);
@@ -250,6 +265,19 @@ impl Worker {
         (0..self.job.plan.reads.len()).map(slowest).collect()
     }
 
+    /// With input at rest, nobody waits for news of its progress. A worker that is merely short of chunks then starts no
+    /// round before its time.
+    fn rest_of_round(&self, inbox: &Inbox, news: &News, now: Instant) -> Option<Duration> {
+        let is_routine = self.job.topology.workers > FEW_WORKERS
+            && inbox.directive == Directive::Run
+            && self.dataflow.round() >= inbox.heard
+            && !news.status.has_read_all
+            && news.status == self.told.status
+            && self.job.plan.reads.iter().all(|read| !read.is_live);
+        let rest = (self.last_round + self.job.topology.round()).saturating_duration_since(now);
+        (is_routine && !rest.is_zero()).then_some(rest.min(self.time_to_sleep(true, now)))
+    }
+
     fn needs_round(&self, inbox: &Inbox, news: &News) -> bool {
         let round = self.dataflow.round();
         let must_join =
@@ -270,7 +298,8 @@ impl Worker {
             None => self.job.clock.wall(),
         };
         inbox.advance(0, self.dataflow.round(), clock, &news.watermarks)?;
-        let mut envelopes = std::mem::take(&mut inbox.graph.outbox);
+        let mut envelopes = std::mem::take(&mut self.unsent);
+        envelopes.append(&mut inbox.graph.take_outbox());
         if !inbox.graph.report.is_empty() {
             envelopes.push(Envelope { to: 0, message: Message::Report(inbox.graph.report.take().into()) });
         }
@@ -284,7 +313,7 @@ impl Worker {
         };
         envelopes.extend((0..inbox.statuses.len()).map(|to| Envelope { to, message: message.clone() }));
         self.dataflow.close_round(envelopes);
-        self.told = news;
+        (self.told, self.last_round) = (news, self.job.clock.now());
         Ok(())
     }
 

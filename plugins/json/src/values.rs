@@ -64,16 +64,21 @@ pub fn column(field: &Field, text: &[u8], spans: &[Span], has_escapes: bool) -> 
 #[inline(never)]
 fn plain_strings(text: &[u8], spans: &[Span], has_escapes: bool) -> Option<Column> {
     let mut are_plain = true;
-    let insides = bulk::map(spans, |&[start, end]| match plain::cell(text, [start, end]) {
-        [b'"', ..] => {
-            let rest = &text[..end as usize];
-            are_plain &= !has_escapes || first_marked(rest, start as usize, |block| equal(block, b'\\')) == rest.len();
-            [start + 1, end - 1]
-        }
-        other => {
-            are_plain &= matches!(other, [] | [b'n', ..]);
-            ABSENT
-        }
-    });
+    let insides = bulk::map(
+        spans,
+        #[inline(always)]
+        |&[start, end]| match plain::cell(text, [start, end]) {
+            [b'"', ..] => {
+                let rest = &text[..end as usize];
+                are_plain &=
+                    !has_escapes || first_marked(rest, start as usize, |block| equal(block, b'\\')) == rest.len();
+                [start + 1, end - 1]
+            }
+            other => {
+                are_plain &= matches!(other, [] | [b'n', ..]);
+                ABSENT
+            }
+        },
+    );
     are_plain.then(|| plain::texts_and_nulls(text, &insides, |[start, _]| start == 0))?
 }

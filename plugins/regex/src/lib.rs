@@ -4,8 +4,10 @@ mod presets;
 use std::borrow::Cow;
 
 use access_log::Place;
-use millrace_sdk::{Events, Extractor, Field, Framing, Opened, OptionSpec, OptionType, Record, Request, Result, Value};
-use plugin_shared::{from_text, parts_of_time, typed, unmarked};
+use millrace_sdk::{
+    Events, Extractor, Field, FieldType, Framing, Opened, OptionSpec, OptionType, Record, Request, Result, Value,
+};
+use plugin_shared::{digits, from_text, parts_of_time, typed, unmarked};
 use presets::Preset;
 use regex::{CaptureLocations, Regex};
 use serde::Deserialize;
@@ -36,15 +38,27 @@ impl Pattern {
         for (field, groups) in &self.fields {
             let mut parts = groups.iter().filter_map(|&group| place_of(group)).map(|(start, end)| &line[start..end]);
             let first = Cow::from(parts.next().unwrap_or_default());
-            let text = &*parts.fold(first, |text, part| format!("{text} {part}").into());
+            let text = &*if groups.len() == 1 {
+                first
+            } else {
+                parts.fold(first, |text, part| format!("{text} {part}").into())
+            };
             if text.is_empty() || text == "-" && self.preset.is_some() {
                 event.add(Value::Null);
+            } else if let Some(whole) = plain_whole(field, text) {
+                event.add(whole);
             } else {
                 event.add(typed(field, text)?);
             }
         }
         Ok(())
     }
+}
+
+/// The commonest kind of number, without the cost of a call.
+#[inline(always)]
+fn plain_whole(field: &Field, text: &str) -> Option<i64> {
+    (matches!(field.ty, FieldType::Number | FieldType::Any) && !text.starts_with('0')).then(|| digits(text))?
 }
 
 /// A carriage return ends a line only in a file without line feeds, since progress bars put them within lines.

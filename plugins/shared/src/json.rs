@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 use millrace_sdk::{Column, FieldType, Value};
 use serde_json::value::RawValue;
 
+use crate::scan::{below, equal, first_marked};
+
 /// As deep as the `json` extractor reads.
 const MOST_STEPS: usize = 128;
 
@@ -35,7 +37,7 @@ pub fn elements(json: &RawValue) -> Option<Vec<&RawValue>> {
 
 /// Valid JSON without the spaces between its parts.
 pub fn without_spaces(json: &str) -> Cow<'_, str> {
-    if !json.bytes().any(|byte| byte <= b' ') {
+    if first_marked(json.as_bytes(), 0, |block| below(block, b'!')) == json.len() {
         return json.into();
     }
     let mut is_in_string = false;
@@ -50,10 +52,18 @@ pub fn without_spaces(json: &str) -> Cow<'_, str> {
     json.chars().filter(is_kept).collect()
 }
 
+/// Takes a valid string, with its quotes.
+fn unquoted(string: &str) -> serde_json::Result<Cow<'_, str>> {
+    if first_marked(string.as_bytes(), 0, |block| equal(block, b'\\')) == string.len() {
+        return Ok(string[1..string.len() - 1].into());
+    }
+    serde_json::from_str::<String>(string).map(Into::into)
+}
+
 /// Appends a value as the `json` extractor would give it for a field of this type, unless it is bad.
 pub fn push(json: Option<&RawValue>, ty: &FieldType, column: &mut Column) -> Result<(), String> {
     let raw = json.map_or("null", RawValue::get);
-    let unquoted = raw.starts_with('"').then(|| serde_json::from_str::<String>(raw)).transpose();
+    let unquoted = raw.starts_with('"').then(|| unquoted(raw)).transpose();
     let unquoted = unquoted.map_err(|error| error.to_string())?;
     let number = |text: &str| Value::parse_number(text.trim()).ok_or_else(|| format!("`{text:.80}` is not a number"));
     if *ty == FieldType::Any && raw.starts_with(['[', '{']) {

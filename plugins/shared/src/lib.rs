@@ -144,7 +144,12 @@ pub fn digits_in(bytes: &[u8]) -> Option<i64> {
 /// Four to eight digits at once, from the values of the first four and the last four.
 #[inline(always)]
 fn eight_digits([start, end]: [u64; 2], length: usize) -> Option<i64> {
-    let digits = start << (8 * (8 - length)) | end << 32;
+    checked_value_of_digits(start << (8 * (8 - length)) | end << 32)
+}
+
+/// `None` unless each byte is below 10.
+#[inline(always)]
+fn checked_value_of_digits(digits: u64) -> Option<i64> {
     // Adding 118 to a value above 9 sets its high bit.
     if (digits | digits.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080 != 0 {
         return None;

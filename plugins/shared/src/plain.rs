@@ -34,12 +34,25 @@ pub fn wholes(text: &[u8], spans: &[Span]) -> Option<Column> {
         spans,
         #[inline(always)]
         |&span| {
-            let whole = digits_in(cell(text, span)).unwrap_or(-1);
+            let whole = short_whole(text, span).or_else(|| any_whole(cell(text, span))).unwrap_or(-1);
             signs |= whole;
             whole
         },
     );
     (signs >= 0).then(|| Column::of_wholes(wholes))
+}
+
+/// Up to eight digits, with no branch on how many they are, which is hard to predict.
+#[inline(always)]
+fn short_whole(text: &[u8], [start, end]: Span) -> Option<i64> {
+    let unused = 8u32.wrapping_sub(end.wrapping_sub(start));
+    let word = u64::from_le_bytes(*text.get(..end as usize)?.last_chunk().filter(|_| unused < 8)?);
+    crate::checked_value_of_digits((word ^ 0x3030_3030_3030_3030) & u64::MAX << (8 * unused))
+}
+
+#[inline(never)]
+fn any_whole(cell: &[u8]) -> Option<i64> {
+    digits_in(cell)
 }
 
 /// Answers `None` also if a value such as `007` would lose a digit as a number.
@@ -116,11 +129,16 @@ fn short_number(text: &[u8], [start, end]: Span) -> Option<(i64, usize)> {
 /// From 1 to 16 bytes that are known to be digits. `None` if they are too near the text's start.
 #[inline(always)]
 fn digits_before(text: &[u8], end: usize, count: usize) -> Option<i64> {
-    let eight = |end: usize, count: usize| {
+    #[inline(always)]
+    fn eight(text: &[u8], end: usize, count: usize) -> Option<i64> {
         let word = u64::from_le_bytes(*text.get(..end)?.last_chunk()?);
         Some(crate::value_of_digits(word & 0x0F0F_0F0F_0F0F_0F0F << (64 - 8 * count)))
-    };
-    if count <= 8 { eight(end, count) } else { Some(eight(end - 8, count - 8)? * POWERS[8] + eight(end, 8)?) }
+    }
+    if count <= 8 {
+        eight(text, end, count)
+    } else {
+        Some(eight(text, end - 8, count - 8)? * POWERS[8] + eight(text, end, 8)?)
+    }
 }
 
 /// A float with all its digits, as programs print them.

@@ -56,6 +56,10 @@ impl Column {
     fn push_word(&mut self, kind: Kind, word: i64) {
         if self.uniform == Some(kind) && self.words.len() < self.words.capacity() {
             self.words.push(word);
+        } else if !self.kinds.is_empty() && self.words.len() < self.words.capacity().min(self.kinds.capacity()) {
+            self.words.push(word);
+            self.kinds.push(kind);
+            self.present |= kind.bit();
         } else {
             self.push_any_word(kind, word);
         }
@@ -103,16 +107,19 @@ impl Column {
             self.uniform = Some(kind);
             return;
         }
-        self.list_kinds();
+        if self.uniform.is_some() {
+            self.list_kinds();
+        }
         self.kinds.push(kind);
         self.present |= kind.bit();
     }
 
     /// Gives each row a kind and a word, if the column has been uniform.
-    #[inline]
+    #[cold]
     fn list_kinds(&mut self) {
         if let Some(kind) = self.uniform.take() {
             let rows = self.len();
+            self.kinds.reserve(self.words.capacity());
             self.kinds.resize(rows, kind);
             self.words.resize(rows, 0);
             self.present = kind.bit();

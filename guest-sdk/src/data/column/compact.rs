@@ -106,8 +106,15 @@ impl Column {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn expand_dictionary(&mut self) {
+        if self.dictionary.is_some() {
+            self.spell_out_codes();
+        }
+    }
+
+    #[cold]
+    fn spell_out_codes(&mut self) {
         if let Some(dictionary) = self.dictionary.take() {
             *self = dictionary.take(&bulk::map(&self.words, |&code| code as u32));
         }

@@ -1,49 +1,27 @@
-use std::hash::{BuildHasher, Hash};
-use std::sync::LazyLock;
+use std::hash::{Hash, Hasher};
 
-use hashbrown::{DefaultHashBuilder, HashMap};
+use hashbrown::HashMap;
 use millrace_data::{EventOrder, KeyList, OwnedValue, Value, group_key, heap_size, key};
 
+use super::counts::Counts;
 use super::{Aggregate, SHARDS, stored};
 
-/// All sets have one random seed, so that a merge goes through both in the order of their memory.
-#[derive(Clone, Copy, Default)]
-struct SharedSeed;
-
-impl BuildHasher for SharedSeed {
-    type Hasher = <DefaultHashBuilder as BuildHasher>::Hasher;
-
-    #[inline]
-    fn build_hasher(&self) -> Self::Hasher {
-        static SEEDED: LazyLock<DefaultHashBuilder> = LazyLock::new(DefaultHashBuilder::default);
-        SEEDED.build_hasher()
-    }
-}
-
-/// Each value, with the number of times that it occurs.
-type Counts<T> = HashMap<T, u64, SharedSeed>;
-
 /// Text of up to 15 bytes, as a key has it.
-type ShortText = [u8; 16];
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct ShortText([u8; 16]);
 
-fn merge_counts<T: Hash + Eq + Copy>(counts: &mut Counts<T>, other: &Counts<T>) {
-    if counts.is_empty() && 2 * other.len() > other.capacity() / 2 {
-        return counts.clone_from(other);
+impl ShortText {
+    #[inline(always)]
+    fn of(text: &str) -> Option<Self> {
+        key::code_of_text(text.as_bytes()).map(|code| Self(code.to_le_bytes()))
     }
-    // A smaller table that is filled in the order of a larger one's hashes would crowd at its start.
-    counts.reserve(other.len().saturating_sub(counts.len() / 2));
-    other.iter().for_each(|(&value, count)| *counts.entry(value).or_default() += count);
 }
 
-/// `forget` takes each value that no longer occurs.
-fn deduct_counts<T: Hash + Eq>(counts: &mut Counts<T>, other: &Counts<T>, mut forget: impl FnMut(T)) {
-    for (value, count) in other {
-        match counts.get_mut(value) {
-            Some(held) if *held > *count => *held -= count,
-            _ => counts.remove_entry(value).into_iter().for_each(|(value, _)| forget(value)),
-        }
+impl Hash for ShortText {
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write_u128(u128::from_ne_bytes(self.0));
     }
-    counts.shrink_to(4 * counts.len());
 }
 
 /// Most values are whole numbers or short texts, which need less room and no memory of their own.
@@ -51,7 +29,7 @@ fn deduct_counts<T: Hash + Eq>(counts: &mut Counts<T>, other: &Counts<T>, mut fo
 pub struct Distinct {
     wholes: Counts<i64>,
     short_texts: Counts<ShortText>,
-    others: Counts<OwnedValue>,
+    others: HashMap<OwnedValue, u64>,
     /// How many more there were in shards that have been closed.
     closed: u64,
     /// The bytes that the values have beside their own.
@@ -64,8 +42,8 @@ impl Distinct {
     }
 
     fn counts(&self) -> impl Iterator<Item = (Value<'_>, u64)> {
-        let wholes = self.wholes.iter().map(|(&whole, &count)| (whole.into(), count));
-        let short_texts = self.short_texts.iter().map(|(code, &count)| (key::decode(&mut &code[..]), count));
+        let wholes = self.wholes.iter().map(|&(whole, count)| (whole.into(), count));
+        let short_texts = self.short_texts.iter().map(|(ShortText(code), count)| (key::decode(&mut &code[..]), *count));
         wholes.chain(short_texts).chain(self.others.iter().map(|(value, &count)| (value.get(), count)))
     }
 
@@ -73,10 +51,8 @@ impl Distinct {
     #[inline(always)]
     fn count(&mut self, value: Value, times: u64) {
         match value {
-            Value::Whole(whole) if let Ok(whole) = whole.try_into() => *self.wholes.entry(whole).or_default() += times,
-            Value::Text(text) if let Some(code) = key::code_of_text(text.as_bytes()) => {
-                *self.short_texts.entry(code.to_le_bytes()).or_default() += times;
-            }
+            Value::Whole(whole) if let Ok(whole) = whole.try_into() => self.wholes.add(whole, times),
+            Value::Text(text) if let Some(text) = ShortText::of(text) => self.short_texts.add(text, times),
             _ => self.count_any(value, times),
         }
     }
@@ -85,7 +61,7 @@ impl Distinct {
         if let Value::Whole(whole) = key.canonical()
             && let Ok(whole) = whole.try_into()
         {
-            return *self.wholes.entry(whole).or_default() += times;
+            return self.wholes.add(whole, times);
         }
         let value = OwnedValue::from(key);
         let bytes = heap_size(&value);
@@ -100,6 +76,16 @@ impl Aggregate for Distinct {
     type Stored = stored::Tally;
 
     const DEDUCTS: bool = true;
+    const FETCHES: bool = true;
+
+    #[inline(always)]
+    fn fetch(&self, value: Value) {
+        match value {
+            Value::Whole(whole) => self.wholes.fetch(whole as i64),
+            Value::Text(text) if let Some(text) = ShortText::of(text) => self.short_texts.fetch(text),
+            _ => {}
+        }
+    }
 
     #[inline]
     fn add(&mut self, value: Value, _: EventOrder) {
@@ -107,9 +93,8 @@ impl Aggregate for Distinct {
     }
 
     fn merge(&mut self, other: &Self) {
-        merge_counts(&mut self.wholes, &other.wholes);
-        merge_counts(&mut self.short_texts, &other.short_texts);
-        self.others.reserve(other.others.len().saturating_sub(self.others.len() / 2));
+        self.wholes.merge(&other.wholes);
+        self.short_texts.merge(&other.short_texts);
         for (value, &times) in &other.others {
             match self.others.get_mut(value) {
                 Some(count) => *count += times,
@@ -120,9 +105,15 @@ impl Aggregate for Distinct {
     }
 
     fn deduct(&mut self, other: &Self) {
-        deduct_counts(&mut self.wholes, &other.wholes, drop);
-        deduct_counts(&mut self.short_texts, &other.short_texts, drop);
-        deduct_counts(&mut self.others, &other.others, |value| self.on_heap -= heap_size(&value));
+        self.wholes.deduct(&other.wholes);
+        self.short_texts.deduct(&other.short_texts);
+        for (value, count) in &other.others {
+            match self.others.get_mut(value) {
+                Some(held) if *held > *count => *held -= count,
+                _ => self.on_heap -= self.others.remove_entry(value).map_or(0, |(value, _)| heap_size(&value)),
+            }
+        }
+        self.others.shrink_to(4 * self.others.len());
     }
 
     fn result(&self, _: f64) -> Value<'_> {
@@ -134,10 +125,7 @@ impl Aggregate for Distinct {
     }
 
     fn heap_size(&self) -> usize {
-        self.wholes.allocation_size()
-            + self.short_texts.allocation_size()
-            + self.others.allocation_size()
-            + self.on_heap
+        self.wholes.heap_size() + self.short_texts.heap_size() + self.others.allocation_size() + self.on_heap
     }
 
     fn shards(&self) -> Option<Vec<(u16, Self::Stored)>> {
@@ -167,8 +155,12 @@ impl Aggregate for Distinct {
 
     fn load(stored: Self::Stored) -> Self {
         let mut state = Self::default();
-        for (value, count) in stored.0 {
-            state.count(group_key(OwnedValue::from(value).get()), count);
+        let counts = Vec::from_iter(stored.0.into_iter().map(|(value, count)| (OwnedValue::from(value), count)));
+        let keys = || counts.iter().map(|(value, count)| (group_key(value.get()), *count));
+        state.wholes.reserve(keys().filter(|(key, _)| matches!(key, Value::Whole(_))).count());
+        state.short_texts.reserve(keys().filter_map(|(key, _)| ShortText::of(key.as_text()?)).count());
+        for (key, count) in keys() {
+            state.count(key, count);
         }
         state
     }

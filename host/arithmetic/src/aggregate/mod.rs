@@ -5,6 +5,7 @@
 mod chosen;
 mod collected;
 mod count;
+mod counts;
 mod covariance;
 mod distinct;
 mod edge;
@@ -53,8 +54,15 @@ trait Aggregate: Clone + Default + Send + Sync + 'static {
     /// Whether a result may be as long as a record.
     const COLLECTS: bool = false;
 
+    /// Whether it has a [`fetch`](Self::fetch).
+    const FETCHES: bool = false;
+
     /// Takes a value that is not null.
     fn add(&mut self, value: Value, event: EventOrder);
+
+    /// Starts to fetch the memory that adding a value will need, if that is not the state's own.
+    #[inline(always)]
+    fn fetch(&self, _value: Value) {}
 
     /// Takes one with the value to choose it by, if the function has a second field. Neither is null.
     fn add_ranked(&mut self, value: Value, _rank: Value, event: EventOrder) {

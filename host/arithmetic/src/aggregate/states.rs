@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use millrace_data::{Column, Decimal, EventOrder, Kind, Origins, Time, Value, Words, make_room};
+use millrace_data::{Column, Decimal, EventOrder, Kind, Origins, Time, Value, Words, make_room, prefetch};
 use serde::de::Error as _;
 use serde::ser::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -10,6 +10,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::rolling::{Frames, Rolling};
 use super::sliding::{Sliding, Stacks};
 use super::{Aggregate, AggregateSpec, Function, Outcome, push_result};
+
+/// States that take more than this are fetched from memory ahead of their use, so many at a time.
+const CACHED_BYTES: usize = 256 << 10;
+const FETCHED_AT_ONCE: usize = 64;
 
 /// What a function reads of a batch.
 pub struct Events<'a> {
@@ -109,6 +113,26 @@ pub(super) fn typed<A: Aggregate>(store: &dyn Store) -> &[A] {
     (store as &dyn Any).downcast_ref::<Vec<A>>().expect("both stages of a window have the same aggregates")
 }
 
+fn add_rows<A: Aggregate>(states: &mut [A], slots: &[u32], rows: &[u32], events: &Events) {
+    let pairs = slots.iter().zip(rows).map(|(&slot, &row)| (slot as usize, row as usize));
+    let Some(column) = events.values else {
+        return pairs.for_each(|(slot, row)| states[slot].add(Value::Boolean(true), events.order_of(row)));
+    };
+    // A loop for each usual kind, in which the function's own match on the kind is compiled away.
+    match column.as_words().filter(|_| events.ranks.is_none()) {
+        Some(words @ Words { kind: Kind::Whole, .. }) => add_words(states, pairs, words, events, Value::from),
+        Some(words @ Words { kind: Kind::Float, .. }) => {
+            add_words(states, pairs, words, events, |bits| Value::Float(f64::from_bits(bits as u64)))
+        }
+        Some(words @ Words { kind: Kind::Decimal, scale, .. }) if let Some(zero) = Decimal::new(0, scale) => {
+            add_words(states, pairs, words, events, |units| {
+                Value::Decimal(Decimal::new(units.into(), scale).unwrap_or(zero))
+            })
+        }
+        _ => pairs.for_each(|(slot, row)| events.get(row).add_to(&mut states[slot])),
+    }
+}
+
 /// Takes pairs of a slot and a row.
 #[inline(never)]
 fn add_words<A: Aggregate>(
@@ -132,23 +156,15 @@ impl<A: Aggregate> Store for Vec<A> {
     }
 
     fn add(&mut self, slots: &[u32], rows: &[u32], events: &Events) {
-        let states = &mut self[..];
-        let pairs = slots.iter().zip(rows).map(|(&slot, &row)| (slot as usize, row as usize));
-        let Some(column) = events.values else {
-            return pairs.for_each(|(slot, row)| states[slot].add(Value::Boolean(true), events.order_of(row)));
-        };
-        // A loop for each usual kind, in which the function's own match on the kind is compiled away.
-        match column.as_words().filter(|_| events.ranks.is_none()) {
-            Some(words @ Words { kind: Kind::Whole, .. }) => add_words(states, pairs, words, events, Value::from),
-            Some(words @ Words { kind: Kind::Float, .. }) => {
-                add_words(states, pairs, words, events, |bits| Value::Float(f64::from_bits(bits as u64)))
+        if !A::FETCHES && size_of_val(&self[..]) <= CACHED_BYTES {
+            return add_rows(self, slots, rows, events);
+        }
+        for (slots, rows) in slots.chunks(FETCHED_AT_ONCE).zip(rows.chunks(FETCHED_AT_ONCE)) {
+            slots.iter().filter_map(|&slot| self.get(slot as usize)).for_each(prefetch);
+            if let Some(values) = events.values.filter(|_| A::FETCHES) {
+                slots.iter().zip(rows).for_each(|(&slot, &row)| self[slot as usize].fetch(values.get(row as usize)));
             }
-            Some(words @ Words { kind: Kind::Decimal, scale, .. }) if let Some(zero) = Decimal::new(0, scale) => {
-                add_words(states, pairs, words, events, |units| {
-                    Value::Decimal(Decimal::new(units.into(), scale).unwrap_or(zero))
-                })
-            }
-            _ => pairs.for_each(|(slot, row)| events.get(row).add_to(&mut states[slot])),
+            add_rows(self, slots, rows, events);
         }
     }
 
@@ -182,7 +198,10 @@ impl<A: Aggregate> Store for Vec<A> {
     }
 
     fn merge(&mut self, slots: &[u32], other: &dyn Store, first: usize) {
-        slots.iter().zip(&typed::<A>(other)[first..]).for_each(|(&slot, state)| self[slot as usize].merge(state));
+        for (slots, others) in slots.chunks(FETCHED_AT_ONCE).zip(typed::<A>(other)[first..].chunks(FETCHED_AT_ONCE)) {
+            slots.iter().filter_map(|&slot| self.get(slot as usize)).for_each(prefetch);
+            slots.iter().zip(others).for_each(|(&slot, state)| self[slot as usize].merge(state));
+        }
     }
 
     fn clear(&mut self, from: u32, into: Option<u32>) {

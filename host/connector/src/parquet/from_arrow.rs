@@ -5,11 +5,11 @@ use std::ops::Range;
 use anyhow::{Context, Error, Result, bail, ensure};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type, Int32Type, Int64Type};
-use arrow_array::{Array, BinaryViewArray};
-use arrow_buffer::{NullBuffer, OffsetBuffer};
+use arrow_array::{Array, ArrayRef, BinaryViewArray};
+use arrow_buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow_schema::DataType;
 use millrace_data::time::TimeZone;
-use millrace_data::{Column, Decimal, FieldType, Kind, Packed, PreciseTime, Value, fits};
+use millrace_data::{Column, Decimal, FieldType, Kind, Packed, PreciseTime, Value, units_fit};
 use millrace_sdk::ColumnParts;
 use plugin_shared::datum::json::{write_text, write_value};
 use plugin_shared::json;
@@ -62,6 +62,23 @@ pub fn column(array: &dyn Array, shape: &Shape, outer_nulls: Nulls, zone: &TimeZ
             })
         }
     }
+}
+
+/// The same for an array that is given up. Words of 64 bits are not copied, if nothing else holds them.
+pub fn into_column(array: ArrayRef, shape: &Shape, outer_nulls: Nulls, zone: &TimeZone) -> Result<Column> {
+    let (&Shape::Leaf(meaning), DataType::Int64 | DataType::Float64) = (shape, array.data_type()) else {
+        return column(&array, shape, outer_nulls, zone);
+    };
+    if meaning == Meaning::Null {
+        return Ok(Column::of_nulls(array.len()));
+    }
+    let nulls = NullBuffer::union(outer_nulls, array.nulls()).filter(|nulls| nulls.null_count() > 0);
+    let bytes = match array.as_primitive_opt::<Int64Type>() {
+        Some(wholes) => wholes.values().inner().clone(),
+        None => array.as_primitive::<Float64Type>().values().inner().clone(),
+    };
+    drop(array);
+    of_words(ScalarBuffer::<i64>::from(bytes).into(), meaning, nulls.as_ref(), zone)
 }
 
 /// The values at one place within nested ones.
@@ -173,13 +190,12 @@ fn of_words(mut words: Vec<i64>, meaning: Meaning, nulls: Nulls, zone: &TimeZone
             return Ok(of_values(words.iter().map(|&word| (word as u64).into()), nulls));
         }
         Meaning::Decimal { scale: stored_scale, .. } => {
-            let ty = meaning.field_type();
-            if let FieldType::Decimal { scale, .. } = ty
+            if let FieldType::Decimal { precision, scale } = meaning.field_type()
                 && usize::from(scale) == stored_scale
-                && let Some(column) = Column::of_words(Kind::Decimal, scale, words.clone(), valid.as_deref())
-                && fits(&column, &ty)
+                && units_fit(&words, precision)
             {
-                return Ok(column);
+                return Column::of_words(Kind::Decimal, scale, words, valid.as_deref())
+                    .context("a word holds no such value");
             }
             return decimals(words.iter().map(|&units| Some(units.into())), meaning, nulls);
         }

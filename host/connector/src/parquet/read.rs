@@ -29,7 +29,7 @@ use crate::file::{Contents, Cursor};
 use crate::typed::{ColumnsReader, RowGroup, StoredField, TypedFile};
 
 /// The library decodes up to this many rows at once, and about this many bytes.
-const BATCH_ROWS: u64 = 16_384;
+const BATCH_ROWS: u64 = 8192;
 const BATCH_BYTES: u64 = 8 << 20;
 /// A number or the view of a string, and its levels.
 const DECODED_VALUE_BYTES: u64 = 20;
@@ -267,7 +267,10 @@ impl FieldReader {
 
     fn take(&mut self, rows: usize, zone: &TimeZone) -> Result<Column> {
         let mut array = self.unread.slice(0, rows);
-        self.unread = self.unread.slice(rows, self.unread.len() - rows);
+        self.unread = match self.unread.len() - rows {
+            0 => new_empty_array(&DataType::Null),
+            left => self.unread.slice(rows, left),
+        };
         let mut outer_nulls = None;
         for _ in 0..self.depth {
             outer_nulls = NullBuffer::union(outer_nulls.as_ref(), array.nulls());
@@ -275,7 +278,7 @@ impl FieldReader {
         }
         match &mut self.dictionary {
             Some(dictionary) => dictionary.column(&array, outer_nulls.as_ref()),
-            None => from_arrow::column(&array, &self.shape, outer_nulls.as_ref(), zone),
+            None => from_arrow::into_column(array, &self.shape, outer_nulls.as_ref(), zone),
         }
     }
 }

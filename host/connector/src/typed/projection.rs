@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use millrace_data::time::TimeZone;
-use millrace_data::{Caster, Column, Date, Field, FieldType, Kind, Problem, Time, Value, Wanted};
+use millrace_data::time::{Duration, TimeZone};
+use millrace_data::{Caster, Column, Field, FieldType, Kind, Problem, Time, Value, Wanted, Words};
 use millrace_plugin::Extracted;
 use plugin_shared::datum::Datum;
 use plugin_shared::datum::json::type_at;
@@ -161,13 +161,19 @@ fn checked<'a>(column: &'a Column, ty: &FieldType, fail: &mut impl FnMut(usize, 
 
 fn are_times_in_range(column: &Column) -> bool {
     // A fold without an early exit is vectorised.
-    if let Some((millis, _)) = column.precise_times() {
-        return millis.iter().fold(true, |all, &millis| all & Time(millis).is_in_range());
-    }
-    if let Some(days) = column.words(Kind::Date) {
-        return days.iter().fold(true, |all, &days| all & Date(days as i32).is_in_range());
-    }
-    !column.has(|kind| matches!(kind, Kind::Time | Kind::Date | Kind::TimeOfDay))
+    let all_within = |words: &[i64], first: i64, last: i64| {
+        words.iter().fold(0, |signs, word| signs | word.wrapping_sub(first) | last.wrapping_sub(*word)) >= 0
+    };
+    let (first, last) = (Time::EARLIEST.0, Time::LATEST.0);
+    let is_known = match column.as_words() {
+        Some(Words { kind: Kind::Date, words, .. }) => {
+            all_within(words, first / Duration::DAY.0, last / Duration::DAY.0)
+        }
+        Some(Words { kind: Kind::Time, words, .. }) => all_within(words, first, last),
+        _ => column.precise_times().is_some_and(|(millis, _)| all_within(millis, first, last)),
+    };
+    is_known
+        || !column.has(|kind| matches!(kind, Kind::Time | Kind::Date | Kind::TimeOfDay))
         || column.iter().all(|value| misfit(value, &FieldType::Any).is_none())
 }
 

@@ -1,7 +1,9 @@
 //! Loops for the functions that have one. Each gives `None` for operands that it does not know, or if a row would fail.
 
-use millrace_data::Value;
+use std::borrow::Cow;
+
 use millrace_data::time::{Duration, TimeZone};
+use millrace_data::{Column, Packed, Value};
 
 use super::arithmetic::finite_floats;
 use super::lanes::Lanes;
@@ -39,6 +41,20 @@ pub fn call(kernel: Option<Kernel>, operands: &[&Vector], zone: &TimeZone) -> Op
             }?
             .into_vector()
         }
+        (Kernel::Length, [texts]) => {
+            let lengths = ascii_texts(texts)?.iter().map(|text| text.len() as i64);
+            Some(Vector::of_words(Encoding::Whole, lengths.collect(), None))
+        }
+        (Kernel::OfAscii(change), [texts]) => {
+            let (mut data, ends) = ascii_texts(texts)?.clone().into_parts();
+            change(&mut data);
+            Some(Vector::Column(Cow::Owned(Column::of_texts(Packed::from_own_parts(data, ends))?)))
+        }
         _ => None,
     }
+}
+
+fn ascii_texts<'a>(vector: &'a Vector) -> Option<&'a Packed> {
+    let Vector::Column(column) = vector else { return None };
+    column.texts().filter(|texts| texts.data().is_ascii())
 }

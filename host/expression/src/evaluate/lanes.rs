@@ -57,13 +57,12 @@ impl<'a> Lanes<'a> {
     /// `change` also tells whether it failed, and then there is no result.
     #[inline(always)]
     pub fn map(&self, encoding: Encoding, change: impl Fn(i64) -> (i64, bool)) -> Option<Self> {
-        let mut changed = self.words().to_vec();
         let mut has_failed = false;
-        for word in &mut changed {
-            let (result, fails) = change(*word);
-            *word = result;
+        let changed = Vec::from_iter(self.words().iter().map(|&word| {
+            let (result, fails) = change(word);
             has_failed |= fails;
-        }
+            result
+        }));
         let lane = if let Lane::Same(_) = self.lane { Lane::Same(changed[0]) } else { Lane::Each(changed.into()) };
         (!has_failed).then_some(Self { encoding, lane, valid: self.valid })
     }
@@ -122,26 +121,29 @@ pub fn both_valid(left: &Lanes, right: &Lanes) -> Option<Vec<bool>> {
 
 /// A result for each row. `None` for two constants. Plain x86-64 has no vector instruction that compares words.
 #[multiversion::multiversion(targets("x86_64+avx2"))]
-pub fn zip<T: Copy + Default>(left: &Lanes, right: &Lanes, mut operate: impl FnMut(i64, i64) -> T) -> Option<Vec<T>> {
+pub fn zip<T: Copy>(left: &Lanes, right: &Lanes, mut operate: impl FnMut(i64, i64) -> T) -> Option<Vec<T>> {
     let rows = if let Lane::Each(words) = &left.lane { words.len() } else { right.words().len() };
-    let mut results = vec![T::default(); rows];
+    let mut filled = Vec::with_capacity(rows);
+    let results = &mut filled.spare_capacity_mut()[..rows];
     match (&left.lane, &right.lane) {
         (Lane::Each(left), Lane::Each(right)) => {
-            for ((result, &a), &b) in results.iter_mut().zip(&**left).zip(&**right) {
-                *result = operate(a, b);
+            for ((result, &a), &b) in results.iter_mut().zip(&**left).zip(&right[..rows]) {
+                result.write(operate(a, b));
             }
         }
         (Lane::Each(left), &Lane::Same(b)) => {
             for (result, &a) in results.iter_mut().zip(&**left) {
-                *result = operate(a, b);
+                result.write(operate(a, b));
             }
         }
         (&Lane::Same(a), Lane::Each(right)) => {
             for (result, &b) in results.iter_mut().zip(&**right) {
-                *result = operate(a, b);
+                result.write(operate(a, b));
             }
         }
         (Lane::Same(_), Lane::Same(_)) => return None,
     }
-    Some(results)
+    // SAFETY: each loop has filled all the rows.
+    unsafe { filled.set_len(rows) };
+    Some(filled)
 }

@@ -121,6 +121,9 @@ pub enum Kernel {
     OfFloat(fn(f64) -> f64),
     Abs,
     Truncate,
+    Length,
+    /// Changes ASCII text, and keeps its length.
+    OfAscii(fn(&mut [u8])),
 }
 
 impl Function {

@@ -5,16 +5,18 @@ use plugin_shared::scan::{equal, first_marked};
 
 use super::Takes::{Number, Text};
 use super::arrays::give_array;
-use super::{Call, Function, Gives, Outcome, append, require_room};
+use super::{Call, Function, Gives, Kernel, Outcome, append, require_room};
 
 /// A chain of the `||` operator.
 pub static JOIN: Function = Function::new("||", &[Text], Gives::Text, concat).of_many();
 
 pub static ALL: &[Function] = &[
     Function::new("concat", &[Text], Gives::Text, concat).of_many().seeing_null(),
-    Function::new("length", &[Text], Gives::Whole, |call| call.give(length(call.text(0)))),
-    Function::new("lower", &[Text], Gives::Text, |call| change_case(call, str::make_ascii_lowercase, lower)),
-    Function::new("upper", &[Text], Gives::Text, |call| change_case(call, str::make_ascii_uppercase, upper)),
+    Function::new("length", &[Text], Gives::Whole, |call| call.give(length(call.text(0)))).with_kernel(Kernel::Length),
+    Function::new("lower", &[Text], Gives::Text, |call| change_case(call, str::make_ascii_lowercase, lower))
+        .with_kernel(Kernel::OfAscii(<[u8]>::make_ascii_lowercase)),
+    Function::new("upper", &[Text], Gives::Text, |call| change_case(call, str::make_ascii_uppercase, upper))
+        .with_kernel(Kernel::OfAscii(<[u8]>::make_ascii_uppercase)),
     Function::new("trim", &[Text, Text], Gives::Text, |call| {
         call.give(call.text(0).trim_matches(trimmed(call.values)))
     })

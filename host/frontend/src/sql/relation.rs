@@ -11,9 +11,10 @@ use sql_syntax::place::{Mistake, Place};
 use sqlparser::ast::{BinaryOperator as Binary, Expr};
 
 use super::Planner;
-use super::expression::{as_count, as_field, bare, text};
+use super::expression::{as_count, as_field, bare, has_part, text};
 use super::facts::{Facts, TimeLink};
 use super::source::start;
+use super::subquery::is_subquery;
 use super::table::is_time;
 use crate::builder::field_for;
 
@@ -232,7 +233,7 @@ impl Planner<'_, '_> {
 
     /// Keeps the rows that meet all the conditions.
     pub fn filter(&mut self, relation: &mut Relation, conditions: Vec<Expr>) -> Result<()> {
-        let (tests, plain): (Vec<_>, Vec<_>) =
+        let (mut tests, plain): (Vec<_>, Vec<_>) =
             conditions.into_iter().partition(|condition| self.as_test(condition).is_some());
         if let Some((node, number)) = relation.numbering.clone()
             && let Some(limit) = plain.iter().filter_map(|condition| limit_on(&number, condition)).min()
@@ -244,6 +245,14 @@ impl Planner<'_, '_> {
                 }
                 _ => ordered.highest_rank = Some(limit as u64),
             }
+        }
+        // A test only takes rows away, so fewer are joined to subqueries' values. A job must resume with the plan that
+        // it was saved with.
+        if self.catalog.builder().job.options.checkpoint.is_none()
+            && plain.iter().all(|condition| has_part(condition, is_subquery))
+            && !plain.is_empty()
+        {
+            tests.drain(..).try_for_each(|test| self.apply_test(relation, &test))?;
         }
         // A plugin is called only for the rows that meet the other conditions.
         let (calling, plain): (Vec<_>, Vec<_>) = plain.into_iter().partition(|condition| self.calls_plugin(condition));

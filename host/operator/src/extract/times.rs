@@ -36,9 +36,16 @@ pub(super) fn read_times(
         }
     }
     let texts = column.texts();
+    // A pattern is slow to read by, and a busy log has many lines in each second.
+    let mut last = (Value::Null, None);
     let read = |row| {
-        let recent = texts.and_then(|texts| parser.read_quickly(texts.get(row)));
-        recent.unwrap_or_else(|| parser.read(column.get(row)).map_err(|cause| fail(row, cause)).unwrap_or_default())
+        texts.and_then(|texts| parser.read_quickly(texts.get(row))).unwrap_or_else(|| {
+            let value = column.get(row);
+            if last.1.is_none() || texts.is_none() || last.0 != value {
+                last = (value, parser.read(value).map_err(|cause| fail(row, cause)).ok());
+            }
+            last.1.unwrap_or_default()
+        })
     };
     let times = Vec::from_iter((0..column.len()).map(read));
     let are_in_order = ascends_in_range(&times);
@@ -46,11 +53,18 @@ pub(super) fn read_times(
 }
 
 /// What reading `times` from a column has rounded away; nothing if all of that is zero.
-pub(super) fn read_nanos(column: &Column, times: &[Time], parser: &TimeParser) -> Vec<u32> {
+pub(super) fn read_nanos<'a>(column: &'a Column, times: &[Time], parser: &TimeParser) -> Vec<u32> {
     if let Some((_, [])) = column.precise_times() {
         return Vec::new();
     }
-    let read = |(value, time): (Value, &Time)| match value {
+    let mut last = ("", 0);
+    let read = |(value, time): (Value<'a>, &Time)| match value {
+        Value::Text(text) => {
+            if text != last.0 {
+                last = (text, parser.nanos_past_millisecond(value));
+            }
+            last.1
+        }
         // Whole seconds and milliseconds need no second look.
         Value::Whole(whole) if whole == time.0.into() || whole.saturating_mul(1000) == time.0.into() => 0,
         _ => parser.nanos_past_millisecond(value),

@@ -100,6 +100,8 @@ pub struct Over {
     /// By key number: the numbering of its last row, and the group of peers that this was in.
     numberings: Vec<(Numbering, u64)>,
     groups_seen: u64,
+    /// Room for [`Rows::last_values`], by key number.
+    places: Vec<u32>,
     /// For each call.
     memories: Vec<Memory>,
     is_numeric: Vec<Option<bool>>,
@@ -118,6 +120,7 @@ impl Over {
             keys: Keys::new(storage),
             numberings: Vec::new(),
             groups_seen: 0,
+            places: Vec::new(),
             longest: 0,
         }
     }
@@ -184,17 +187,39 @@ impl Rows {
         earlier
     }
 
-    fn last_marked(&self, column: &Column, markers: &Column, recent: &mut [VecDeque<OwnedValue>]) -> Column {
-        let mut last = Column::with_capacity(self.keys.len());
+    /// For each row, the value in the last marked row of its key: among those before it, or with `counts_own` up to it.
+    /// Only the first and the last row of each key go through its memory. `places` has 0 for each key, as it will again.
+    fn last_values(
+        &self,
+        column: &Column,
+        (is_marked, counts_own): (impl Fn(usize) -> bool, bool),
+        recent: &mut [VecDeque<OwnedValue>],
+        places: &mut [u32],
+    ) -> Column {
+        // What is remembered follows the rows' own values, and a key's place among all those counts from 1.
+        let (mut remembered, mut met) = (Column::default(), Vec::new());
+        let mut sources = Vec::with_capacity(self.keys.len());
         for (row, &key) in self.keys.iter().enumerate() {
-            let recent = &mut recent[key as usize];
-            if !markers.get(row).is_null() {
-                recent.clear();
-                recent.push_back(column.get(row).into());
+            let place = &mut places[key as usize];
+            if *place == 0 {
+                remembered.push(recent[key as usize].back().map_or(Value::Null, OwnedValue::get));
+                met.push(key);
+                *place = (self.keys.len() + met.len()) as u32;
             }
-            last.push(recent.back().map_or(Value::Null, OwnedValue::get));
+            let after = if is_marked(row) { row as u32 + 1 } else { *place };
+            let before = std::mem::replace(place, after);
+            sources.push(if counts_own { after } else { before } - 1);
         }
-        last
+        for key in met {
+            let last = std::mem::take(&mut places[key as usize]) as usize - 1;
+            if last < self.keys.len() {
+                recent[key as usize].clear();
+                recent[key as usize].push_back(column.get(last).into());
+            }
+        }
+        let mut all = column.clone();
+        all.append(&remembered);
+        all.take(&sources)
     }
 
     fn aggregates(&self, events: &Events, frame: Frame, frames: &mut dyn Rolling) -> Column {
@@ -244,15 +269,20 @@ impl InOrder for Over {
 
     fn take(&mut self, batch: Batch, context: &mut Context) -> Result<()> {
         let (mut batch, rows) = self.rows(batch)?;
+        self.places.resize(self.numberings.len(), 0);
         for ((call, memory), is_numeric) in self.spec.calls.iter().zip(&mut self.memories).zip(&mut self.is_numeric) {
             let column = match (&call.function, memory, call.arguments.value) {
+                (OverFunction::Lag(_, 1), Memory::Values(recent), Some(column)) => {
+                    rows.last_values(&batch.table.columns[column], (|_| true, false), recent, &mut self.places)
+                }
                 (&OverFunction::Lag(_, distance), Memory::Values(recent), Some(column)) => {
                     rows.earlier_values(&batch.table.columns[column], distance, recent)
                 }
                 (OverFunction::LastWith { .. }, Memory::Values(recent), Some(column))
                     if let Some(markers) = call.arguments.rank =>
                 {
-                    rows.last_marked(&batch.table.columns[column], &batch.table.columns[markers], recent)
+                    let is_marked = |row| !batch.table.columns[markers].get(row).is_null();
+                    rows.last_values(&batch.table.columns[column], (is_marked, true), recent, &mut self.places)
                 }
                 (OverFunction::Aggregate(spec, frame), Memory::Frames(frames), _) => {
                     let checked =
@@ -298,7 +328,10 @@ impl InOrder for Over {
             Memory::Values(recent) => recent.iter().map(of_values).sum(),
             Memory::Frames(frames) => frames.size(),
         };
-        self.keys.recent.size() + size_of_val(&self.numberings[..]) + self.memories.iter().map(of_memory).sum::<usize>()
+        self.keys.recent.size()
+            + size_of_val(&self.numberings[..])
+            + size_of_val(&self.places[..])
+            + self.memories.iter().map(of_memory).sum::<usize>()
     }
 
     fn spill(&mut self) -> Result<()> {
@@ -368,7 +401,7 @@ impl Keyed for Over {
     }
 
     fn clear(&mut self) {
-        self.numberings = Vec::new();
+        (self.numberings, self.places) = Default::default();
         self.memories = self.spec.calls.iter().map(Memory::new).collect();
     }
 }

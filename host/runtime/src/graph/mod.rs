@@ -205,13 +205,29 @@ impl Graph {
         if self.links[edge].is_direct {
             return self.receive(edge, data, chunk);
         }
+        for data in self.links[edge].gather(data) {
+            self.post(edge, data);
+        }
+        Ok(())
+    }
+
+    /// All that is to be sent in the current round, so far.
+    pub fn take_outbox(&mut self) -> Vec<Envelope> {
+        for edge in 0..self.links.len() {
+            if let Some(batch) = self.links[edge].gathered.take() {
+                self.post(edge, Data::Rows(batch));
+            }
+        }
+        std::mem::take(&mut self.outbox)
+    }
+
+    fn post(&mut self, edge: usize, data: Data) {
         let widened = self.widened();
         let envelope = |(to, data): (usize, Data)| Envelope {
             to,
             message: Message::Data { edge, data: data.into(), widened: widened.clone() },
         };
         self.outbox.extend(self.links[edge].route(data).map(envelope));
-        Ok(())
     }
 
     /// An operator that is added later must know which rows it has missed.

@@ -1,17 +1,20 @@
 //! The table of a node's splits, behind its lock. Whatever thread reads a split leases its reader, and hands it back.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use millrace_arithmetic::watermark::{LateTest, ReadRules, Slowest, SplitMarks, Watermarks};
-use millrace_connector::file::most_open_files;
-use millrace_connector::{Discovery, FileUse, Next, Polled, Polling, ReaderContext, Split, SplitProgress, SplitReader};
+use millrace_connector::file::{Location, most_open_files};
+use millrace_connector::{
+    Discovery, FileUse, Next, Polled, Polling, ReaderContext, Split, SplitKind, SplitProgress, SplitReader,
+};
 use millrace_data::{SplitId, Time};
 
 use millrace_plan::resume::StartPoint;
-use millrace_plan::{Affinity, Plan};
+use millrace_plan::{Affinity, Operation, Plan, Read};
 use millrace_plugin::Extractor;
 use parking_lot::{Condvar, Mutex};
 
@@ -42,7 +45,10 @@ struct State {
     /// No more is to be read.
     is_closed: bool,
     has_ended_all: bool,
-    workers: Vec<Thread>,
+    /// By their indexes on the node, once they have begun.
+    workers: Vec<Option<Thread>>,
+    /// Those that have found no chunk since they were last woken for one.
+    idle: BTreeSet<usize>,
     last_tick: Time,
 }
 
@@ -62,7 +68,20 @@ impl State {
     }
 
     fn wake_workers(&self) {
-        self.workers.iter().for_each(Thread::unpark);
+        self.workers.iter().flatten().for_each(Thread::unpark);
+    }
+
+    fn wake_worker(&self, worker: usize) {
+        self.workers[worker].iter().for_each(Thread::unpark);
+    }
+
+    /// One is enough for a chunk, and those that are busy will ask for it anyway.
+    fn wake_one_for(&mut self, split: SplitId) {
+        let able = self.table.get(split).map_or(0..0, |state| state.assignment.workers.clone());
+        if let Some(&worker) = self.idle.range(able).next() {
+            self.idle.remove(&worker);
+            self.wake_worker(worker);
+        }
     }
 }
 
@@ -71,11 +90,29 @@ pub struct SplitScheduler {
     topology: Topology,
     clock: Arc<dyn Clock>,
     accepts_loss: bool,
+    /// There is no pool. To read is then mostly to decode, whose results should not leave the core that made them.
+    pub workers_read: bool,
+    /// Of the reading steps, where their watermarks are level.
+    reading_order: Vec<usize>,
     state: Mutex<State>,
     /// Wakes the threads that wait for room, for the slowest split, or for news.
     changed: Condvar,
     /// Wakes the threads that only sleep.
     closed: Condvar,
+}
+
+/// Where no output depends on it, the smallest input goes first: a join need not hold what comes after one side has ended.
+fn reading_order(plan: &Plan, splits: &[SplitProgress]) -> Vec<usize> {
+    let mut order = Vec::from_iter(0..plan.reads.len());
+    let has_join = plan.vertices.iter().any(|vertex| matches!(vertex.operation, Operation::Join(_)));
+    if has_join && plan.reads.iter().all(|read| read.affinity == Affinity::None && !read.is_live) {
+        let mut bytes = vec![0; plan.reads.len()];
+        splits
+            .iter()
+            .for_each(|SplitProgress { split, .. }| bytes[split.read] += split.kind.stored_bytes().unwrap_or(0));
+        order.sort_by_key(|&read| bytes[read]);
+    }
+    order
 }
 
 impl SplitScheduler {
@@ -92,10 +129,19 @@ impl SplitScheduler {
             next_split: start.next_split,
             is_closed: false,
             has_ended_all: false,
-            workers: Vec::new(),
+            workers: vec![None; topology.workers],
+            idle: BTreeSet::new(),
             last_tick: clock.wall(),
         };
+        let is_local_and_typed = |progress: &SplitProgress| matches!(&progress.split.kind, SplitKind::Typed(part) if matches!(part.location, Location::File(_)));
+        let is_for_any_worker = |read: &Read| {
+            read.affinity == Affinity::None
+                && !read.is_live
+                && plan.vertices[read.vertex].parallelism >= topology.workers
+        };
         Self {
+            workers_read: start.splits.iter().all(is_local_and_typed) && plan.reads.iter().all(is_for_any_worker),
+            reading_order: reading_order(&plan, &start.splits),
             plan,
             topology,
             clock,
@@ -200,17 +246,26 @@ impl SplitScheduler {
     }
 
     /// Has the calling thread woken whenever there is a chunk to extract.
-    pub fn enlist_worker(&self) {
-        self.state.lock().workers.push(std::thread::current());
+    pub fn enlist_worker(&self, worker: usize) {
+        self.state.lock().workers[worker] = Some(std::thread::current());
+    }
+
+    fn next_pooled(&self, state: &mut State) -> Option<SplitId> {
+        (!state.is_closed && state.table.has_room())
+            .then(|| state.table.next_pooled(&self.reading_order, self.clock.now()))?
+    }
+
+    /// A pooled split to read, if one is free now. For when [workers read](Self::workers_read).
+    pub fn lease_free(&self) -> Option<Lease> {
+        let mut state = self.state.lock();
+        self.next_pooled(&mut state).and_then(|id| state.lease(id))
     }
 
     /// Waits for a pooled split to read; `None` once no more is to be read.
     pub fn lease_pooled(&self) -> Option<Lease> {
         let mut state = self.state.lock();
         while !state.is_closed {
-            if state.table.has_room()
-                && let Some(id) = state.table.next_pooled(self.plan.reads.len(), self.clock.now())
-            {
+            if let Some(id) = self.next_pooled(&mut state) {
                 return state.lease(id);
             }
             self.changed.wait_for(&mut state, LONGEST_WAIT);
@@ -265,9 +320,10 @@ impl SplitScheduler {
         let polling = self.hand_back(&mut state.table, lease, next, started);
         if let Some(task) = task.take_if(|_| polling != Some(Polling::Inline)) {
             state.table.enqueue(task);
-            state.wake_workers();
+            state.wake_one_for(id);
         } else if next == Next::End {
-            state.wake_workers();
+            // Any worker's round will have the others join it.
+            state.wake_worker(0);
         }
         Ok(task)
     }
@@ -302,7 +358,14 @@ impl SplitScheduler {
     }
 
     pub fn take_chunk(&self, worker: usize) -> Option<ChunkTask> {
-        self.state.lock().table.dequeue(worker)
+        let mut state = self.state.lock();
+        let task = state.table.dequeue(worker);
+        if task.is_some() {
+            state.idle.remove(&worker)
+        } else {
+            state.idle.insert(worker)
+        };
+        task
     }
 
     pub fn take_owned(&self, worker: usize) -> Option<Extracted> {
@@ -312,9 +375,10 @@ impl SplitScheduler {
     /// Leaves a chunk for its split's owner, or gives it back if there is none.
     pub fn leave_for_owner(&self, extracted: Extracted) -> Option<Extracted> {
         let mut state = self.state.lock();
+        let owner = state.table.get(extracted.events.split).and_then(|split| split.assignment.owner);
         let unowned = state.table.leave_for_owner(extracted);
-        if unowned.is_none() {
-            state.wake_workers();
+        if let (None, Some(owner)) = (&unowned, owner) {
+            state.wake_worker(owner);
         }
         unowned
     }

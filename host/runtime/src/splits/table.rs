@@ -207,9 +207,9 @@ impl SplitTable {
     }
 
     /// The pooled split to read next: the one furthest behind that is free and not too far ahead.
-    pub fn next_pooled(&mut self, reads: usize, now: Instant) -> Option<SplitId> {
+    pub fn next_pooled(&mut self, reads: &[usize], now: Instant) -> Option<SplitId> {
         let mut candidates = Vec::new();
-        for read in 0..reads {
+        for &read in reads {
             candidates.extend(self.first_ready(self.watermarks.active(read), now));
             candidates.extend(self.first_ready(self.watermarks.idle(read), now));
         }

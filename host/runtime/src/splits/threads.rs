@@ -30,7 +30,7 @@ pub fn start(job: &Arc<RunningJob>) -> Result<()> {
     for id in blocking {
         job.spawn("split reader", move |job| read(job, || job.splits.lease_blocking(id)))?;
     }
-    if !needs_pool {
+    if !needs_pool || job.splits.workers_read {
         return Ok(());
     }
     let keeps_order = job.plan.reads.iter().any(|read| read.affinity == Affinity::FirstWorker);

@@ -14,6 +14,8 @@ import { Decimal, LocalTime, PlainDate, PlainTime, decode, isNested, toJson } fr
 
 const [NULL, BOOLEAN, WHOLE, FLOAT, TIME, TEXT, BYTES, WIDE, DECIMAL, DATE, TIME_OF_DAY, JSON_TEXT] = Array(12).keys();
 const MOST_DIGITS = 38;
+const LEAST_WORD = -(2n ** 63n);
+const GREATEST_WORD = 2n ** 63n - 1n;
 const EMPTY = new Uint8Array();
 const encoder = new TextEncoder();
 const floatView = new Float64Array(1);
@@ -113,7 +115,11 @@ export function pack(strings) {
 export function unpack({ data, ends }) {
   // The bindings make their arrays in another realm, for which `instanceof` does not hold.
   const bytes = new Uint8Array(data);
-  return Array.from(ends, (end, index) => bytes.slice(index === 0 ? 0 : ends[index - 1], end));
+  const strings = new Array(ends.length);
+  for (let index = 0, start = 0; index < strings.length; index++) {
+    strings[index] = bytes.slice(start, (start = ends[index]));
+  }
+  return /** @type {Uint8Array[]} */ (strings);
 }
 
 /** @param {bigint} whole */
@@ -177,6 +183,64 @@ export function lowerValue(value) {
   if (BigInt.asIntN(64, value) === value) return [WHOLE, value, EMPTY];
   if (BigInt.asIntN(128, value) !== value) throw new RangeError("a whole number has at most 128 bits");
   return [WIDE, 0n, lowerWide(value)];
+}
+
+/**
+ * A column that is made a value at a time. The engine only interprets, and each typed array costs it much, so the usual
+ * values get none of their own.
+ */
+export class ColumnBuilder {
+  /** @type {(string | number | bigint | null | Cell)[]} */
+  values = [];
+
+  /**
+   * Throws if a field cannot hold the value.
+   * @param {Value | undefined} value
+   */
+  push(value) {
+    const isUsual =
+      typeof value === "string" ||
+      typeof value === "number" ||
+      value === null ||
+      (typeof value === "bigint" && value >= LEAST_WORD && value <= GREATEST_WORD);
+    this.values.push(isUsual ? value : lowerValue(value));
+  }
+
+  /** @returns {Column} */
+  finish() {
+    const { values } = this;
+    const kinds = new Uint8Array(values.length);
+    const words = new BigInt64Array(values.length);
+    const floats = new Float64Array(words.buffer);
+    const ends = new Uint32Array(values.length);
+    const texts = [];
+    for (let row = 0, length = 0; row < values.length; row++) {
+      const value = values[row];
+      if (typeof value === "string") {
+        kinds[row] = TEXT;
+        texts.push(value);
+        length += value.length;
+      } else if (typeof value === "number") {
+        kinds[row] = FLOAT;
+        floats[row] = value;
+      } else if (typeof value === "bigint") {
+        kinds[row] = WHOLE;
+        words[row] = value;
+      } else if (value !== null) {
+        return this.finishCellByCell();
+      }
+      ends[row] = length;
+    }
+    const text = texts.join("");
+    const data = encoder.encode(text);
+    // Only ASCII has a byte for each of a string's units.
+    if (data.length !== text.length) return this.finishCellByCell();
+    return { kinds, words, strings: { data, ends }, nanos: new Uint32Array() };
+  }
+
+  finishCellByCell() {
+    return lowerColumn(this.values.map((value) => (Array.isArray(value) ? value : lowerValue(value))));
+  }
 }
 
 /**

@@ -1,10 +1,10 @@
 // Exports the plugin as `wit/extractor.wit` describes.
 
 import plugin from "../plugin.js";
-import { describe, liftOptions, lowerColumns, lowerRow, lowerSchema, unpack } from "./interface.js";
+import { ColumnBuilder, describe, liftOptions, lowerSchema, unpack } from "./interface.js";
 
 /** @import { Options } from "../millrace.js" */
-/** @import { Cell, Packed, Settings } from "./interface.js" */
+/** @import { Packed, Settings } from "./interface.js" */
 
 const { fields, framing = "lines", timeFormats = [] } = plugin;
 const isText = framing === "lines" || framing === "json-values";
@@ -23,33 +23,33 @@ class Parser {
     return [new Parser(liftOptions(settings)), layout];
   }
 
-  /** @param {Uint8Array} record */
-  eventsOf(record) {
-    return Array.from(plugin.extract(record, this.options), (event) => lowerRow(event, fields.length));
-  }
-
   /** @param {Packed} records */
   extract(records) {
-    /** @type {Cell[][]} */
-    const rows = [];
+    const builders = fields.map(() => new ColumnBuilder());
     const origins = [];
     const problems = [];
     let skipped = 0;
-    for (const [index, record] of unpack(records).entries()) {
+    const all = unpack(records);
+    for (let index = 0; index < all.length; index++) {
+      const rows = origins.length;
       try {
-        const events = this.eventsOf(record);
-        for (const event of events) {
-          rows.push(event);
+        for (const event of plugin.extract(all[index], this.options)) {
+          if (event.length !== builders.length) {
+            throw new Error(`a row has ${event.length} values for ${builders.length} fields`);
+          }
+          for (let field = 0; field < builders.length; field++) builders[field].push(event[field]);
           origins.push(index);
         }
-        if (events.length === 0) skipped += 1;
+        if (origins.length === rows) skipped += 1;
       } catch (error) {
         problems.push({ index, message: String(error) });
+        origins.length = rows;
+        for (const builder of builders) builder.values.length = rows;
       }
     }
-    const columns = lowerColumns(rows, fields.length);
+    const columns = builders.map((builder) => builder.finish());
     const absent = new Uint32Array();
-    return { rows: rows.length, columns, origins: Uint32Array.from(origins), problems, skipped, absent };
+    return { rows: origins.length, columns, origins: new Uint32Array(origins), problems, skipped, absent };
   }
 }
 
