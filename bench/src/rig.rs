@@ -70,9 +70,12 @@ pub struct Run {
 }
 
 impl Run {
-    /// A number from `--stats`.
+    /// A number from `--stats`, by its path.
     pub fn stat(&self, name: &str) -> Result<f64> {
-        self.stats[name].as_f64().with_context(|| format!("--stats has no `{name}`"))
+        self.stats
+            .pointer(&format!("/{name}"))
+            .and_then(serde_json::Value::as_f64)
+            .with_context(|| format!("--stats has no `{name}`"))
     }
 }
 
@@ -150,9 +153,9 @@ impl Rig {
     }
 
     /// The same, for arguments that may have spaces.
-    pub fn start_with(&self, arguments: &[String]) -> Result<Process> {
+    pub fn start_with(&self, arguments: &[String], workers: u64) -> Result<Process> {
         _ = fs::remove_file(self.path(RESULTS));
-        let mut command = self.unshown_host(&format!("run --workers {THREADS} --output {RESULTS} --stats {STATS}"));
+        let mut command = self.unshown_host(&format!("run --workers {workers} --output {RESULTS} --stats {STATS}"));
         if self.settings.alone {
             eprintln!("host run {arguments:?}");
         }
@@ -192,11 +195,15 @@ impl Rig {
 
     /// One worker alone would not do: the threads that read and write would use the other core.
     pub fn run_on_one_core(&self, flags: &str) -> Result<Run> {
+        Self::on_one_core(|| self.run(&format!("{flags} --workers 1")))
+    }
+
+    pub fn on_one_core(run: impl FnOnce() -> Result<Run> + Send) -> Result<Run> {
         let core = core_affinity::get_core_ids().into_iter().flatten().next().context("cannot list the cores")?;
         // A process inherits the cores of the thread that starts it.
         let pinned = || {
             ensure!(core_affinity::set_for_current(core), "cannot keep to one core");
-            self.run(&format!("{flags} --workers 1"))
+            run()
         };
         thread::scope(|scope| scope.spawn(pinned).join()).ok().context("the run panicked")?
     }

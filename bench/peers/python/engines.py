@@ -52,7 +52,6 @@ def as_one_statement(sql: str, tables: dict[str, str]) -> str:
     return f"WITH {', '.join(parts)} {query}" if parts else query
 
 
-
 def ready_duckdb(question: Question, target: Path) -> Callable[[], object]:
     connection = connect_to_duckdb(question.threads)
     tables = {name: duckdb_table(path) for name, path in question.tables.items()}

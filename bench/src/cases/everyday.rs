@@ -87,14 +87,14 @@ impl Query {
     }
 }
 
-fn tables_at(scale: f64) -> Result<PathBuf> {
+pub fn tables_at(scale: f64) -> Result<PathBuf> {
     kept_or_made(&format!("everyday-{scale}"), |folder| {
         Process::start(python("tables.py").arg(folder).arg(scale.to_string()))?.finish().map(drop)
     })
 }
 
-/// The seconds of Millrace and of each peer. A peer that fails, or whose answer is not DuckDB's, has none.
-fn race(rig: &Rig, query: &Query) -> Result<Turns<Option<f64>, 4>> {
+/// The seconds of Millrace, of each peer, and of Millrace on one core. A peer that fails, or whose answer is not DuckDB's, has none.
+fn race(rig: &Rig, query: &Query) -> Result<Turns<Option<f64>, 5>> {
     let folder = tables_at(rig.settings.scale * if query.small { SMALL_SCALE } else { 1.0 })?;
     let tables = query.tables(&folder)?;
     tables.values().try_for_each(|file| load(file))?;
@@ -110,9 +110,10 @@ fn race(rig: &Rig, query: &Query) -> Result<Turns<Option<f64>, 4>> {
     };
     ask(PEERS[0], EXPECTED)?;
     let ours = || {
-        let seconds = rig.finish(rig.start_with(&arguments)?)?.cost.seconds;
+        let seconds = rig.finish(rig.start_with(&arguments, THREADS)?)?.cost.seconds;
         query.check(rig).map(|()| Some(seconds))
     };
+    let on_one_core = || Ok(Some(Rig::on_one_core(|| rig.finish(rig.start_with(&arguments, 1)?))?.cost.seconds));
     let ask = &ask;
     let [duckdb, polars, clickhouse] = PEERS.map(|peer| {
         let (is_out, is_checked) = (Cell::new(rig.settings.alone), Cell::new(false));
@@ -131,16 +132,20 @@ fn race(rig: &Rig, query: &Query) -> Result<Turns<Option<f64>, 4>> {
             Ok(outcome.and_then(Result::ok))
         }
     });
-    Turns::take(rig.runs, [&ours, &duckdb, &polars, &clickhouse])
+    Turns::take(rig.runs, [&ours, &duckdb, &polars, &clickhouse, &on_one_core])
 }
 
 pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
     let Queries { query: queries } = toml::from_str(QUERIES)?;
     let (chosen, mut figures, mut leads) = (&rig.settings.queries, Vec::new(), [Vec::new(), Vec::new()]);
+    let mut gains = Vec::new();
     for query in queries.iter().filter(|query| chosen.is_empty() || chosen.contains(&query.name)) {
         let turns = race(rig, query).with_context(|| query.name.clone())?;
         let time = |index: usize| turns.figure(format!("{}, time", query.name), Unit::Milliseconds, |all| all[index]);
-        figures.push(time(0));
+        let name = format!("{}, rate on two cores ÷ on one", query.name);
+        let gain = turns.figure(name, Unit::Times, |&[two, .., one]| Some(one? / two?)).at_least(1.85);
+        gains.push(gain.median());
+        figures.extend([time(0), gain]);
         let peers = (1..=PEERS.len()).filter(|&peer| time(peer).is_measured());
         let Some(fastest) = peers.min_by(|&one, &other| time(one).median().total_cmp(&time(other).median())) else {
             continue;
@@ -154,5 +159,6 @@ pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
     figures.extend(
         means.map(|(name, leads)| geometric_mean(&format!("{name}, rate ÷ the fastest peer's"), &leads).at_least(1.5)),
     );
+    figures.push(geometric_mean("rate on two cores ÷ on one", &gains).at_least(1.85));
     Ok(figures)
 }

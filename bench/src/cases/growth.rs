@@ -30,7 +30,7 @@ const AGGREGATES: [&str; 19] = [
     "mode(v)",
     "median(f)",
     "quantile_cont(f, 0.9)",
-    "p99(f)",
+    "approx_quantile(f, 0.99)",
     "sum(DISTINCT v)",
     "median(DISTINCT f)",
 ];

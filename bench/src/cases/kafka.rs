@@ -54,7 +54,9 @@ pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
     let turns = Turns::take(rig.runs, [&|| ours(""), &|| ours("--kafka-exactly-once"), &beside])?;
     Ok(vec![
         turns.figure("events, Millrace", Unit::MillionsPerSecond, |&[ours, ..]| Some(events / ours?)),
-        turns.figure("rate ÷ Flink's", Unit::Times, |&[ours, _, flink]| Some(flink? / ours?)).at_least(3.0),
+        turns
+            .figure("rate exactly once ÷ Flink's", Unit::Times, |&[_, once, flink]| Some(flink? / once?))
+            .at_least(5.0),
         turns
             .figure("rate lost to exactly once", Unit::Percent, |&[plain, once, _]| Some(1.0 - plain? / once?))
             .at_most(0.2),

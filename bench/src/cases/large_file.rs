@@ -60,6 +60,6 @@ fn measure(rig: &Rig, kind: Kind) -> Result<Vec<Figure>> {
             .at_most(0.25),
         turns
             .figure("rate on two cores ÷ on one", Unit::Times, |&[two, one, _]| Some(one?.seconds / two?.seconds))
-            .at_least(1.8),
+            .at_least(1.85),
     ])
 }

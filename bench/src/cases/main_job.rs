@@ -30,7 +30,7 @@ pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
         rate("events, with plugins that work record by record", 2),
         lead_over("rate ÷ plain loop's", 1).at_least(0.4),
         lead_over("rate ÷ that record by record", 2),
-        lead_over("rate on two cores ÷ on one", 3).at_least(1.8),
+        lead_over("rate on two cores ÷ on one", 3).at_least(1.85),
         turns.figure("peak memory", Unit::Megabytes, |&[ours, ..]| Some(ours?.memory)).at_most(150e6),
     ])
 }

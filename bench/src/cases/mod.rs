@@ -32,6 +32,7 @@ mod status_page;
 mod tenfold;
 mod throughput;
 mod warm_start;
+mod workers;
 
 use anyhow::Result;
 
@@ -108,6 +109,7 @@ pub const PEER_CASES: &[Case] = &[
         everyday::measure,
         "Sixty everyday queries, beside the fastest of DuckDB, Polars and ClickHouse",
     ),
+    case("workers", 3, workers::measure, "Messages, sleeps, locks and processor time on 2, 16 and 64 workers"),
     case("jsonl", 5, large_file::json_lines, "Reading JSON Lines: count and sum per minute"),
     case("csv", 5, large_file::csv, "Reading CSV: count and sum per minute"),
     case("narrow-csv", 5, large_file::narrow_csv, "Reading CSV of three columns, with few results"),

@@ -32,7 +32,7 @@ type Race = Turns<Option<Speed>, 4>;
 
 pub fn slide_500ms(rig: &Rig) -> Result<Vec<Figure>> {
     let race = race(rig, &Job::main(rig))?;
-    Ok(figures(&race, 10.0, Some(0.4), None))
+    Ok(figures(&race, 15.0, Some(0.4), None))
 }
 
 pub fn sparse_keys(rig: &Rig) -> Result<Vec<Figure>> {
@@ -40,7 +40,7 @@ pub fn sparse_keys(rig: &Rig) -> Result<Vec<Figure>> {
 }
 
 pub fn text_keys(rig: &Rig) -> Result<Vec<Figure>> {
-    Ok(figures(&race(rig, &Job { keys: Keys::Text, ..Job::main(rig) })?, 8.0, None, None))
+    Ok(figures(&race(rig, &Job { keys: Keys::Text, ..Job::main(rig) })?, 10.0, None, None))
 }
 
 pub fn slide_10ms(rig: &Rig) -> Result<Vec<Figure>> {

@@ -37,10 +37,9 @@ pub fn common_type(one: &FieldType, other: &FieldType) -> FieldType {
 
 /// Whether none has more digits than this.
 pub fn units_fit(units: &[i64], precision: u8) -> bool {
-    let Some(limit) = 10u64.checked_pow(precision.into()) else { return true };
-    // No word is above all their bits together, and this loop is vectorised.
-    units.iter().fold(0, |bits, word| bits | word.unsigned_abs()) < limit
-        || units.iter().all(|word| word.unsigned_abs() < limit)
+    let Some(most) = 10i64.checked_pow(precision.into()).map(|limit| limit - 1) else { return true };
+    // Unlike a comparison of words, this is vectorised on any processor.
+    units.iter().fold(0, |signs, &word| signs | most.wrapping_sub(word) | most.wrapping_add(word)) >= 0
 }
 
 /// Whether every value is of a type as it stands.

@@ -11,7 +11,7 @@ use millrace_plan::Plan;
 
 use super::RunningJob;
 use super::graph::Graph;
-use super::splits::{ChunkTask, Extracted};
+use super::splits::{ChunkTask, Extracted, Work};
 
 /// The most chunks in a round, however little the clock moves.
 const MOST_CHUNKS: usize = 1000;
@@ -36,7 +36,7 @@ impl SourceDriver {
         let deadline = self.job.clock.now() + self.job.topology.round();
         for _ in 0..MOST_CHUNKS {
             let had_chunk = self.take_chunk(graph)?;
-            if !self.poll_own_split(graph)? && !had_chunk && !self.read_for_all()? {
+            if !self.poll_own_split(graph)? && !had_chunk {
                 return Ok(false);
             }
             if graph.transactions.take_has_closed() || self.job.clock.now() >= deadline {
@@ -47,12 +47,15 @@ impl SourceDriver {
     }
 
     fn take_chunk(&mut self, graph: &mut Graph) -> Result<bool> {
-        // Others can extract, but only the owner can admit.
-        if let Some(extracted) = self.job.splits.take_owned(self.worker) {
-            return self.admit(extracted, graph).map(|()| true);
+        match self.job.splits.take_work(self.worker) {
+            None => return Ok(false),
+            Some(Work::Admit(extracted)) => self.admit(extracted, graph)?,
+            Some(Work::Extract(task)) => self.extract(task, graph)?,
+            Some(Work::Read(lease)) => {
+                let extractor = &mut self.extracts[lease.read].extractor;
+                self.job.splits.poll(lease, extractor)?;
+            }
         }
-        let Some(task) = self.job.splits.take_chunk(self.worker) else { return Ok(false) };
-        self.extract(task, graph)?;
         Ok(true)
     }
 
@@ -63,14 +66,6 @@ impl SourceDriver {
             self.extract(task, graph)?;
         }
         Ok(true)
-    }
-
-    /// Queues a chunk, as a thread of the pool would.
-    fn read_for_all(&mut self) -> Result<bool> {
-        let splits = &self.job.splits;
-        let Some(lease) = splits.workers_read.then(|| splits.lease_free()).flatten() else { return Ok(false) };
-        let extractor = &mut self.extracts[lease.read].extractor;
-        splits.poll(lease, extractor).map(|_| true)
     }
 
     fn extract(

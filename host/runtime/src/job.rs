@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use super::memory::MemoryPool;
 use super::overview::{Excerpts, Overview};
 use super::splits::SplitScheduler;
-use super::{Clock, Publishers, Topology};
+use super::{Clock, Publishers, Topology, Traffic};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ending {
@@ -34,6 +34,7 @@ pub type Outcome = Result<(Ending, Counts)>;
 pub struct RunningJob {
     pub plan: Arc<Plan>,
     pub topology: Topology,
+    pub traffic: Arc<Traffic>,
     pub(super) start: StartPoint,
     pub(super) store: Option<Arc<dyn BlobStore>>,
     pub(super) publishers: Option<Arc<dyn Publishers>>,
@@ -59,13 +60,15 @@ impl RunningJob {
         outcome: Sender<Outcome>,
     ) -> Self {
         let plan = Arc::new(plan);
-        let splits = Arc::new(SplitScheduler::new(plan.clone(), topology, clock.clone(), &start));
+        let traffic = Arc::<Traffic>::default();
+        let splits = Arc::new(SplitScheduler::new(plan.clone(), topology, clock.clone(), &start, traffic.clone()));
         let overview = Mutex::new(Overview { counts: start.counts, reads: start.reads.clone(), ..Overview::default() });
         let (new_tables, is_interrupted, is_halted) = Default::default();
         Self {
             memory: MemoryPool::new(&plan.options, topology),
             plan,
             topology,
+            traffic,
             start,
             store,
             publishers,

@@ -20,6 +20,7 @@ pub mod overview;
 mod splits;
 mod stop;
 mod topology;
+mod traffic;
 mod trial;
 mod upload;
 mod wire;
@@ -41,6 +42,7 @@ use parking_lot::Mutex;
 use timely::communication::allocator::zero_copy::initialize::initialize_networking_from_sockets;
 use timely::communication::allocator::{AllocatorBuilder, ProcessBuilder};
 pub use topology::Topology;
+pub use traffic::Traffic;
 pub use trial::try_plugin_state;
 use worker::Worker;
 

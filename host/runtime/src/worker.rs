@@ -126,6 +126,9 @@ impl Worker {
         let inbox = self.inbox.clone();
         while !self.job.is_halted() {
             let sleep = self.turn(&mut inbox.borrow_mut())?;
+            if !sleep.is_zero() {
+                self.job.traffic.sleeps.add(1);
+            }
             timely.step_or_park(Some(sleep));
             // A round needs a step at each level, and should not wait for more input in between.
             if sleep.is_zero() {
@@ -304,14 +307,18 @@ impl Worker {
             envelopes.push(Envelope { to: 0, message: Message::Report(inbox.graph.report.take().into()) });
         }
         envelopes.extend(self.new_tables());
-        let message = Message::Status {
-            sender: self.me,
-            status: news.status.clone(),
-            clock,
-            sent: wire::take_sent(),
-            widened: inbox.graph.widened(),
-        };
-        envelopes.extend((0..inbox.statuses.len()).map(|to| Envelope { to, message: message.clone() }));
+        let widened = inbox.graph.widened();
+        // Whoever began the round has told everyone of it, so only the coordinator need hear that nothing is new.
+        let is_for_all = self.me == 0
+            || self.dataflow.round() >= inbox.heard
+            || news.status != self.told.status
+            || !widened.is_empty();
+        let hearers = if is_for_all { inbox.statuses.len() } else { 1 };
+        let message =
+            Message::Status { sender: self.me, status: news.status.clone(), clock, sent: wire::take_sent(), widened };
+        envelopes.extend((0..hearers).map(|to| Envelope { to, message: message.clone() }));
+        self.job.traffic.rounds.add(self.speaks_for_node.into());
+        self.job.traffic.messages.add(hearers);
         self.dataflow.close_round(envelopes);
         (self.told, self.last_round) = (news, self.job.clock.now());
         Ok(())

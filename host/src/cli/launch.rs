@@ -76,7 +76,14 @@ impl Begun {
 
     pub fn report(&self, ending: Ending, counts: Counts) -> Result<()> {
         let (job, remedy) = (&self.monitor.job, self.monitor.remedy_for_lateness());
-        summary::report(&job.plan, ending, &Overview { counts, ..job.overview() }, remedy, self.started.elapsed())?;
+        summary::report(
+            &job.plan,
+            ending,
+            &Overview { counts, ..job.overview() },
+            &job.traffic,
+            remedy,
+            self.started.elapsed(),
+        )?;
         if let Some(page) = &self.page {
             page.end(Finding::ended(ending));
         }
@@ -115,7 +122,15 @@ impl Run {
         if has_finished {
             console::line("the checkpoint shows that this job has finished; there is nothing to add");
             let overview = Overview { counts: start.counts, ..Overview::default() };
-            return summary::report(&plan, Ending::Finished, &overview, None, self.started.elapsed()).map(|()| None);
+            return summary::report(
+                &plan,
+                Ending::Finished,
+                &overview,
+                &Default::default(),
+                None,
+                self.started.elapsed(),
+            )
+            .map(|()| None);
         }
         if let Some((number, _)) = start.checkpoint {
             console::line(&format!(

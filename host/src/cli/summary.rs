@@ -8,14 +8,15 @@ use millrace_connector::file::make_room;
 use millrace_console::{self as console, Level, count};
 use millrace_data::Counts;
 use millrace_plan::Plan;
-use millrace_runtime::Ending;
 use millrace_runtime::overview::Overview;
+use millrace_runtime::{Ending, Traffic};
 
 /// `remedy` is what would have kept the late events.
 pub fn report(
     plan: &Plan,
     ending: Ending,
     overview: &Overview,
+    traffic: &Traffic,
     remedy: Option<String>,
     elapsed: Duration,
 ) -> Result<()> {
@@ -27,6 +28,7 @@ pub fn report(
         "seconds": seconds, "finished": ending == Ending::Finished, "exchanged_bytes": overview.exchanged,
         "checkpoints": overview.checkpoints.count,
         "checkpoint_pause_seconds": overview.checkpoints.longest_pause.as_secs_f64(),
+        "traffic": traffic,
     });
     if let Some(path) = &options.stats {
         let written = make_room(path).and_then(|()| std::fs::write(path, format!("{stats}\n")));

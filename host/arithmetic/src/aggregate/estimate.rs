@@ -51,9 +51,11 @@ impl Estimate {
     /// Ertl's estimator, which has no bias for small counts. No count is large enough to need its other correction.
     fn estimate(&self) -> f64 {
         let all = REGISTERS as f64;
-        let empty = self.registers.iter().filter(|&&place| place == 0).count() as f64 / all;
+        let mut counts = [0u32; 256];
+        self.registers.iter().for_each(|&place| counts[usize::from(place)] += 1);
+        let empty = f64::from(counts[0]) / all;
         let of_used: f64 =
-            self.registers.iter().filter(|&&place| place > 0).map(|&place| 0.5f64.powi(place.into())).sum();
+            (1..=64).zip(&counts[1..]).map(|(place, &count)| f64::from(count) * 0.5f64.powi(place)).sum();
         let powers = std::iter::successors(Some(empty * empty), |power| Some(power * power));
         let of_empty = empty + (0..32).zip(powers).map(|(step, power)| power * 2f64.powi(step)).sum::<f64>();
         all * all / (2.0 * std::f64::consts::LN_2 * (of_used + all * of_empty))

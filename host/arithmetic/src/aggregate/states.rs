@@ -133,6 +133,19 @@ fn add_rows<A: Aggregate>(states: &mut [A], slots: &[u32], rows: &[u32], events:
     }
 }
 
+/// A state may lie across two lines of the cache.
+#[inline(always)]
+fn fetch_states<A>(states: &[A], slots: &[u32]) {
+    for &slot in slots {
+        states
+            .get(slot as usize..)
+            .unwrap_or_default()
+            .iter()
+            .take(1 + usize::from(size_of::<A>() > 16))
+            .for_each(prefetch);
+    }
+}
+
 /// Takes pairs of a slot and a row.
 #[inline(never)]
 fn add_words<A: Aggregate>(
@@ -160,7 +173,7 @@ impl<A: Aggregate> Store for Vec<A> {
             return add_rows(self, slots, rows, events);
         }
         for (slots, rows) in slots.chunks(FETCHED_AT_ONCE).zip(rows.chunks(FETCHED_AT_ONCE)) {
-            slots.iter().filter_map(|&slot| self.get(slot as usize)).for_each(prefetch);
+            fetch_states(self, slots);
             if let Some(values) = events.values.filter(|_| A::FETCHES) {
                 slots.iter().zip(rows).for_each(|(&slot, &row)| self[slot as usize].fetch(values.get(row as usize)));
             }
@@ -199,7 +212,7 @@ impl<A: Aggregate> Store for Vec<A> {
 
     fn merge(&mut self, slots: &[u32], other: &dyn Store, first: usize) {
         for (slots, others) in slots.chunks(FETCHED_AT_ONCE).zip(typed::<A>(other)[first..].chunks(FETCHED_AT_ONCE)) {
-            slots.iter().filter_map(|&slot| self.get(slot as usize)).for_each(prefetch);
+            fetch_states(self, slots);
             slots.iter().zip(others).for_each(|(&slot, state)| self[slot as usize].merge(state));
         }
     }

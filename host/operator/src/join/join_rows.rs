@@ -34,6 +34,10 @@ pub struct JoinRows {
     /// Those that have probed the disk and not yet the memory, each with whether its rows have had a match.
     probed: Vec<(usize, Batch, bool)>,
     probe: Option<Probe>,
+    /// A left row that needs just one partner to pass a condition finds it soonest among them all. So no row probes
+    /// until the right side is whole, or memory is short. The left ones then do.
+    is_putting_off: bool,
+    put_off: Vec<Probe>,
 }
 
 impl JoinRows {
@@ -51,6 +55,8 @@ impl JoinRows {
             cold_probe: None,
             probed: Vec::new(),
             probe: None,
+            is_putting_off: spec.may_put_off && spec.rules.kind.only_filters() && spec.condition.is_some(),
+            put_off: Vec::new(),
         }
     }
 
@@ -65,6 +71,10 @@ impl JoinRows {
     /// Does the next step of matching. Answers false if no rows are waiting.
     pub fn match_some(&mut self, have_ended: [bool; 2], emitter: &mut Emitter) -> Result<bool> {
         let spec = emitter.spec;
+        self.is_putting_off &= !self.is_to_spill && !self.is_whole(RIGHT, have_ended);
+        if self.probe.is_none() && !self.is_putting_off {
+            self.probe = self.put_off.pop();
+        }
         if let Some(probe) = &mut self.probe {
             emitter.give_pairs(&mut self.held, probe)?;
             self.probe.take_if(|probe| probe.is_done());
@@ -88,9 +98,17 @@ impl JoinRows {
             if batch.table.is_empty() {
                 return Ok(true);
             }
-            let is_other_whole = have_ended[1 - side] && self.waiting.iter().all(|(own, _)| *own == side);
-            if is_other_whole && !self.has_evicted {
-                self.pass_through(side, batch, emitter);
+            let is_other_whole = self.is_whole(1 - side, have_ended) && !self.has_evicted;
+            if is_other_whole || self.is_putting_off {
+                let batch = if is_other_whole { self.without_strangers(side, batch, emitter) } else { batch };
+                match self.is_putting_off {
+                    _ if batch.table.is_empty() => {}
+                    true => {
+                        let probe = self.hold(side, batch, false, spec);
+                        self.put_off.extend((side == LEFT).then_some(probe));
+                    }
+                    false => self.probe = Some(self.held.insert_unindexed(side, batch, &spec.sides[side].keys)),
+                }
                 return Ok(true);
             }
             match if self.has_evicted { self.cold[1 - side].reader()? } else { None } {
@@ -103,21 +121,22 @@ impl JoinRows {
         Ok(true)
     }
 
-    /// For rows that can meet only those that are in memory now.
-    fn pass_through(&mut self, side: usize, mut batch: Batch, emitter: &mut Emitter) {
-        let (spec, keys) = (emitter.spec, &emitter.spec.sides[side].keys);
-        if !spec.rules.kind.keeps_unmatched(side) {
-            let known = self.held.rows_with_known_keys(side, &batch.table, keys);
-            if spec.counts_unmatched(side) {
-                emitter.meeting.unmatched += (batch.table.len() - known.len()) as u64;
-            }
-            if known.len() < batch.table.len() {
-                batch = batch.take(&known);
-            }
+    /// Whether it has had all the rows of a side.
+    fn is_whole(&self, side: usize, have_ended: [bool; 2]) -> bool {
+        have_ended[side] && self.waiting.iter().all(|(own, _)| *own != side)
+    }
+
+    /// Takes rows that can meet only those that are in memory now, and leaves out those of no use.
+    fn without_strangers(&self, side: usize, batch: Batch, emitter: &mut Emitter) -> Batch {
+        let spec = emitter.spec;
+        if spec.rules.kind.keeps_unmatched(side) {
+            return batch;
         }
-        if !batch.table.is_empty() {
-            self.probe = Some(self.held.insert_unindexed(side, batch, keys));
+        let known = self.held.rows_with_known_keys(side, &batch.table, &spec.sides[side].keys);
+        if spec.counts_unmatched(side) {
+            emitter.meeting.unmatched += (batch.table.len() - known.len()) as u64;
         }
+        if known.len() < batch.table.len() { batch.take(&known) } else { batch }
     }
 
     /// The next to probe, with its side. It may have no rows.
@@ -172,7 +191,10 @@ impl JoinRows {
     pub fn expire_some(&mut self, side: usize, ports: [Time; 2], emitter: &mut Emitter) -> Result<bool> {
         let rules = emitter.spec.rules;
         // Once both have ended, all is dropped at once.
-        if !self.deferred.is_empty() || ports == [Time::END; 2] && !rules.kind.keeps_unmatched(side) {
+        if self.is_putting_off
+            || !self.deferred.is_empty()
+            || ports == [Time::END; 2] && !rules.kind.keeps_unmatched(side)
+        {
             return Ok(false);
         }
         let before = rules.expiry(side, ports[1 - side]);
@@ -231,8 +253,11 @@ impl JoinRows {
     pub fn spill(&mut self, spec: &JoinSpec) -> Result<()> {
         // A probe under way would miss the rows that left the memory.
         let is_probing = self.cold_probe.is_some() || !self.probed.is_empty() || self.probe.is_some();
-        self.is_to_spill =
-            is_probing || self.is_mid_expiry.contains(&true) || self.cold.iter().any(ColdSide::is_expiring);
+        self.is_to_spill = is_probing
+            || self.is_putting_off
+            || !self.put_off.is_empty()
+            || self.is_mid_expiry.contains(&true)
+            || self.cold.iter().any(ColdSide::is_expiring);
         if self.is_to_spill {
             return Ok(());
         }

@@ -34,6 +34,8 @@ pub struct JoinSpec {
     pub outputs: Vec<SideColumn>,
     /// Its inputs will end, and no row expires before then, so its results may wait for that.
     pub may_defer: bool,
+    /// The same holds, and no checkpoint will ask for rows that have all met.
+    pub may_put_off: bool,
 }
 
 impl JoinSpec {

@@ -46,6 +46,7 @@ fn join(kind: JoinKind, bounds: Bounds, nulls_meet: bool) -> JoinSpec {
         rules: JoinRules { nulls_meet, ..JoinRules::new(kind, bounds, [true; 2]) },
         sides: [layout(), layout()],
         may_defer: false,
+        may_put_off: false,
         condition: None,
         outputs: [LEFT, RIGHT].map(|side| SideColumn { side, column: ID }).into(),
     }

@@ -81,6 +81,7 @@ fn over_model(function: &OverFunction, rows: &[&Event], at: usize) -> Option<i64
         OverFunction::Rank => return Some(earlier as i64 + 1),
         OverFunction::DenseRank => return Some(rows[..=at].chunk_by(|a, b| a.time == b.time).count() as i64),
         OverFunction::Lag(_, distance) => return rows[at.checked_sub(*distance)?].value,
+        OverFunction::LastWith { .. } => return rows[..=at].iter().rev().find_map(|row| row.value),
         OverFunction::Aggregate(spec, frame) => (spec, frame),
     };
     let framed = match *frame {
@@ -106,6 +107,7 @@ fn functions_over_rows_see_their_keys_rows_in_order_of_time() {
         let events = events(&mut random, 1);
         let lag = OverFunction::Lag("value".into(), random.usize(..4));
         let mut functions = vec![OverFunction::RowNumber, OverFunction::Rank, OverFunction::DenseRank, lag];
+        functions.push(OverFunction::LastWith { field: "value".into(), marker: "value".into() });
         for name in ["count", "sum", "min", "max"] {
             let frames = [Frame::Rows(None), Frame::Rows(Some(random.u64(..4))), Frame::Range(None)];
             functions.push(OverFunction::Aggregate(
@@ -122,7 +124,10 @@ fn functions_over_rows_see_their_keys_rows_in_order_of_time() {
         let arguments = Arguments { takes: [Takes::Numbers, Takes::Numbers], value: Some(1), rank: None };
         let calls = functions
             .iter()
-            .map(|function| OverCall { function: function.clone(), arguments: arguments.clone() })
+            .map(|function| {
+                let rank = matches!(function, OverFunction::LastWith { .. }).then_some(1);
+                OverCall { function: function.clone(), arguments: Arguments { rank, ..arguments.clone() } }
+            })
             .collect();
         let input = layout().fields;
         let task = Task::Over(OverSpec { input, calls, horizon: None });

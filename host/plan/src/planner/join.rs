@@ -123,7 +123,8 @@ impl<'a> Planner<'a> {
             let may_defer = [LEFT, RIGHT]
                 .into_iter()
                 .all(|side| !sides[side].is_live && !sides[side].has_pipe && rules.holds_for_ever(side));
-            let spec = JoinSpec { rules, sides: layouts, condition, outputs, may_defer };
+            let may_put_off = may_defer && self.job.options.checkpoint.is_none();
+            let spec = JoinSpec { rules, sides: layouts, condition, outputs, may_defer, may_put_off };
             if is_changing {
                 let spec = self.changing_join(spec, (&sides, &joined.columns), &mut stream);
                 (Operation::ChangingJoin(spec.into()), None)

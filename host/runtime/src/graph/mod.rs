@@ -218,6 +218,18 @@ impl Graph {
                 self.post(edge, Data::Rows(batch));
             }
         }
+        if !self.outbox.is_empty() {
+            let rows = || {
+                self.outbox.iter().filter_map(|envelope| match &envelope.message {
+                    Message::Data { data, .. } => Some(data.len()),
+                    _ => None,
+                })
+            };
+            let traffic = &self.job.traffic;
+            traffic.messages.add(self.outbox.len());
+            traffic.batches.add(rows().count());
+            traffic.rows.add(rows().sum());
+        }
         std::mem::take(&mut self.outbox)
     }
 

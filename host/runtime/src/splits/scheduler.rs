@@ -7,20 +7,19 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use millrace_arithmetic::watermark::{LateTest, ReadRules, Slowest, SplitMarks, Watermarks};
-use millrace_connector::file::{Location, most_open_files};
-use millrace_connector::{
-    Discovery, FileUse, Next, Polled, Polling, ReaderContext, Split, SplitKind, SplitProgress, SplitReader,
-};
+use millrace_connector::file::most_open_files;
+use millrace_connector::{Discovery, FileUse, Next, Polled, Polling, ReaderContext, Split, SplitProgress, SplitReader};
 use millrace_data::{SplitId, Time};
 
 use millrace_plan::resume::StartPoint;
-use millrace_plan::{Affinity, Operation, Plan, Read};
+use millrace_plan::{Affinity, Plan};
 use millrace_plugin::Extractor;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use super::reading;
 use super::table::{Assignment, ChunkTask, Extracted, SplitTable};
 use crate::overview::{MOST_SPLITS, SplitMetrics};
-use crate::{Clock, Topology};
+use crate::{Clock, Topology, Traffic};
 
 const CHUNK_RECORDS: usize = 8192;
 /// Of more splits than this, each one's first event is read alone to learn its place in time.
@@ -37,6 +36,14 @@ pub struct Lease {
     reader: Box<dyn SplitReader>,
     /// Only one record is wanted for now.
     peeks: bool,
+}
+
+#[expect(clippy::large_enum_variant, reason = "it is taken apart at once")]
+pub enum Work {
+    Admit(Extracted),
+    Extract(ChunkTask),
+    /// As a thread of the pool would.
+    Read(Lease),
 }
 
 struct State {
@@ -89,8 +96,9 @@ pub struct SplitScheduler {
     plan: Arc<Plan>,
     topology: Topology,
     clock: Arc<dyn Clock>,
+    traffic: Arc<Traffic>,
     accepts_loss: bool,
-    /// There is no pool. To read is then mostly to decode, whose results should not leave the core that made them.
+    /// There is no pool.
     pub workers_read: bool,
     /// Of the reading steps, where their watermarks are level.
     reading_order: Vec<usize>,
@@ -101,22 +109,14 @@ pub struct SplitScheduler {
     closed: Condvar,
 }
 
-/// Where no output depends on it, the smallest input goes first: a join need not hold what comes after one side has ended.
-fn reading_order(plan: &Plan, splits: &[SplitProgress]) -> Vec<usize> {
-    let mut order = Vec::from_iter(0..plan.reads.len());
-    let has_join = plan.vertices.iter().any(|vertex| matches!(vertex.operation, Operation::Join(_)));
-    if has_join && plan.reads.iter().all(|read| read.affinity == Affinity::None && !read.is_live) {
-        let mut bytes = vec![0; plan.reads.len()];
-        splits
-            .iter()
-            .for_each(|SplitProgress { split, .. }| bytes[split.read] += split.kind.stored_bytes().unwrap_or(0));
-        order.sort_by_key(|&read| bytes[read]);
-    }
-    order
-}
-
 impl SplitScheduler {
-    pub fn new(plan: Arc<Plan>, topology: Topology, clock: Arc<dyn Clock>, start: &StartPoint) -> Self {
+    pub fn new(
+        plan: Arc<Plan>,
+        topology: Topology,
+        clock: Arc<dyn Clock>,
+        start: &StartPoint,
+        traffic: Arc<Traffic>,
+    ) -> Self {
         let reads = plan.reads.iter().zip(plan.meetings()).map(|(read, meets)| ReadRules {
             is_open_ended: topology.member == 0 && read.is_open_ended(),
             may_idle: read.rules.idle.is_some(),
@@ -133,23 +133,23 @@ impl SplitScheduler {
             idle: BTreeSet::new(),
             last_tick: clock.wall(),
         };
-        let is_local_and_typed = |progress: &SplitProgress| matches!(&progress.split.kind, SplitKind::Typed(part) if matches!(part.location, Location::File(_)));
-        let is_for_any_worker = |read: &Read| {
-            read.affinity == Affinity::None
-                && !read.is_live
-                && plan.vertices[read.vertex].parallelism >= topology.workers
-        };
         Self {
-            workers_read: start.splits.iter().all(is_local_and_typed) && plan.reads.iter().all(is_for_any_worker),
-            reading_order: reading_order(&plan, &start.splits),
+            workers_read: reading::is_by_workers(&plan, &start.splits, topology.workers),
+            reading_order: reading::order(&plan, &start.splits),
             plan,
             topology,
             clock,
+            traffic,
             accepts_loss: start.accepts_loss,
             state: Mutex::new(state),
             changed: Condvar::new(),
             closed: Condvar::new(),
         }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.traffic.locks.add(1);
+        self.state.lock()
     }
 
     /// Adds a split that the job starts with. Every node knows them all, and reads its share. Answers whether this one does.
@@ -161,7 +161,7 @@ impl SplitScheduler {
         let assignment = if is_ours { self.assign(split, number / members) } else { Assignment::default() };
         let reader = if assignment.workers.is_empty() { None } else { self.open(&progress)? };
         let (rules, is_read_here) = (self.plan.reads[split.read].rules_for(split), reader.is_some());
-        self.state.lock().table.add(progress, rules, assignment, reader, self.clock.now());
+        self.lock().table.add(progress, rules, assignment, reader, self.clock.now());
         Ok(is_read_here)
     }
 
@@ -179,7 +179,7 @@ impl SplitScheduler {
                 SplitProgress { position: new.position, is_done: new.is_done, ..SplitProgress::unread(split) };
             opened.push((self.open(&progress)?, progress));
         }
-        let state = &mut *self.state.lock();
+        let state = &mut *self.lock();
         if state.is_closed || opened.is_empty() && forgotten.is_empty() {
             return Ok(());
         }
@@ -202,7 +202,7 @@ impl SplitScheduler {
     }
 
     pub fn new_id(&self) -> Result<SplitId> {
-        let State { next_split, table, .. } = &mut *self.state.lock();
+        let State { next_split, table, .. } = &mut *self.lock();
         SplitId::take_free(next_split, |id| table.get(id).is_some())
     }
 
@@ -239,7 +239,7 @@ impl SplitScheduler {
 
     fn wake(scheduler: &Weak<Self>, id: SplitId) {
         let Some(scheduler) = scheduler.upgrade() else { return };
-        if let Some(state) = scheduler.state.lock().table.get_mut(id) {
+        if let Some(state) = scheduler.lock().table.get_mut(id) {
             state.is_woken = true;
         }
         scheduler.changed.notify_all();
@@ -247,7 +247,7 @@ impl SplitScheduler {
 
     /// Has the calling thread woken whenever there is a chunk to extract.
     pub fn enlist_worker(&self, worker: usize) {
-        self.state.lock().workers[worker] = Some(std::thread::current());
+        self.lock().workers[worker] = Some(std::thread::current());
     }
 
     fn next_pooled(&self, state: &mut State) -> Option<SplitId> {
@@ -255,15 +255,9 @@ impl SplitScheduler {
             .then(|| state.table.next_pooled(&self.reading_order, self.clock.now()))?
     }
 
-    /// A pooled split to read, if one is free now. For when [workers read](Self::workers_read).
-    pub fn lease_free(&self) -> Option<Lease> {
-        let mut state = self.state.lock();
-        self.next_pooled(&mut state).and_then(|id| state.lease(id))
-    }
-
     /// Waits for a pooled split to read; `None` once no more is to be read.
     pub fn lease_pooled(&self) -> Option<Lease> {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         while !state.is_closed {
             if let Some(id) = self.next_pooled(&mut state) {
                 return state.lease(id);
@@ -275,7 +269,7 @@ impl SplitScheduler {
 
     /// Waits until a split with a thread of its own may go on; `None` once it has ended.
     pub fn lease_blocking(&self, id: SplitId) -> Option<Lease> {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         while !state.is_closed {
             let due = state.table.get(id).filter(|split| !split.has_ended)?.due;
             let wait = due.saturating_duration_since(self.clock.now());
@@ -291,7 +285,7 @@ impl SplitScheduler {
 
     /// A split that this worker polls itself, if one is due.
     pub fn lease_inline(&self, worker: usize) -> Option<Lease> {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         if state.is_closed {
             return None;
         }
@@ -300,7 +294,7 @@ impl SplitScheduler {
     }
 
     pub fn next_inline_due(&self, worker: usize) -> Option<Instant> {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         if state.is_closed { None } else { state.table.next_inline_due(worker, self.clock.now()) }
     }
 
@@ -311,7 +305,7 @@ impl SplitScheduler {
         if lease.peeks {
             lease.reader.suspend();
         }
-        let (state, id) = (&mut *self.state.lock(), lease.split);
+        let (state, id) = (&mut *self.lock(), lease.split);
         // A chunk that is dropped must not let its split end, as if all had been read.
         if state.is_closed {
             return Ok(None);
@@ -357,24 +351,26 @@ impl SplitScheduler {
         Some(polling)
     }
 
-    pub fn take_chunk(&self, worker: usize) -> Option<ChunkTask> {
-        let mut state = self.state.lock();
-        let task = state.table.dequeue(worker);
-        if task.is_some() {
+    /// The next thing for a worker to do with its input.
+    pub fn take_work(&self, worker: usize) -> Option<Work> {
+        let state = &mut *self.lock();
+        // Others can extract, but only the owner can admit.
+        let work = (state.table.take_owned(worker).map(Work::Admit))
+            .or_else(|| state.table.dequeue(worker).map(Work::Extract))
+            .or_else(|| {
+                self.workers_read.then(|| self.next_pooled(state).and_then(|id| state.lease(id)))?.map(Work::Read)
+            });
+        if work.is_some() {
             state.idle.remove(&worker)
         } else {
             state.idle.insert(worker)
         };
-        task
-    }
-
-    pub fn take_owned(&self, worker: usize) -> Option<Extracted> {
-        self.state.lock().table.take_owned(worker)
+        work
     }
 
     /// Leaves a chunk for its split's owner, or gives it back if there is none.
     pub fn leave_for_owner(&self, extracted: Extracted) -> Option<Extracted> {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         let owner = state.table.get(extracted.events.split).and_then(|split| split.assignment.owner);
         let unowned = state.table.leave_for_owner(extracted);
         if let (None, Some(owner)) = (&unowned, owner) {
@@ -387,14 +383,14 @@ impl SplitScheduler {
     /// their events on before it next announces a watermark.
     pub fn admit(&self, extracted: Extracted) -> Vec<(Extracted, LateTest)> {
         let spec = &self.plan.reads[extracted.read].extract;
-        let admitted = self.state.lock().table.admit(extracted, spec, self.clock.wall());
+        let admitted = self.lock().table.admit(extracted, spec, self.clock.wall());
         self.changed.notify_all();
         admitted
     }
 
     /// Applies the clock rules.
     pub fn tick(&self) {
-        let (state, now) = (&mut *self.state.lock(), self.clock.wall());
+        let (state, now) = (&mut *self.lock(), self.clock.wall());
         let gap = now.0 - std::mem::replace(&mut state.last_tick, now).0;
         if gap > LONGEST_TICK {
             state.table.watermarks.excuse(gap);
@@ -404,7 +400,7 @@ impl SplitScheduler {
 
     /// Takes the slowest split of each reading step on the other nodes. Returns that on this node, and its watermark.
     pub fn exchange_watermarks(&self, elsewhere: &[Option<Slowest>]) -> (Vec<Option<Slowest>>, Vec<Time>) {
-        let watermarks = &mut self.state.lock().table.watermarks;
+        let watermarks = &mut self.lock().table.watermarks;
         for (read, &slowest) in elsewhere.iter().enumerate() {
             watermarks.hear_of_elsewhere(read, slowest);
         }
@@ -413,7 +409,7 @@ impl SplitScheduler {
 
     /// Takes no more chunks. Those already read are still passed on.
     pub fn stop_reading(&self) {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         if !state.is_closed {
             self.close(&mut state);
         }
@@ -421,13 +417,13 @@ impl SplitScheduler {
 
     /// Whether it has stopped reading, and all its chunks have been admitted.
     pub fn is_drained(&self) -> bool {
-        let state = self.state.lock();
+        let state = self.lock();
         state.is_closed && !state.table.has_chunks_in_flight()
     }
 
     /// Ends every split, once it has stopped reading.
     pub fn end_all(&self) {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         if !std::mem::replace(&mut state.has_ended_all, true) {
             state.table.end_all();
             state.wake_workers();
@@ -436,7 +432,7 @@ impl SplitScheduler {
 
     /// Sends the reading threads home, and leaves the splits as they are.
     pub fn halt(&self) {
-        self.close(&mut self.state.lock());
+        self.close(&mut self.lock());
     }
 
     fn close(&self, state: &mut State) {
@@ -448,57 +444,57 @@ impl SplitScheduler {
 
     /// Answers whether more is still to be read afterwards.
     pub fn sleep(&self, duration: Duration) -> bool {
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         self.closed.wait_while_for(&mut state, |state| !state.is_closed, duration);
         !state.is_closed
     }
 
     /// The splits that this node reads, as far as they have been admitted.
     pub fn own_progress(&self) -> Vec<SplitProgress> {
-        let table = &self.state.lock().table;
+        let table = &self.lock().table;
         table.all().filter(|state| !state.assignment.workers.is_empty()).map(|state| table.progress(state)).collect()
     }
 
     pub fn progress_of_source(&self, read: usize, source: usize) -> Vec<SplitProgress> {
-        let table = &self.state.lock().table;
+        let table = &self.lock().table;
         let own = table.all().filter(|state| (state.split.read, state.split.source) == (read, source));
         own.map(|state| table.progress(state)).collect()
     }
 
     pub fn next_split(&self) -> u32 {
-        self.state.lock().next_split
+        self.lock().next_split
     }
 
     pub fn name(&self, id: SplitId) -> String {
-        self.state.lock().table.get(id).map_or_else(|| format!("split {}", id.0), |state| state.split.kind.name())
+        self.lock().table.get(id).map_or_else(|| format!("split {}", id.0), |state| state.split.kind.name())
     }
 
     /// That of a split's file.
     pub fn path(&self, id: SplitId) -> Option<String> {
-        Some(self.state.lock().table.get(id)?.split.kind.location()?.name())
+        Some(self.lock().table.get(id)?.split.kind.location()?.name())
     }
 
     pub fn bytes_read(&self) -> u64 {
-        self.state.lock().table.all().map(|state| state.bytes_read).sum()
+        self.lock().table.all().map(|state| state.bytes_read).sum()
     }
 
     /// The longest among this node's splits, stated or learned.
     pub fn longest_lag(&self) -> millrace_data::time::Duration {
-        self.state.lock().table.watermarks.longest_lag(0..self.plan.reads.len())
+        self.lock().table.watermarks.longest_lag(0..self.plan.reads.len())
     }
 
     pub fn has_live_split(&self) -> bool {
-        self.state.lock().table.all().any(|state| state.rules.live)
+        self.lock().table.all().any(|state| state.rules.live)
     }
 
     /// That of the job's slowest active split.
     pub fn lowest_watermark(&self) -> Option<Time> {
-        self.state.lock().table.watermarks.lowest()
+        self.lock().table.watermarks.lowest()
     }
 
     /// The slowest of the splits that are not done, and how many those are.
     pub fn metrics(&self) -> (Vec<SplitMetrics>, usize) {
-        let table = &self.state.lock().table;
+        let table = &self.lock().table;
         let watermarks = &table.watermarks;
         let open = |read| watermarks.active(read).chain(watermarks.idle(read));
         let describe = |id: SplitId| {
