@@ -26,7 +26,7 @@ lint-peers: $(BENCH_HOME)/java-built $(BENCH_HOME)/python-installed
 	$(PEERS_MAVEN) --projects jet,flink checkstyle:check
 	$(PEERS_PYTHON)/ruff check --no-cache bench/peers
 	$(PEERS_PYTHON)/ruff format --no-cache --check bench/peers
-	$(PEERS_PYTHON)/mypy --strict --cache-dir $(BENCH_HOME)/mypy bench/peers/python
+	$(PEERS_PYTHON)/mypy --strict --untyped-calls-exclude chdb --cache-dir $(BENCH_HOME)/mypy bench/peers/python
 
 $(BENCH_HOME)/jdk:
 	mkdir -p $(@D)

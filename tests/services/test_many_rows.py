@@ -78,6 +78,13 @@ def test_row_groups_are_passed_over_only_if_no_row_would_be_kept(folder, table):
         answer(folder, f"SELECT count(*), min(n), max(n) FROM $T WHERE {condition(random.Random(seed))}")
 
 
+def test_a_column_that_outgrows_its_dictionary_is_read_whole(folder):
+    words = ["a" * 100_000] * 50 + [f"w{n}" for n in range(30_000)]
+    options = {"dictionary_pagesize_limit": 110_000, "compression": "zstd"}
+    pq.write_table(pa.table({"word": words}), folder / "t.parquet", **options)
+    answer(folder, "SELECT count(DISTINCT word), sum(length(word)) FROM $T")
+
+
 def test_a_range_of_floats_leaves_out_nan_which_is_above_them_all(folder):
     pq.write_table(pa.table({"x": [1.0, float("nan"), 2.0]}), folder / "t.parquet")
     assert folder.host("""sql "SELECT count(*) AS n FROM 't.parquet' WHERE x > 5" --format json""").rows() == [{"n": 1}]
@@ -96,7 +103,8 @@ QUERIES = [
     "SELECT a.n, b.n AS m FROM $T a ASOF JOIN $T b ON a.side = b.side AND a.k <= b.n",
     "SELECT a.n, b.stage FROM $T a LEFT JOIN $T b ON a.v = b.n AND (b.side = 'buy' AND a.k > 9 OR b.kind = '')",
     "SELECT a.n, b.n AS m FROM $T a JOIN $T b ON a.word = b.word AND b.k < 40 AND b.stage LIKE '%3'",
-    "SELECT n FROM $T a WHERE NOT EXISTS (SELECT 1 FROM $T b WHERE b.side = a.side AND b.n > a.n + 20)",
+    "SELECT n FROM $T a WHERE NOT EXISTS (SELECT 1 FROM $T b WHERE b.k = a.k AND b.n > a.n + 900)",
+    "SELECT n FROM $T a WHERE EXISTS (SELECT 1 FROM $T b WHERE b.k = a.k AND (a.v + b.v) % 150 = 0)",
     "SELECT n FROM $T a WHERE v > 0 AND EXISTS (SELECT 1 FROM $T b WHERE b.k = a.k AND b.v > 2 * a.v AND b.n < 30000)",
 ]
 

@@ -46,7 +46,7 @@ const USES: [(&str, &str); 4] = [
     ),
 ];
 
-const OPERATORS: [(&str, &str); 18] = [
+const OPERATORS: [(&str, &str); 20] = [
     ("ORDER BY", "SELECT word AS x FROM t ORDER BY word, f LIMIT 1 OFFSET $TENTH"),
     ("DISTINCT", "SELECT DISTINCT word AS x FROM t"),
     ("array_agg", "SELECT array_agg(v ORDER BY f) AS x FROM t GROUP BY k"),
@@ -64,6 +64,14 @@ const OPERATORS: [(&str, &str); 18] = [
     ("NOT IN", "SELECT n AS x FROM t WHERE n NOT IN (SELECT v FROM t)"),
     ("EXISTS a higher value", "SELECT n AS x FROM t a WHERE EXISTS (SELECT 1 FROM t b WHERE b.k = a.k AND b.f > a.f)"),
     ("EXISTS a later row", "SELECT n AS x FROM t a WHERE EXISTS (SELECT 1 FROM t b WHERE b.k = a.k AND b.n > a.n)"),
+    (
+        "EXISTS a later row, in a table at rest",
+        "SELECT n AS x FROM t a WHERE EXISTS (SELECT 1 FROM u b WHERE b.k = a.k AND b.n > a.n)",
+    ),
+    (
+        "EXISTS an even sum, in a table at rest",
+        "SELECT n AS x FROM t a WHERE EXISTS (SELECT 1 FROM u b WHERE b.k = a.k AND (a.v + b.v) % 2 = 0)",
+    ),
     (
         "EXISTS another value",
         "SELECT n AS x FROM t a WHERE NOT EXISTS (SELECT 1 FROM t b WHERE b.k = a.k AND b.v <> a.v)",
@@ -91,7 +99,7 @@ pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
         let [fewer, more] = sizes.map(|rows| {
             let query = sql.replace("$TENTH", &(rows / 10).to_string());
             move || {
-                let table = format!("CREATE TABLE t WITH (input = '{rows}.csv', time = 'time');");
+                let table = format!("CREATE TABLE t WITH (input = '{rows}.csv', time = 'time'); CREATE TABLE u WITH (input = '{rows}.csv');");
                 fs::write(rig.path("growth.sql"), format!("{table} SELECT count(x) FROM ({query})"))?;
                 Ok(rig.run("growth.sql")?.cost.cpu_seconds)
             }

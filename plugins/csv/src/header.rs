@@ -1,9 +1,7 @@
 //! Finds the header and the delimiter.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
-
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use millrace_sdk::{Field, FieldType, FieldUse, Request, Result, Wanted};
 use plugin_shared::from_text;

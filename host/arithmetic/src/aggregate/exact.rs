@@ -90,9 +90,14 @@ impl Floats {
     fn spread(&self) -> f64 {
         let count = self.count as f64;
         if !self.huge.0.is_empty() {
-            let mean = self.total() / count;
+            let mean = self
+                .huge_values()
+                .fold(self.sum.rounded() / count, |mean, (value, times)| mean + value * (times / count));
             let ordinary = count - self.huge.total() as f64;
             let of_huge: f64 = self.huge_values().map(|(value, count)| count * (value - mean).powi(2)).sum();
+            if of_huge.is_infinite() {
+                return of_huge;
+            }
             return of_huge + self.squares.rounded() + mean * (ordinary * mean - 2.0 * self.sum.rounded());
         }
         let mut scaled = Expansion::default();

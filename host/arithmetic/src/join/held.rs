@@ -252,6 +252,7 @@ impl HeldRows {
                 }
                 !Batch::is_full(pairs[LEFT].len(), bytes)
             };
+            // A row that has had its match has given up its key, and so finds no more.
             match self.buckets.get(lefts.key(id) as usize).map(|buckets| &buckets[RIGHT]) {
                 Some(&Bucket::One(other)) => _ = add((rights.time(other), other)),
                 Some(Bucket::Many(set)) => {

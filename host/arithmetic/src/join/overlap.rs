@@ -53,20 +53,20 @@ impl OverlapIndex {
         Self { overlap, highest }
     }
 
-    /// Appends those of a stretch of `rows` that overlap a left row. The values on both sides must be of one type.
+    /// Appends those of a stretch of `rows` that overlap a left row, until `found` has `most`. The values on both sides must be of one type.
     pub fn search(
         &self,
         [left, table]: [&Table; 2],
         row: usize,
         rows: &[u32],
         stretch: Range<usize>,
-        found: &mut Vec<u32>,
+        (found, most): (&mut Vec<u32>, usize),
     ) {
         let bound = |pair: Option<[usize; 2]>| {
             pair.map(|pair| (&table.columns[pair[RIGHT]], left.columns[pair[LEFT]].get(row)))
         };
         let search =
-            Search { rows, highest: &self.highest, low: bound(self.overlap.low), high: bound(self.overlap.high) };
+            Search { most, rows, highest: &self.highest, low: bound(self.overlap.low), high: bound(self.overlap.high) };
         if search.low.iter().chain(&search.high).all(|(_, value)| !value.is_null()) {
             search.within(stretch, found);
         }
@@ -89,6 +89,7 @@ fn find_highest(column: &Column, rows: &[u32], highest: &mut [u32], stretch: Ran
 }
 
 struct Search<'a> {
+    most: usize,
     rows: &'a [u32],
     highest: &'a [u32],
     /// Each of the table's columns, with the value that it must be at most, or at least.
@@ -100,7 +101,7 @@ impl Search<'_> {
     fn within(&self, mut stretch: Range<usize>, found: &mut Vec<u32>) {
         let reaches =
             |row: u32| self.high.is_none_or(|(column, least)| column.get(row as usize).compare(least).is_ge());
-        while !stretch.is_empty() {
+        while !stretch.is_empty() && found.len() < self.most {
             let middle = stretch.start.midpoint(stretch.end);
             let row = self.rows[middle];
             if self.high.is_some() && !reaches(self.highest[middle]) {
@@ -111,7 +112,7 @@ impl Search<'_> {
                 continue;
             }
             self.within(stretch.start..middle, found);
-            found.extend(reaches(row).then_some(row));
+            found.extend((found.len() < self.most && reaches(row)).then_some(row));
             stretch.start = middle + 1;
         }
     }

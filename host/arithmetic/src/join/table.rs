@@ -75,11 +75,11 @@ impl LookupTable {
         self.overlaps = Some(OverlapIndex::new(&self.rows, overlap, &mut self.by_key, &self.starts));
     }
 
-    /// Replaces `found` with the rows of a key that overlap a row of `left`. Its ranges must have been indexed.
-    pub fn find_overlapping(&self, key: u32, left: &Table, row: usize, found: &mut Vec<u32>) {
+    /// Replaces `found` with up to `most` rows of a key that overlap a row of `left`. Its ranges must have been indexed.
+    pub fn find_overlapping(&self, key: u32, left: &Table, row: usize, most: usize, found: &mut Vec<u32>) {
         found.clear();
         if let (Some(index), Some(&[start, end, ..])) = (&self.overlaps, self.starts.get(key as usize..)) {
-            index.search([left, &self.rows], row, &self.by_key, start as usize..end as usize, found);
+            index.search([left, &self.rows], row, &self.by_key, start as usize..end as usize, (found, most));
         }
     }
 

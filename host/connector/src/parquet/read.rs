@@ -22,7 +22,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaD
 use parquet::file::reader::{ChunkReader, Length, SerializedPageReader};
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
-use super::dictionary::{self, KnownDictionary};
+use super::dictionary::{self, CodedPages, KnownDictionary};
 use super::shape::{Meaning, Shape, with_members, with_strings_as, without_meanings};
 use super::{from_arrow, statistics};
 use crate::file::{Contents, Cursor};
@@ -180,7 +180,8 @@ impl TypedFile for ParquetFile {
             };
             let levels =
                 parquet_to_arrow_field_levels(&schema, ProjectionMask::all(), Some(&nesting(&schema, &strings)?))?;
-            let pages = FieldPages { contents, file: &self.metadata, group, first_leaf: place.leaves.start };
+            let pages =
+                FieldPages { contents, file: &self.metadata, group, first_leaf: place.leaves.start, keeps_codes };
             reader.fields.push(FieldReader {
                 batches: ParquetRecordBatchReader::try_new_with_row_groups(&levels, &pages, batch_rows, None)?,
                 unread: new_empty_array(&DataType::Null),
@@ -210,6 +211,7 @@ struct FieldPages<'a> {
     file: &'a ParquetMetaData,
     group: &'a RowGroupMetaData,
     first_leaf: usize,
+    keeps_codes: bool,
 }
 
 impl RowGroups for FieldPages<'_> {
@@ -221,8 +223,8 @@ impl RowGroups for FieldPages<'_> {
         let column = self.group.column(self.first_leaf + leaf);
         let (start, length) = column.byte_range();
         let chunks = Chunks(self.contents.view_until(start.saturating_add(length)), self.contents.length()?);
-        let pages = SerializedPageReader::new(chunks.into(), column, self.num_rows(), None)?;
-        Ok(Box::new(OneChunk(Some(Box::new(pages)))))
+        let pages = Box::new(SerializedPageReader::new(chunks.into(), column, self.num_rows(), None)?);
+        Ok(Box::new(OneChunk(Some(if self.keeps_codes { Box::new(CodedPages(pages)) } else { pages }))))
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {

@@ -159,7 +159,7 @@ pub fn with_members(group: &Type, members: Vec<TypePtr>) -> Result<TypePtr> {
     Ok(group.with_repetition(about.repetition()).with_fields(members).build()?.into())
 }
 
-/// Has byte strings read as views of their pages, so that a dictionary's long entry takes no room for each row.
+/// Has byte strings read as views or as codes, so that a dictionary's long entry takes no room for each row.
 pub fn with_strings_as(field: &FieldRef, strings: &DataType) -> FieldRef {
     let inner = |field| with_strings_as(field, strings);
     let ty = match field.data_type() {

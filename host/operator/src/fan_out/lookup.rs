@@ -1,5 +1,6 @@
 //! Joins rows to a table at rest. The workers of a node share one copy, so the rows stay where they are.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -103,7 +104,12 @@ pub struct Rest {
     /// For each row, the number of its key and whether it has had a match.
     keys: Vec<u32>,
     is_matched: Vec<bool>,
-    /// The next row, and how many of its key's rows it has had.
+    /// Which of its partners each row tries in this pass. Where one match is enough, each pass has more, and is only
+    /// for the rows that have had none.
+    pass: Range<usize>,
+    /// Some row has partners beyond those.
+    needs_next_pass: bool,
+    /// The next row, and how many of those it has had.
     row: usize,
     tried: usize,
     /// Those of them that its range overlaps, if they are searched by that.
@@ -161,17 +167,19 @@ impl Lookup {
     fn pairs(&self, rest: &mut Rest) -> [Vec<u32>; 2] {
         let Installed { table, needs_condition, .. } = &*rest.installed;
         let room = Batch::rows_that_fit(rest.batch.widest_row() + table.widest);
-        let needs_one = self.spec.kind.only_filters();
         let [mut lefts, mut rights] = [Vec::new(), Vec::new()];
         while rest.row < rest.keys.len() && lefts.len() < room {
             let key = rest.keys[rest.row];
+            if self.spec.kind.only_filters() && rest.is_matched[rest.row] {
+                (rest.row, rest.tried) = (rest.row + 1, 0);
+                continue;
+            }
             if let (Some(found), 0) = (&mut rest.overlapping, rest.tried) {
-                table.find_overlapping(key, &rest.batch.table, rest.row, found);
+                table.find_overlapping(key, &rest.batch.table, rest.row, rest.pass.end.saturating_add(1), found);
             }
-            let mut untried = &rest.overlapping.as_deref().unwrap_or(table.rows_of(key))[rest.tried..];
-            if needs_one && (!needs_condition || rest.is_matched[rest.row]) {
-                untried = &untried[..untried.len().min(1)];
-            }
+            let all = rest.overlapping.as_deref().unwrap_or(table.rows_of(key));
+            rest.needs_next_pass |= *needs_condition && all.len() > rest.pass.end;
+            let untried = all.get(rest.pass.start + rest.tried..all.len().min(rest.pass.end)).unwrap_or_default();
             let count = untried.len().min(room - lefts.len());
             lefts.extend(std::iter::repeat_n(rest.row as u32, count));
             rights.extend(&untried[..count]);
@@ -221,10 +229,11 @@ impl Expansion for Lookup {
             return Ok(None);
         }
         let overlapping = self.spec.can_search(&context.types.inputs[LEFT]).then(Vec::new);
-        self.resume(
-            Rest { is_matched: vec![false; keys.len()], batch, installed, keys, row: 0, tried: 0, overlapping },
-            context,
-        )
+        let (is_matched, pass) =
+            (vec![false; keys.len()], 0..if self.spec.kind.only_filters() { 1 } else { usize::MAX });
+        let rest =
+            Rest { is_matched, batch, installed, keys, pass, needs_next_pass: false, row: 0, tried: 0, overlapping };
+        self.resume(rest, context)
     }
 
     fn resume(&mut self, mut rest: Rest, context: &mut Context) -> Result<Option<Rest>> {
@@ -249,6 +258,9 @@ impl Expansion for Lookup {
                 |column| column.take(&pairs[RIGHT]),
                 context,
             );
+        }
+        if rest.row == rest.keys.len() && std::mem::take(&mut rest.needs_next_pass) {
+            (rest.row, rest.pass) = (0, rest.pass.end..4 * rest.pass.end);
         }
         if rest.row < rest.keys.len() {
             return Ok(Some(rest));
