@@ -107,7 +107,7 @@ pub const PEER_CASES: &[Case] = &[
         "everyday",
         3,
         everyday::measure,
-        "Sixty everyday queries, beside the fastest of DuckDB, Polars and ClickHouse",
+        "Everyday queries, beside the fastest of DuckDB, Polars and ClickHouse",
     ),
     case("workers", 3, workers::measure, "Messages, sleeps, locks and processor time on 2, 16 and 64 workers"),
     case("jsonl", 5, large_file::json_lines, "Reading JSON Lines: count and sum per minute"),
