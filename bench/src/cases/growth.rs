@@ -10,6 +10,7 @@ use crate::rig::Rig;
 use crate::turns::Turns;
 
 const FEWER_ROWS: u64 = 40_000;
+const LONG_VALUES: u64 = 20;
 /// Sorting and larger tables cost a little more for each row.
 const MOST_GROWTH: f64 = 20.0;
 
@@ -78,6 +79,78 @@ const OPERATORS: [(&str, &str); 20] = [
     ),
 ];
 
+/// The functions whose work depends on how long a value is. `pairs` is text, and `$ITEMS` the array of its parts.
+const FUNCTIONS: [&str; 57] = [
+    "pairs LIKE '%=1%=2%=3%never'",
+    "pairs ILIKE '%W1_%never'",
+    "regexp_matches(pairs, '(w.*=)+never')",
+    "regexp_extract(pairs, '(.*);(.*)', 2)",
+    "regexp_replace(pairs, '[0-9]+', 'n', 'g')",
+    "concat_ws(' ', pairs, pairs)",
+    "length(pairs)",
+    "lower(pairs)",
+    "upper(pairs)",
+    "initcap(pairs)",
+    "trim(pairs, pairs)",
+    "replace(pairs, 'w', 'word')",
+    "substr(pairs, cardinality($ITEMS))",
+    "right(pairs, cardinality($ITEMS))",
+    "strpos(pairs, right(pairs, cardinality($ITEMS)))",
+    "locate('never', pairs, 2)",
+    "split_part(pairs, ';', -1)",
+    "split_index(pairs, ';', 1000000)",
+    "lpad('x', length(pairs), pairs)",
+    "repeat('x', length(pairs))",
+    "reverse(pairs)",
+    "translate(pairs, pairs, upper(pairs))",
+    "overlay(pairs, pairs, 9)",
+    "is_alpha(pairs)",
+    "hash(pairs)",
+    "md5(pairs)",
+    "sha256(pairs)",
+    "sha512(pairs)",
+    "from_base64(to_base64(pairs))",
+    "from_hex(hex(pairs))",
+    "url_decode(url_encode(pairs))",
+    "parse_url('http://localhost/?' || replace(pairs, ';', '&'), 'QUERY', 'never')",
+    "range(cardinality($ITEMS))",
+    "array_append($ITEMS, 'x')",
+    "array_prepend('x', $ITEMS)",
+    "array_concat($ITEMS, $ITEMS)",
+    "array_contains($ITEMS, 'never')",
+    "array_position($ITEMS, 'never')",
+    "array_remove($ITEMS, 'never')",
+    "array_distinct($ITEMS)",
+    "array_reverse($ITEMS)",
+    "array_slice($ITEMS, 2)",
+    "array_sort($ITEMS)",
+    "array_max($ITEMS)",
+    "array_to_string($ITEMS, ' ')",
+    "list_zip($ITEMS, $ITEMS)",
+    "map_from_arrays($ITEMS, $ITEMS)",
+    "str_to_map(pairs, ';', '=')",
+    "map_keys(str_to_map(pairs, ';', '='))",
+    "map_values(str_to_map(pairs, ';', '='))",
+    "to_json($ITEMS)",
+    "json_valid(json_string($ITEMS))",
+    "json_extract(json_string(map_from_arrays($ITEMS, $ITEMS)), '$.never')",
+    "json_get(to_json(map_from_arrays($ITEMS, $ITEMS)), 'never')",
+    "$ITEMS = array_reverse(array_reverse($ITEMS))",
+    "map_from_arrays($ITEMS, $ITEMS) = map_from_arrays(array_reverse($ITEMS), array_reverse($ITEMS))",
+    "greatest(pairs, lower(pairs))",
+];
+
+/// A few rows, each with a tenth as many pairs as the other table has rows.
+fn write_long_values(rig: &Rig, rows: u64) -> Result<()> {
+    let mut file = BufWriter::new(File::create(rig.path(&format!("long-{rows}.csv")))?);
+    writeln!(file, "n,pairs")?;
+    for n in 0..LONG_VALUES {
+        let pairs: Vec<_> = (0..rows / 10).map(|item| format!("wé{:05}={n}", item * 7919 % rows)).collect();
+        writeln!(file, "{n},{}", pairs.join(";"))?;
+    }
+    Ok(file.flush()?)
+}
+
 fn write_table(rig: &Rig, rows: u64) -> Result<()> {
     let mut file = BufWriter::new(File::create(rig.path(&format!("{rows}.csv")))?);
     writeln!(file, "time,n,k,v,f,word")?;
@@ -90,17 +163,28 @@ fn write_table(rig: &Rig, rows: u64) -> Result<()> {
 
 pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
     let sizes = [1, 10].map(|times| times * rig.scaled(FEWER_ROWS).next_multiple_of(100));
-    sizes.into_iter().try_for_each(|rows| write_table(rig, rows))?;
+    for rows in sizes {
+        write_table(rig, rows)?;
+        write_long_values(rig, rows)?;
+    }
     let uses = AGGREGATES
         .iter()
         .flat_map(|call| USES.map(|(name, sql)| (format!("{call} {name}"), sql.replace("$CALL", call))));
-    let queries = uses.chain(OPERATORS.map(|(name, sql)| (name.to_owned(), sql.to_owned())));
+    let functions = FUNCTIONS.map(|call| {
+        let sql = format!("SELECT {} AS x FROM long", call.replace("$ITEMS", "string_split(pairs, ';')"));
+        (call.replace("$ITEMS", "items"), sql)
+    });
+    let queries = uses.chain(OPERATORS.map(|(name, sql)| (name.to_owned(), sql.to_owned()))).chain(functions);
     let figure = |(name, sql): (String, String)| {
         let [fewer, more] = sizes.map(|rows| {
             let query = sql.replace("$TENTH", &(rows / 10).to_string());
             move || {
-                let table = format!("CREATE TABLE t WITH (input = '{rows}.csv', time = 'time'); CREATE TABLE u WITH (input = '{rows}.csv');");
-                fs::write(rig.path("growth.sql"), format!("{table} SELECT count(x) FROM ({query})"))?;
+                let tables = format!(
+                    "CREATE TABLE t WITH (input = '{rows}.csv', time = 'time');
+                     CREATE TABLE u WITH (input = '{rows}.csv');
+                     CREATE TABLE long WITH (input = 'long-{rows}.csv');"
+                );
+                fs::write(rig.path("growth.sql"), format!("{tables} SELECT count(x) FROM ({query})"))?;
                 Ok(rig.run("growth.sql")?.cost.cpu_seconds)
             }
         });

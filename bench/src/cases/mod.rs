@@ -103,12 +103,7 @@ pub const PEER_CASES: &[Case] = &[
     case("text-keys", 5, throughput::text_keys, "Events per second: the same, with text keys of 24 bytes"),
     case("slide-10ms", 5, throughput::slide_10ms, "Events per second: 10,000 keys, 10 s windows every 10 ms"),
     case("million-keys", 5, throughput::million_keys, "Events per second: 1,000,000 keys, 30 s windows every 10 s"),
-    case(
-        "everyday",
-        3,
-        everyday::measure,
-        "Everyday queries, beside the fastest of DuckDB, Polars and ClickHouse",
-    ),
+    case("everyday", 3, everyday::measure, "Everyday queries, beside the fastest of DuckDB, Polars and ClickHouse"),
     case("workers", 3, workers::measure, "Messages, sleeps, locks and processor time on 2, 16 and 64 workers"),
     case("jsonl", 5, large_file::json_lines, "Reading JSON Lines: count and sum per minute"),
     case("csv", 5, large_file::csv, "Reading CSV: count and sum per minute"),
