@@ -5,10 +5,10 @@ PYTEST := $(SERVICE_TOOLS)/bin/python -B -m pytest -q -p no:cacheprovider
 
 test-outputs: build target/servers/installed $(SERVICE_TOOLS)/installed
 	@PATH="$$PATH:/usr/sbin" scripts/need pgbouncer pgbouncer
-	$(PYTEST) tests/services --ignore-glob '*/test_kafka_*' --ignore tests/services/test_fleet.py
+	$(PYTEST) tests/services --ignore-glob '*/test_kafka_*' --ignore-glob '*/test_fleet*'
 
 test-fleet: build target/servers/installed $(SERVICE_TOOLS)/installed
-	$(PYTEST) tests/services/test_fleet.py
+	$(PYTEST) tests/services/test_fleet*.py
 
 lint-services: $(SERVICE_TOOLS)/installed
 	$(SERVICE_TOOLS)/bin/ruff check --no-cache --line-length 120 tests/services

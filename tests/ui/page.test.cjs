@@ -78,38 +78,44 @@ test("keys, file names and records stay text", async (t) => {
   assert.deepEqual(faults, []);
 });
 
-test("no arrow passes behind a card, and no card overlaps another or breaks a word", async (t) => {
-  const folder = new Folder(t);
-  folder.append("job.toml", `[steps]
-    web = { plugin = ["generator", "num"] }
-    app = { plugin = ["generator", "num"] }
-    clean = { from = "web", where = "n >= 0" }
-    totals = { from = ["clean", "app"], window = "tumbling:1s", output = "totals_of_both_the_inputs.csv" }
-    big = { from = "app", where = "n > 50", output = "big.csv" }`);
-  const { page, faults, shows, screenshot } = await open(t, await folder.start("run job.toml --ui 0"));
-  await shows(".vertex", /totals.*busy/);
-  const { cards, arrows } = await page.locator("#graph").evaluate((graph) => ({
-    cards: [...graph.querySelectorAll(".vertex")].map((card) => {
-      const label = card.querySelector("strong");
-      const isWhole = label.scrollWidth <= label.clientWidth && label.scrollHeight <= label.clientHeight;
-      const wraps = globalThis.getComputedStyle(label).overflowWrap;
-      return { x: card.offsetLeft, y: card.offsetTop, width: card.offsetWidth, height: card.offsetHeight, isWhole, wraps };
-    }),
-    arrows: [...graph.querySelectorAll("path")].map((line) => Array.from({ length: 200 }, (_, step) => {
-      const { x, y } = line.getPointAtLength((line.getTotalLength() * step) / 200);
-      return { x, y };
-    })),
-  }));
-  const covers = (card, { x, y }) => x > card.x + 1 && x < card.x + card.width - 1 && y > card.y + 1 && y < card.y + card.height - 1;
-  assert.equal(arrows.length, cards.length - 1);
-  for (const card of cards) {
-    assert.deepEqual([card.isWhole, card.wraps], [true, "normal"]);
-    assert.deepEqual(arrows.flat().filter((point) => covers(card, point)), []);
-    assert.deepEqual(cards.filter((other) => covers(other, { x: card.x + 2, y: card.y + 2 })), [card]);
-  }
-  await screenshot("forks.png");
-  assert.deepEqual(faults, []);
-});
+const SOURCES = 'web = { plugin = ["generator", "num"] }\napp = { plugin = ["generator", "num"] }';
+const FORKS = `clean = { from = "web", where = "n >= 0" }
+  totals = { from = ["clean", "app"], window = "tumbling:1s", output = "totals_of_both_the_inputs.csv" }
+  big = { from = "app", where = "n > 50", output = "big.csv" }`;
+const UNION = `all = { from = ["web", "app"] }
+  totals = { from = "all", window = "tumbling:1s", output = "totals.csv" }
+  big = { from = "all", where = "n > 50", output = "a_name_that_makes_its_card_wide.csv" }
+  raw = { from = "all", output = "raw.csv" }`;
+
+for (const [shape, steps, more, width] of [["forks", FORKS, -1, 1280], ["union", UNION, 1, 1280], ["narrow", UNION, 1, 360]]) {
+  test(`no arrow passes behind a card, and no card overlaps another or breaks a word: ${shape}`, async (t) => {
+    const folder = new Folder(t);
+    folder.append("job.toml", `[steps]\n${SOURCES}\n${steps}`);
+    const { page, faults, shows, screenshot } = await open(t, await folder.start("run job.toml --ui 0"), width);
+    await shows(".vertex", /totals.*busy/);
+    const { cards, arrows } = await page.locator("#graph").evaluate((graph) => ({
+      cards: [...graph.querySelectorAll(".vertex")].map((card) => {
+        const label = card.querySelector("strong");
+        const isWhole = label.scrollWidth <= label.clientWidth && label.scrollHeight <= label.clientHeight;
+        const wraps = globalThis.getComputedStyle(label).overflowWrap;
+        return { x: card.offsetLeft, y: card.offsetTop, width: card.offsetWidth, height: card.offsetHeight, isWhole, wraps };
+      }),
+      arrows: [...graph.querySelectorAll("path")].map((line) => Array.from({ length: 200 }, (_, step) => {
+        const { x, y } = line.getPointAtLength((line.getTotalLength() * step) / 200);
+        return { x, y };
+      })),
+    }));
+    const covers = (card, { x, y }) => x > card.x + 1 && x < card.x + card.width - 1 && y > card.y + 1 && y < card.y + card.height - 1;
+    assert.equal(arrows.length, cards.length + more);
+    for (const card of cards) {
+      assert.deepEqual([card.isWhole, card.wraps], [true, "normal"]);
+      assert.deepEqual(arrows.flat().filter((point) => covers(card, point)), []);
+      assert.deepEqual(cards.filter((other) => covers(other, { x: card.x + 2, y: card.y + 2 })), [card]);
+    }
+    await screenshot(`${shape}.png`);
+    assert.deepEqual(faults, []);
+  });
+}
 
 test("keys that start alike are two series", async (t) => {
   const [folder, start] = [new Folder(t), "k".repeat(300)];

@@ -3,6 +3,7 @@
 const assert = require("node:assert/strict");
 const { execFileSync, spawn } = require("node:child_process");
 const fs = require("node:fs");
+const http = require("node:http");
 const os = require("node:os");
 const path = require("node:path");
 const { after, before } = require("node:test");
@@ -55,9 +56,20 @@ class Folder {
     this.timers.push(setInterval(() => this.append(name, text(Date.now())), 100));
   }
 
-  /** Runs `host` to its end. @param {string} command */
+  /** @param {string} name @param {string} text */
+  write(name, text) {
+    fs.writeFileSync(path.join(this.path, name), text);
+  }
+
+  /** Runs `host` to its end, and gives its output. @param {string} command */
   run(command) {
-    execFileSync(process.env.MILLRACE_HOST, command.split(/\s+/), { cwd: this.path, env: this.env, stdio: "pipe" });
+    return execFileSync(process.env.MILLRACE_HOST, command.split(/\s+/), { cwd: this.path, env: this.env, stdio: "pipe", encoding: "utf8" });
+  }
+
+  /** Runs `host` to any end, while this process's servers answer. @param {string} command */
+  finish(command) {
+    const child = spawn(process.env.MILLRACE_HOST, command.split(/\s+/), { cwd: this.path, env: this.env, stdio: "ignore" });
+    return new Promise((resolve) => child.on("close", resolve));
   }
 
   /**
@@ -103,7 +115,21 @@ async function open(test, { page: url }, width = 1280) {
   return { page, faults, shows, screenshot };
 }
 
+/**
+ * A webhook's server, whose origin it gives.
+ * @param {import("node:test").TestContext} test @param {(url: string) => ?number} status none, and it never answers
+ */
+async function hook(test, status) {
+  const server = http.createServer((request, response) => request.resume().on("end", () => {
+    const code = status(request.url);
+    if (code) response.writeHead(code).end();
+  }));
+  await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
+  test.after(() => server.close().closeAllConnections());
+  return `http://127.0.0.1:${server.address().port}`;
+}
+
 /** A line of JSON. @param {number} at @param {string} key */
 const event = (at, key = "a") => `${JSON.stringify({ at: new Date(at).toISOString(), key })}\n`;
 
-module.exports = { Folder, event, open, signal };
+module.exports = { Folder, event, hook, open, signal };

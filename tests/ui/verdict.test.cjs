@@ -105,7 +105,7 @@ test("each output has its own reason, and advice that can be copied", async (t) 
     raw = { input = "busy.jsonl", follow = true, time = "at", output = "raw.csv" }
     hours = { input = "quiet.jsonl", follow = true, time = "at", window = "tumbling:1h", output = "hours.csv" }`);
   const { shows } = await open(t, await folder.start("run job.toml --ui 0"));
-  await shows("#verdict.waiting", /For `hours`.*quiet\.jsonl/);
+  await shows("#verdict.waiting", /For hours.*quiet\.jsonl/);
   await shows("#outputs tr", /raw\.csv.*Results are coming out/);
   await shows("#outputs tr", /hours\.csv.*The input has paused/);
   await shows("#detail .advice", 'max-lull = "5s" in step `hours`');

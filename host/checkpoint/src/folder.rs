@@ -58,6 +58,11 @@ pub fn read_checkpoint(store: &Path) -> Result<Option<Checkpoint>> {
     }
 }
 
+/// Whether a run that began at this checkpoint is known to have saved one of its own.
+pub fn has_checkpoint_after(store: &Path, number: u64) -> bool {
+    matches!(read_checkpoint(store), Ok(Some(Checkpoint::Manifest(manifest))) if manifest.number > number)
+}
+
 pub struct CheckpointFolder {
     path: PathBuf,
     bucket: Option<CheckpointBucket>,

@@ -31,6 +31,16 @@ impl std::fmt::Display for Unreachable {
     }
 }
 
+/// Marks the error of a caller whose greeting was whole, and not made with the secret.
+#[derive(Debug)]
+pub struct WrongSecret;
+
+impl std::fmt::Display for WrongSecret {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("it does not have this node's secret; give every member the same --secret-file")
+    }
+}
+
 pub struct Sender {
     socket: TcpStream,
     cipher: Arc<StatelessTransportState>,
@@ -74,6 +84,7 @@ impl Channel {
         let mut noise = if is_dialling { builder.build_initiator()? } else { builder.build_responder()? };
         shake_hands(&mut noise, &socket).map_err(|error| match error.kind() {
             io::ErrorKind::WouldBlock => anyhow!(Unreachable("it does not answer")),
+            io::ErrorKind::Other if !is_dialling => anyhow!(WrongSecret),
             _ => anyhow!(
                 "it does not have the secret in {}; give every member the same --secret-file",
                 secret.path.display()

@@ -82,7 +82,7 @@ pub struct Cluster {
     contacts: Vec<String>,
 }
 
-fn ask(address: &str, secret: &Secret, purpose: &Purpose) -> Result<Answer> {
+pub(crate) fn ask(address: &str, secret: &Secret, purpose: &Purpose) -> Result<Answer> {
     let mut channel = Channel::dial(address, secret)?;
     channel.socket.set_read_timeout(Some(ANSWER_PATIENCE))?;
     send(&mut channel.sender, purpose)?;
@@ -135,8 +135,8 @@ impl Cluster {
     }
 
     /// Returns the submission's id.
-    pub fn submit(&mut self, submission: Submission) -> Result<u64> {
-        if let Answer::Accepted(id) = self.ask(Request::Submit(submission.into()))? {
+    pub fn submit(&mut self, name: &str, submission: Submission) -> Result<u64> {
+        if let Answer::Accepted(id) = self.ask(Request::Submit(name.into(), submission.into()))? {
             Ok(id)
         } else {
             bail!(UNEXPECTED)
@@ -148,11 +148,15 @@ impl Cluster {
         if let Answer::Accepted(id) = self.ask(Request::Stop(name.into()))? { Ok(id) } else { bail!(UNEXPECTED) }
     }
 
+    pub fn remove(&mut self, name: &str) -> Result<()> {
+        self.ask(Request::Remove(name.into())).map(drop)
+    }
+
     pub fn await_status(
         &mut self,
         name: &str,
         submission: u64,
-        is_awaited: impl Fn(&Status) -> bool,
+        mut is_awaited: impl FnMut(&Status) -> bool,
     ) -> Result<Status> {
         loop {
             if let Some((_, status)) = self.jobs()?.into_iter().find(|(own, _)| own == name) {

@@ -56,6 +56,9 @@ fn take_part(
     if job.options.lease.is_some() {
         std::env::set_current_dir(&policy.root)?;
     }
+    if let (Some(store), Some(lease)) = (&job.options.checkpoint, job.options.lease) {
+        policy.require_store(store, lease)?;
+    }
     policy.apply(&mut job)?;
     let mut registry = job.options.registry()?;
     registry.files.extend(plugins.into_iter().map(|code| (code.origin.clone(), code)));
@@ -100,11 +103,13 @@ fn take_part(
 
 /// Checks the files that this member will read and write, and clears the way for its own.
 fn prepare_files(plan: &Plan, start: &StartPoint, topology: Topology, policy: &Policy) -> Result<()> {
-    let shared =
-        start.splits.iter().map(|progress| &progress.split).filter(|split| plan.is_shared_among_members(split));
-    for location in shared.filter_map(|split| split.kind.location()) {
+    for progress in start.splits.iter().filter(|progress| plan.is_shared_among_members(&progress.split)) {
+        let Some(location) = progress.split.kind.location() else { continue };
         match location.path() {
-            Some(path) => policy.require_under_root(path)?,
+            Some(path) => {
+                policy.require_under_root(path)?;
+                ensure!(progress.is_done || path.exists(), "it does not see the input {}", path.display());
+            }
             None => _ = policy.admit_store(location.spelling())?,
         }
     }

@@ -10,14 +10,15 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::channel::PATIENCE;
+use super::history::History;
 use super::jobs::Listed;
 
 /// How many others a member calls in each turn.
 const FAN_OUT: usize = 3;
 /// A member that has gone silent is still called for this long, so that a cut in the network heals.
 const REMEMBERED: Duration = Duration::from_secs(24 * 3600);
-/// And is shown as lost for this long.
-const MISSED: Duration = Duration::from_secs(600);
+/// A node that cannot join tries every second. Fewer calls than this may be one that was just then stopping.
+const PERSISTENT_CALLS: u32 = 3;
 const MOST_LEADS: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
@@ -41,8 +42,11 @@ pub struct Roster {
     pub name: Option<String>,
     pub own: String,
     pub members: Vec<String>,
-    /// Those that have lately fallen silent without taking leave.
-    pub lost: Vec<String>,
+    /// Those that have fallen silent without taking leave, each with the seconds since.
+    pub lost: Vec<(String, u64)>,
+    /// Why calls to or from other nodes keep failing.
+    pub turned_away: Vec<String>,
+    pub history: History,
 }
 
 pub struct Membership {
@@ -54,6 +58,11 @@ pub struct Membership {
     others: BTreeMap<String, (Pulse, Instant)>,
     /// Addresses that nobody has vouched for, each of which is tried once.
     leads: Vec<String>,
+    /// By cause: when the last was, and how many have come in a row.
+    failed_calls: BTreeMap<String, (Instant, u32)>,
+    /// The other members, as of the last heartbeat.
+    present: Vec<String>,
+    history: History,
 }
 
 impl Membership {
@@ -64,6 +73,9 @@ impl Membership {
             pulse: Pulse { began, count: 0, is_leaving: false },
             others: BTreeMap::new(),
             leads: Vec::new(),
+            failed_calls: BTreeMap::new(),
+            present: Vec::new(),
+            history: History::default(),
         }
     }
 
@@ -74,11 +86,40 @@ impl Membership {
         }
         let mut lost = Vec::new();
         for (address, (pulse, rose)) in &self.others {
-            if !pulse.is_leaving && (PATIENCE..MISSED).contains(&rose.elapsed()) {
-                lost.push(address.clone());
+            if !pulse.is_leaving && rose.elapsed() >= PATIENCE {
+                lost.push((address.clone(), rose.elapsed().as_secs()));
             }
         }
-        Roster { name: self.cluster.clone(), own, members, lost }
+        let persistent = self.failed_calls.iter().filter(|(_, (_, calls))| *calls >= PERSISTENT_CALLS);
+        let turned_away = persistent.map(|(cause, _)| cause.clone()).collect();
+        Roster { name: self.cluster.clone(), own, members, lost, turned_away, history: self.history.clone() }
+    }
+
+    pub fn has_met_none(&self) -> bool {
+        self.others.is_empty()
+    }
+
+    pub fn note_failed_call(&mut self, cause: String) {
+        if self.failed_calls.len() < MOST_LEADS || self.failed_calls.contains_key(&cause) {
+            let calls = self.failed_calls.get(&cause).map_or(0, |&(_, calls)| calls).saturating_add(1);
+            if calls == PERSISTENT_CALLS {
+                self.history.add(&cause);
+            }
+            self.failed_calls.insert(cause, (Instant::now(), calls));
+        }
+    }
+
+    fn note_comings_and_goings(&mut self) {
+        let mut present = self.members();
+        present.retain(|member| self.address.as_ref() != Some(member));
+        for member in present.iter().filter(|member| !self.present.contains(member)) {
+            self.history.add(&format!("{member} joined."));
+        }
+        for member in self.present.iter().filter(|member| !present.contains(member)) {
+            let has_left = self.others.get(member).is_some_and(|(pulse, _)| pulse.is_leaving);
+            self.history.add(&format!("{member} {}.", if has_left { "left" } else { "was lost" }));
+        }
+        self.present = present;
     }
 
     fn heard(&self) -> impl Iterator<Item = (&String, Pulse)> {
@@ -127,6 +168,8 @@ impl Membership {
     /// Counts a heartbeat, and picks whom to tell: some that are alive, one that may be again, and the leads.
     pub fn beat(&mut self) -> Vec<String> {
         self.pulse.count += 1;
+        self.note_comings_and_goings();
+        self.failed_calls.retain(|_, (last, _)| last.elapsed() < PATIENCE);
         self.others.retain(|_, (_, rose)| rose.elapsed() < REMEMBERED);
         let (mut others, chance) = (Vec::from_iter(&self.others), RandomState::new());
         others.sort_by_key(|(address, _)| chance.hash_one(address));

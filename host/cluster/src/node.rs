@@ -14,11 +14,11 @@ use parking_lot::Mutex;
 use signal_hook::consts::SIGTERM;
 use signal_hook::iterator::Signals;
 
-use super::channel::{Channel, HEARTBEAT};
-use super::jobs::{Catalog, Status};
+use super::channel::{Channel, HEARTBEAT, Unreachable, WrongSecret};
+use super::jobs::{Catalog, Snapshot, Status};
 use super::membership::{Gossip, Membership, Roster};
 use super::multicast::Beacon;
-use super::protocol::{Answer, Digest, Purpose, Request, receive, send};
+use super::protocol::{Answer, Digest, Purpose, receive, send};
 use super::session::Session;
 use super::{Discovery, Policy, Secret};
 
@@ -49,6 +49,8 @@ pub(super) struct Node {
     pub catalog: Catalog,
     /// The jobs that a user has just asked this node to start or stop.
     pub claims: Mutex<BTreeSet<String>>,
+    /// The latest of each job that it coordinates.
+    pub pages: Mutex<HashMap<String, Snapshot>>,
     listens_on: SocketAddr,
     membership: Mutex<Membership>,
     strangers: AtomicUsize,
@@ -82,6 +84,11 @@ impl NodeView {
     pub fn jobs(&self) -> Vec<(String, Status)> {
         self.0.jobs()
     }
+
+    /// It may wait for another node.
+    pub fn snapshot(&self, name: &str, status: &Status) -> Option<Snapshot> {
+        self.0.snapshot(name, status)
+    }
 }
 
 /// Returns once the node has left. `show` is called before it takes any job.
@@ -99,7 +106,7 @@ pub fn serve(
     let beacon = name.map(|name| Beacon::open(name, &secret).map(Arc::new)).transpose()?;
     let address = advertise.or((!listens_on.ip().is_unspecified()).then(|| listens_on.to_string()));
     let membership = Membership::new(discovery.cluster.clone(), address, Time::now().0).into();
-    let (plugins, sessions, catalog, claims, strangers, places) = Default::default();
+    let (plugins, sessions, catalog, claims, pages, strangers, places) = Default::default();
     let node = Arc::new(Node {
         secret,
         policy,
@@ -107,6 +114,7 @@ pub fn serve(
         sessions,
         catalog,
         claims,
+        pages,
         listens_on,
         membership,
         strangers,
@@ -172,6 +180,11 @@ impl Node {
         let peer = socket.peer_addr();
         let channel = Channel::accept(socket, &self.secret);
         self.strangers.fetch_sub(1, Ordering::Relaxed);
+        if let (Err(error), Ok(peer)) = (&channel, &peer)
+            && error.is::<WrongSecret>()
+        {
+            self.membership.lock().note_failed_call(format!("A caller at {}: {error}.", peer.ip()));
+        }
         let (mut channel, peer) = (channel?, peer?);
         self.learn_own_address(&channel)?;
         match receive(&mut channel.receiver)? {
@@ -191,19 +204,11 @@ impl Node {
         }
     }
 
-    fn answer(self: &Arc<Self>, request: Request) -> Result<Answer> {
-        match request {
-            Request::Members => {
-                // Another member may have just met a new one.
-                self.spread_news();
-                let membership = self.membership.lock();
-                Ok(Answer::Members(membership.cluster.clone(), membership.members()))
-            }
-            Request::Jobs => Ok(Answer::Jobs(self.jobs())),
-            Request::Log(name) => self.log(&name),
-            Request::Submit(submission) => self.submit(&submission),
-            Request::Stop(name) => self.stop(&name),
-        }
+    pub(super) fn members(self: &Arc<Self>) -> Answer {
+        // Another member may have just met a new one.
+        self.spread_news();
+        let membership = self.membership.lock();
+        Answer::Members(membership.cluster.clone(), membership.members())
     }
 
     /// Loopback serves only until another machine is met.
@@ -237,6 +242,11 @@ impl Node {
             thread::Builder::new().spawn(move || {
                 if let Err(error) = node.exchange_gossip(&address) {
                     console::warn_once(&format!("node {address}: {error:#}"));
+                    let mut membership = node.membership.lock();
+                    // A member that was lost is shown as such, and one seed that answers is enough.
+                    if !error.is::<Unreachable>() || membership.has_met_none() {
+                        membership.note_failed_call(format!("Node {address}: {error}."));
+                    }
                 }
             })
         };

@@ -159,6 +159,19 @@ impl Policy {
         }
     }
 
+    /// Refuses unless the store that it has at that place is the one in which this lease has been taken.
+    pub fn require_store(&self, place: &Path, lease: u64) -> Result<()> {
+        let store = self.admit_store(place)?;
+        let seen = millrace_checkpoint::SharedStore::open(&store)?.lease();
+        ensure!(
+            seen.as_ref().is_ok_and(|&seen| seen >= lease),
+            "it does not see the job's store at {}{}; give it the folder that the others share, as its --root",
+            store.display(),
+            seen.err().map_or(String::new(), |cause| format!(" ({cause})"))
+        );
+        Ok(())
+    }
+
     /// For a submitted job, all of whose inputs and outputs are reached from nodes.
     pub fn admit_whole(&self, job: &mut LogicalPlan) -> Result<()> {
         if self.kafka_config.as_ref().is_some_and(|file| self.require_under_root(file).is_ok()) {

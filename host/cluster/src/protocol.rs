@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Policy;
-use super::jobs::{Status, Submission};
+use super::jobs::{Snapshot, Status, Submission};
 use super::membership::Gossip;
 use super::store::{StoreReply, StoreRequest};
 
@@ -34,14 +34,30 @@ pub enum Purpose {
     Request(Request),
 }
 
-/// From a user's command to any node.
+/// From a user's command to any node, or from a node.
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     Members,
     Jobs,
+    /// Refused unless the node sees this lease, or a later one, in this store.
+    RequireStore(PathBuf, u64),
+    Status(String),
+    Page(String),
     Log(String),
-    Submit(Box<Submission>),
+    Submit(String, Box<Submission>),
     Stop(String),
+    Remove(String),
+}
+
+impl Request {
+    /// The name of the job whose store it needs.
+    pub fn job(&self) -> Option<&str> {
+        match self {
+            Self::Members | Self::Jobs | Self::RequireStore(..) => None,
+            Self::Status(name) | Self::Page(name) | Self::Log(name) => Some(name),
+            Self::Submit(name, _) | Self::Stop(name) | Self::Remove(name) => Some(name),
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,7 +65,10 @@ pub enum Answer {
     /// With the cluster's name.
     Members(Option<String>, Vec<String>),
     Jobs(Vec<(String, Status)>),
+    Status(Box<Status>),
+    Page(Option<Snapshot>),
     Log(Vec<String>),
+    Done,
     /// The submission that was made or told to stop.
     Accepted(u64),
     Refused(String),

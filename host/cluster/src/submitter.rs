@@ -61,6 +61,11 @@ pub enum Attempt {
     Restart,
 }
 
+/// Whether a node is there, and has the secret.
+pub fn answers(address: &str, secret: &Secret) -> bool {
+    Channel::dial(address, secret).is_ok()
+}
+
 struct Remote {
     address: String,
     id: Digest,

@@ -108,6 +108,8 @@ pub trait SinkWriter {
 }
 
 pub struct WriterContext {
+    /// The output's index among the job's.
+    pub output: usize,
     pub format: Format,
     /// Its index among the output's writers, and their number.
     pub worker: usize,

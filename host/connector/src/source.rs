@@ -9,6 +9,7 @@ use millrace_checkpoint::stored;
 use millrace_data::{Packed, SplitId};
 use millrace_plugin::{Extractor, Head};
 
+use super::file::Location;
 use super::kafka::fields::Envelopes;
 use super::typed::Decoded;
 use super::{Position, SplitKind, SplitProgress};
@@ -22,8 +23,8 @@ pub trait Source: Send + Sync {
         false
     }
 
-    /// The splits that it has now, for a job of this many workers.
-    fn list(&self, workers: usize, is_resuming: bool) -> Result<Vec<SplitKind>>;
+    /// The splits that it has now, for a job of this many workers. One that resumes names the files that it has finished.
+    fn list(&self, workers: usize, finished: Option<&[Location]>) -> Result<Vec<SplitKind>>;
 
     /// The names of what it reads, each with the extractor that suits it if the job names none.
     fn default_extractors(&self, splits: &[SplitKind]) -> Vec<(String, Option<String>)>;
@@ -54,6 +55,11 @@ pub trait Source: Send + Sync {
 
     /// Names the log of the database that it follows. Its positions can be compared with those of others that name the same.
     fn followed_log(&self) -> Option<String> {
+        None
+    }
+
+    /// The bytes of log that its server keeps for the job, as of a few seconds ago.
+    fn backlog(&self) -> Option<u64> {
         None
     }
 

@@ -161,3 +161,8 @@ pub fn bar(length: Option<u64>, template: &str) -> ProgressBar {
 pub fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", indicatif::HumanCount(number), if number == 1 { "" } else { "s" })
 }
+
+/// At most so many letters of a text, and a mark if it has more.
+pub fn shortened(text: &str, letters: usize) -> String {
+    text.char_indices().nth(letters).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
+}

@@ -18,6 +18,7 @@ pub struct Builder<'a> {
     /// Whether it may wait for live input, to learn its fields.
     pub may_wait: bool,
     pub saved: &'a SavedInputs,
+    pub files: &'a mut crate::JobFiles,
 }
 
 impl Builder<'_> {

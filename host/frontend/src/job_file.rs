@@ -1,12 +1,9 @@
 //! Job files.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use millrace_connector::file;
 use millrace_plan::logical::Location;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -14,8 +11,6 @@ use serde::de::IgnoredAny;
 use toml::Spanned;
 
 use super::step::{NamedStep, Step};
-
-const LARGEST: u64 = 1 << 20;
 
 /// A Millrace job: a graph of named steps.
 #[derive(Deserialize, JsonSchema)]
@@ -34,24 +29,14 @@ pub fn json_schema() -> String {
     format!("{:#}", schemars::schema_for!(JobFile).as_value())
 }
 
-pub fn text(path: &Path) -> Result<String> {
-    let (file, mut text) = (path.display().to_string(), String::new());
-    let is_data = file::Location::File(path.into()).extractor().is_some();
-    ensure!(!is_data, "{file} is not a job file; to read data from it, write --input {file}");
-    (File::open(path).and_then(|opened| opened.take(LARGEST + 1).read_to_string(&mut text)))
-        .with_context(|| format!("cannot read the job file {file}"))?;
-    ensure!(text.len() as u64 <= LARGEST, "the job file {file} is over the limit of 1 MiB");
-    Ok(text)
-}
-
-pub fn read(path: &Path) -> Result<Vec<NamedStep>> {
-    let (file, text) = (path.display().to_string(), text(path)?);
+pub fn read(path: &Path, text: &str) -> Result<Vec<NamedStep>> {
+    let file = path.display().to_string();
     let line = |offset: usize| text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
     let explain = |error: toml::de::Error| {
         anyhow!("{file}, line {}: {}", line(error.span().unwrap_or(0..0).start), error.message())
     };
     let (JobFile { steps }, spans): (_, Spans) =
-        (toml::from_str(&text).map_err(explain)?, toml::from_str(&text).map_err(explain)?);
+        (toml::from_str(text).map_err(explain)?, toml::from_str(text).map_err(explain)?);
     ensure!(!steps.is_empty(), "{file} has no steps");
 
     let folder = path.parent().unwrap_or(Path::new(""));

@@ -6,6 +6,7 @@ mod builder;
 mod chain;
 mod changes;
 mod checks;
+mod files;
 mod input;
 mod job_file;
 mod lower;
@@ -17,6 +18,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
+pub use files::JobFiles;
 pub use job_file::json_schema;
 use millrace_connector::require_known_store;
 use millrace_plan::logical::{self, Location};
@@ -33,6 +35,7 @@ pub fn logical_plan(
     mut options: Options,
     may_wait: bool,
     saved: &SavedInputs,
+    files: &mut JobFiles,
 ) -> Result<(LogicalPlan, PluginRegistry)> {
     let store = options.checkpoint.as_ref().map(|store| store.to_string_lossy());
     store.map_or(Ok(()), |store| require_known_store(&store))?;
@@ -53,13 +56,13 @@ pub fn logical_plan(
                 takes_flags: false,
             };
             let step = Step {
-                sql: Some(job_file::text(file)?),
+                sql: Some(files.text(file)?),
                 plugin: std::mem::take(&mut plugins),
                 ..flags.take_table_defaults()
             };
             vec![NamedStep::new(logical::Step::MAIN.into(), step, Some(location))]
         }
-        Some(file) => job_file::read(file)?,
+        Some(file) => job_file::read(file, &files.text(file)?)?,
     };
     let tables = steps_used_as_tables(&steps, file)?;
     if file.is_some() && flags != Step::default() {
@@ -71,6 +74,10 @@ pub fn logical_plan(
     }
     options.plugins.job_folder = file.and_then(Path::parent).filter(|folder| *folder != Path::new("")).map(Into::into);
     let mut registry = options.registry()?;
+    if let Some(plugins) = &files.brought {
+        registry.files.extend(plugins.iter().map(|code| (code.origin.clone(), code.clone())));
+        registry.may_read = false;
+    }
     let job = LogicalPlan {
         streamed_tables: Vec::new(),
         steps: Vec::new(),
@@ -80,7 +87,7 @@ pub fn logical_plan(
         options,
         planned_at: millrace_data::Time::now(),
     };
-    let mut builder = builder::Builder { job, registry: &mut registry, may_wait, saved };
+    let mut builder = builder::Builder { job, registry: &mut registry, may_wait, saved, files };
     for origin in &plugins {
         builder.load(origin, None)?;
         ensure!(

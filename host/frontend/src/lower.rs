@@ -114,7 +114,7 @@ impl<'a> Catalog<'a> for Lowering<'a> {
     fn add_step(&mut self, mut named: NamedStep) -> Result<usize> {
         ensure!(self.steps.len() < MOST_STEPS, "the job has over {MOST_STEPS} steps, tables and views");
         check_addresses(&named)?;
-        schemas::resolve(&mut named)?;
+        schemas::resolve(&mut named, self.builder.files)?;
         // Decided here, since the other nodes of a cluster have other folders.
         if let Some(output) =
             named.step.output.as_mut().filter(|output| !output.ends_with('/') && Path::new(output).is_dir())

@@ -7,7 +7,7 @@ use millrace_connector::SCHEMA_FORMATS;
 use millrace_connector::kafka::{self, Topic};
 use plugin_shared::schema::{INPUT_FILE, OUTPUT_FILE, SchemaFile};
 
-use super::job_file;
+use super::JobFiles;
 use super::step::{LATEST, NamedStep, Step};
 
 fn has_schema(format: &&String) -> bool {
@@ -28,8 +28,8 @@ impl Step {
 }
 
 /// The files, and the format that the name of the last one shows.
-fn read(paths: &[String]) -> Result<(Vec<SchemaFile>, Option<String>)> {
-    let file = |path: &String| Ok(SchemaFile { name: path.clone(), text: job_file::text(path.as_ref())? });
+fn read(paths: &[String], own: &mut JobFiles) -> Result<(Vec<SchemaFile>, Option<String>)> {
+    let file = |path: &String| Ok(SchemaFile { name: path.clone(), text: own.text(path.as_ref())? });
     let is_proto =
         |path: &String| Path::new(path).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("proto"));
     let format = paths.last().map(|path| SCHEMA_FORMATS[usize::from(is_proto(path))].into());
@@ -43,8 +43,8 @@ fn pass(named: &mut NamedStep, option: &str, files: &[SchemaFile]) -> Result<()>
     Ok(())
 }
 
-pub fn resolve(named: &mut NamedStep) -> Result<()> {
-    let (files, format) = read(&named.step.schema).with_context(|| named.at("schema"))?;
+pub fn resolve(named: &mut NamedStep, own: &mut JobFiles) -> Result<()> {
+    let (files, format) = read(&named.step.schema, own).with_context(|| named.at("schema"))?;
     pass(named, INPUT_FILE, &files)?;
     if named.step.plugin.iter().any(|plugin| has_schema(&plugin)) {
         let reads_topics = named.step.input.iter().all(|input| kafka::is_address(input));
@@ -57,7 +57,7 @@ pub fn resolve(named: &mut NamedStep) -> Result<()> {
     } else {
         named.step.plugin.splice(..0, format);
     }
-    resolve_output(named).with_context(|| named.at("output-schema"))?;
+    resolve_output(named, own).with_context(|| named.at("output-schema"))?;
     let (step, is_registered) = (&named.step, named.step.output_registry().is_some());
     if step.schema_registry.is_some() && step.input_registry().is_none() && !is_registered {
         bail!(
@@ -71,7 +71,7 @@ pub fn resolve(named: &mut NamedStep) -> Result<()> {
     Ok(())
 }
 
-fn resolve_output(named: &mut NamedStep) -> Result<()> {
+fn resolve_output(named: &mut NamedStep, own: &mut JobFiles) -> Result<()> {
     let (files, format) = if named.step.output_schema == [LATEST] {
         let registry = named.step.schema_registry.as_ref().context("the latest is that of a --schema-registry")?;
         let (id, latest) =
@@ -79,7 +79,7 @@ fn resolve_output(named: &mut NamedStep) -> Result<()> {
         named.schema_id = Some(id);
         (latest.files, Some(latest.kind.to_lowercase()))
     } else {
-        read(&named.step.output_schema)?
+        read(&named.step.output_schema, own)?
     };
     named.step.format = named.step.format.take().or(format);
     ensure!(files.is_empty() || named.step.format.as_ref().filter(has_schema).is_some(), "it is for Avro and Protobuf");

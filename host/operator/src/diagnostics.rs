@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 use millrace_connector::Chunk;
+use millrace_console::shortened;
 use millrace_data::time::Duration;
 use millrace_data::{Counts, Value};
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,7 @@ use super::MeetingReport;
 
 /// How many rejected records of each reason the status page shows.
 pub const MOST_SAMPLES: usize = 10;
+const LONGEST_EXCERPT: usize = 200;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct RejectPolicy {
@@ -80,7 +82,8 @@ impl Sample {
 fn on_one_line(record: &str) -> String {
     let mut lines = record.lines();
     let first = lines.next().unwrap_or_default();
-    first.chars().chain(lines.flat_map(|line| " ".chars().chain(line.trim_start().chars()))).take(200).collect()
+    let letters = first.chars().chain(lines.flat_map(|line| " ".chars().chain(line.trim_start().chars())));
+    shortened(&String::from_iter(letters.take(LONGEST_EXCERPT + 1)), LONGEST_EXCERPT)
 }
 
 /// A line of the file of rejects.
@@ -164,7 +167,7 @@ impl Diagnostics {
         let place = || position.map_or(split.clone(), |position| format!("{split}, {unit} {position}"));
         let excerpt = || on_one_line(record);
         if self.policy.keeps_samples {
-            let error = format!("{error:.400}");
+            let error = shortened(error, 2 * LONGEST_EXCERPT);
             Sample { reason: *reason, place: place(), error, record: excerpt() }.add_to(&mut self.samples);
         }
         if self.policy.keeps_records {

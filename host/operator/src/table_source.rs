@@ -103,7 +103,7 @@ impl TableSource {
     fn read(&self, may_widen: bool) -> Result<(Arc<Table>, Arc<[Widening]>)> {
         let first_types = self.extract.schema.iter().map(|field| field.ty.clone().into()).collect();
         let types = TableTypes { types: Mutex::new(first_types), may_widen };
-        let splits = self.files.list(1, false)?;
+        let splits = self.files.list(1, None)?;
         let loading = Loading {
             source: self,
             progress: splits.iter().map(|_| Mutex::default()).collect(),

@@ -113,13 +113,20 @@ pub struct SavedInputs {
     pub reads: Vec<stored::Read>,
     pub tables: Vec<stored::Table>,
     pub streamed_tables: Vec<String>,
+    /// Those that have been read to their ends.
+    pub finished_files: Vec<Location>,
     /// They are of format 2 or earlier, which recorded no declarations.
     pub is_untyped: bool,
 }
 
 impl SavedInputs {
-    pub const NONE: &Self =
-        &Self { reads: Vec::new(), tables: Vec::new(), streamed_tables: Vec::new(), is_untyped: false };
+    pub const NONE: &Self = &Self {
+        reads: Vec::new(),
+        tables: Vec::new(),
+        streamed_tables: Vec::new(),
+        finished_files: Vec::new(),
+        is_untyped: false,
+    };
 
     pub fn of(manifest: &stored::Manifest) -> Self {
         let is_untyped = manifest.format <= format2::VERSION;
@@ -127,7 +134,9 @@ impl SavedInputs {
         if is_untyped {
             reads.iter_mut().for_each(|read| read.columns = format2::columns(read));
         }
+        let finished = manifest.splits.iter().filter(|split| split.is_done).map(|split| SplitKind::load(&split.kind).0);
         Self {
+            finished_files: finished.filter_map(|kind| kind.location().cloned()).collect(),
             reads,
             tables: manifest.tables.clone(),
             streamed_tables: manifest.job.streamed_tables.clone(),
@@ -163,8 +172,8 @@ pub enum Inputs<'a> {
 pub(super) struct Listing<'a>(Vec<(&'a Input, Vec<SplitKind>)>);
 
 impl<'a> Listing<'a> {
-    pub fn new(inputs: &'a [Input], workers: usize, is_resuming: bool) -> Result<Self> {
-        let list = |input: &'a Input| Ok((input, input.source.list(workers, is_resuming)?));
+    pub fn new(inputs: &'a [Input], workers: usize, finished: Option<&[Location]>) -> Result<Self> {
+        let list = |input: &'a Input| Ok((input, input.source.list(workers, finished)?));
         let listing = Self(inputs.iter().map(list).collect::<Result<_>>()?);
         listing.warn_of_unpacked_copies();
         Ok(listing)

@@ -14,6 +14,8 @@ pub const TIME_FIELD: &str = "time field";
 pub const AGGREGATE: &str = "aggregate";
 
 pub const OUTPUT: &str = "output";
+/// An output that is no path.
+pub const DESTINATION: &str = "destination";
 
 pub struct Description(Vec<stored::Step>);
 

@@ -8,8 +8,8 @@ use millrace_arithmetic::window::Grid;
 use millrace_checkpoint::stored;
 use millrace_connector::file::Location;
 use millrace_connector::{Format, Sink, Source, Split, SplitKind, Target};
-use millrace_data::FieldUse;
 use millrace_data::time::{Duration, TimeZone};
+use millrace_data::{Field, FieldUse};
 use millrace_operator::{
     ChangelogSpec, ChangingJoinSpec, ComputeSpec, ExtractSpec, GroupsSpec, InputChangesSpec, JoinSpec, LookupSpec,
     OrderedSpec, Port, ProcessSpec, RankedSpec, RetimeSpec, SortSpec, Stamp, UnnestSpec, WindowSpec,
@@ -48,9 +48,21 @@ impl Plan {
 
     /// The output that the status page draws: the first that has windows.
     pub fn charted_output(&self) -> Option<usize> {
-        self.results()
-            .iter()
-            .position(|output| output.format.schema().iter().any(|field| field.usage == FieldUse::WindowEnd))
+        let is_bound = |field: &Field| matches!(field.usage, FieldUse::WindowStart | FieldUse::WindowEnd);
+        self.results().iter().position(|output| output.format.schema().iter().any(is_bound))
+    }
+
+    /// The vertex that takes the first answer that changes, and its fields.
+    pub fn changing_answer(&self) -> Option<(usize, &[Field])> {
+        self.vertices.iter().enumerate().find_map(|(index, vertex)| match &vertex.operation {
+            Operation::Changelog(spec) => Some((index, &spec.layout.fields[..])),
+            _ => None,
+        })
+    }
+
+    /// Whether a status page may ask for samples of its data.
+    pub fn has_page(&self) -> bool {
+        self.options.ui.is_some() || self.options.lease.is_some()
     }
 
     /// Where an output's rows can be seen before any changes among them have been spelled out.
@@ -204,6 +216,11 @@ pub enum Operation {
 }
 
 impl Operation {
+    /// The one that it writes, as an index into the plan's.
+    pub fn output(&self) -> Option<usize> {
+        if let Self::Write { output, .. } = self { Some(*output) } else { None }
+    }
+
     /// Its windows or totals, if it gives them when the watermark closes them.
     pub fn closing_windows(&self) -> Option<&Arc<WindowSpec>> {
         match self {

@@ -6,7 +6,7 @@ pub mod s3;
 pub mod tls;
 mod wait;
 
-pub use outage::{Outage, outages};
+pub use outage::{Outage, Wait, on_behalf_of, outages};
 pub use retry::{Failure, Pauses, retry};
 pub use wait::wait;
 

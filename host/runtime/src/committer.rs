@@ -10,6 +10,7 @@ use millrace_checkpoint::{BlobStore, CheckpointFolder};
 use millrace_connector::Commit;
 use millrace_data::Time;
 use millrace_plan::{Operation, Plan};
+use millrace_remote::on_behalf_of;
 
 use super::RunningJob;
 
@@ -85,7 +86,7 @@ impl CommitState {
             tell_sources(&job.plan, &manifest.splits);
             let mut is_done = true;
             for (output, state) in self.outputs.iter_mut().enumerate() {
-                is_done &= publish(job, output, state, &store)? == Commit::Done;
+                is_done &= on_behalf_of(Some(output), || publish(job, output, state, &store))? == Commit::Done;
             }
             if is_done {
                 job.update_overview(|overview| {

@@ -115,9 +115,19 @@ impl Coordinator {
         }
     }
 
-    /// Warns of each join in which no rows have met, and which has had no news for this long.
-    fn warn_of_strangers(&mut self, patience: Duration) {
-        let settled = self.meetings.values().filter(|(_, changed)| self.job.clock.since(*changed) >= patience);
+    /// Until a row has left a join without a match, its rows may only be waiting for their partners.
+    fn has_unmatched(&self, title: &str) -> bool {
+        let workers = self.job.overview().workers;
+        let mut uses = workers.values().flat_map(|worker| self.job.plan.vertices.iter().zip(&worker.vertices));
+        uses.any(|(vertex, used)| vertex.title == title && used.unmatched.is_some_and(|rows| rows > 0))
+    }
+
+    /// Warns of each join in which no rows have met.
+    fn warn_of_strangers(&mut self, has_ended: bool) {
+        let settled = self.meetings.values().filter(|(report, changed)| {
+            let is_quiet = !report.has_met && self.job.clock.since(*changed) >= PATIENCE_WITH_JOINS;
+            has_ended || is_quiet && !self.warned.contains(&report.operator) && self.has_unmatched(&report.operator)
+        });
         let warning = |(report, _): &(MeetingReport, _)| {
             Some(Warning { topic: report.operator.clone(), text: report.warning()? })
         };
@@ -155,7 +165,7 @@ impl Coordinator {
             if let Some(text) = self.misreading(|counts| counts.events >= PATIENT_EVENTS) {
                 self.warn(Warning { topic: "misreading".into(), text });
             }
-            self.warn_of_strangers(PATIENCE_WITH_JOINS);
+            self.warn_of_strangers(false);
         }
         self.publish();
     }
@@ -185,7 +195,7 @@ impl Coordinator {
             // The directive stands, so nothing moves before the workers halt.
             Step::End(ending) => {
                 if ending != Ending::Saved {
-                    self.warn_of_strangers(Duration::ZERO);
+                    self.warn_of_strangers(true);
                 }
                 self.publish();
                 self.job.end(Ok((ending, self.accounts.counts)));

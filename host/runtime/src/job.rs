@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use crossbeam_channel::Sender;
@@ -15,9 +16,12 @@ use millrace_plan::resume::StartPoint;
 use parking_lot::Mutex;
 
 use super::memory::MemoryPool;
+use super::message::Report;
 use super::overview::{Excerpts, Overview};
 use super::splits::SplitScheduler;
 use super::{Clock, Publishers, Topology, Traffic};
+
+const LAST_REPORTS: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ending {
@@ -44,6 +48,8 @@ pub struct RunningJob {
     /// By vertex: the tables that have been read again, and are still to be sent to the other nodes.
     pub(super) new_tables: Mutex<BTreeMap<usize, Arc<Table>>>,
     overview: Mutex<Overview>,
+    /// For each worker that has stopped, what it had counted and not yet told the coordinator.
+    untold: Mutex<Vec<Counts>>,
     is_interrupted: AtomicBool,
     is_halted: AtomicBool,
     outcome: Sender<Outcome>,
@@ -63,7 +69,7 @@ impl RunningJob {
         let traffic = Arc::<Traffic>::default();
         let splits = Arc::new(SplitScheduler::new(plan.clone(), topology, clock.clone(), &start, traffic.clone()));
         let overview = Mutex::new(Overview { counts: start.counts, reads: start.reads.clone(), ..Overview::default() });
-        let (new_tables, is_interrupted, is_halted) = Default::default();
+        let (new_tables, untold, is_interrupted, is_halted) = Default::default();
         Self {
             memory: MemoryPool::new(&plan.options, topology),
             plan,
@@ -76,6 +82,7 @@ impl RunningJob {
             splits,
             new_tables,
             overview,
+            untold,
             is_interrupted,
             is_halted,
             outcome,
@@ -95,7 +102,39 @@ impl RunningJob {
 
     /// Kept on the submitter, a few times a second and at the end.
     pub fn overview(&self) -> Overview {
-        self.overview.lock().clone()
+        let mut overview = self.overview.lock().clone();
+        self.untold.lock().iter().for_each(|&counts| overview.counts += counts);
+        overview
+    }
+
+    /// After a failure, gives this node's workers a moment to add their last figures to the overview.
+    pub fn await_last_reports(&self) {
+        self.halt();
+        let started = Instant::now();
+        while self.untold.lock().len() < self.topology.workers && started.elapsed() < LAST_REPORTS {
+            std::thread::sleep(LAST_REPORTS / 50);
+        }
+    }
+
+    pub(super) fn take_last_report(&self, Report { diagnostics, reads, metrics, results, .. }: Report) {
+        let mut counts = diagnostics.counts;
+        reads.into_iter().for_each(|(_, more)| counts += more);
+        self.update_overview(|overview| {
+            overview.workers.extend(metrics.map(|metrics| (metrics.worker, metrics)));
+            overview.excerpts.add(diagnostics.samples, results);
+        });
+        self.untold.lock().push(counts);
+    }
+
+    /// How it differs from the job that saved the checkpoint which it began at.
+    pub fn differences(&self) -> &[String] {
+        &self.start.differences
+    }
+
+    /// Whether it has been changed, and has yet to save a checkpoint.
+    pub fn is_on_trial(&self) -> bool {
+        let last = self.overview.lock().checkpoints.last;
+        self.start.is_changed && last.is_none_or(|(number, _)| number < self.first_checkpoint())
     }
 
     /// The number that this run's first checkpoint has, or will have.
@@ -115,7 +154,7 @@ impl RunningJob {
         self.splits.bytes_read()
     }
 
-    pub(super) fn is_interrupted(&self) -> bool {
+    pub fn is_interrupted(&self) -> bool {
         self.is_interrupted.load(Ordering::Relaxed)
     }
 
@@ -137,6 +176,7 @@ impl RunningJob {
         let staging =
             |store| Staging { store, run: self.start.run(), output, state: self.start.outputs[output].clone() };
         WriterContext {
+            output,
             format: self.plan.outputs[output].format.clone(),
             worker,
             workers,

@@ -18,6 +18,7 @@ mod message;
 mod misreading;
 pub mod overview;
 mod splits;
+mod standing;
 mod stop;
 mod topology;
 mod traffic;

@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 pub(super) const MOST_POINTS: usize = 1200;
 /// How many of a step's splits a node tells of.
 pub const MOST_SPLITS: usize = 100;
+/// How many rows of an answer that changes a worker tells of.
+pub const MOST_STANDING: usize = 50;
 
 #[derive(Clone, Default)]
 pub struct Overview {
@@ -28,7 +30,7 @@ pub struct Overview {
     pub excerpts: Excerpts,
 }
 
-/// Some of the job's own data. They are kept only with `--ui`.
+/// Some of the job's own data. They are kept only for a status page.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Excerpts {
     /// Recent late and bad records, oldest first.
@@ -84,6 +86,8 @@ pub struct WorkerMetrics {
     pub open_splits: usize,
     /// From a node's first worker.
     pub plugins: Vec<PluginUse>,
+    /// Only for a status page: some present rows of the first answer that changes.
+    pub standing: Vec<Vec<Option<String>>>,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -105,6 +109,7 @@ pub struct SplitMetrics {
     pub read: usize,
     pub is_live: bool,
     pub has_lag: bool,
+    pub learned_lag: Option<Duration>,
     pub watermark: Option<Time>,
     pub is_idle: bool,
     /// Since when it has had nothing to read.

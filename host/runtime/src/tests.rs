@@ -59,7 +59,8 @@ impl Trial {
         );
         let Flags { step, options } =
             Flags::parse_from(flags.split_whitespace().map(|flag| flag.replace('@', folder.path().to_str().unwrap())));
-        let (logical, mut registry) = frontend::logical_plan(None, step, options, false, SavedInputs::NONE).unwrap();
+        let (logical, mut registry) =
+            frontend::logical_plan(None, step, options, false, SavedInputs::NONE, &mut Default::default()).unwrap();
         let plan = Plan::new(
             &logical,
             &mut registry,

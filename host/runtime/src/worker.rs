@@ -116,9 +116,12 @@ impl Worker {
     pub fn run(&mut self, timely: &mut timely::worker::Worker) -> Result<()> {
         let outcome = self.work(timely);
         // However the job ends, its overview has the last counts.
-        if let Some(coordinator) = &self.inbox.borrow().coordinator {
+        let inbox = &mut *self.inbox.borrow_mut();
+        if let Some(coordinator) = &inbox.coordinator {
             coordinator.publish();
         }
+        self.report_metrics(inbox);
+        self.job.take_last_report(inbox.graph.report.take());
         outcome
     }
 
@@ -172,7 +175,10 @@ impl Worker {
         if may_read && self.speaks_for_node && self.ticks.fire(now) {
             self.job.splits.tick();
         }
-        if self.metrics.fire(now) {
+        // The job may end with this round, and its figures should then be its last.
+        let may_be_last =
+            inbox.graph.report.ack.is_some() || inbox.graph.has_finished() && !self.told.status.has_finished;
+        if self.metrics.fire(now) || may_be_last {
             self.report_metrics(inbox);
         }
         let news = self.news(inbox);
@@ -353,6 +359,7 @@ impl Worker {
     fn report_metrics(&self, inbox: &mut Inbox) {
         let (splits, open_splits) = if self.speaks_for_node { self.job.splits.metrics() } else { Default::default() };
         inbox.graph.report.metrics = Some(WorkerMetrics {
+            standing: inbox.graph.standing_rows(),
             worker: self.me,
             uptime: self.job.clock.since(self.started),
             held: self.held,

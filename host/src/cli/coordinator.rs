@@ -1,8 +1,8 @@
 //! A node's child that coordinates one run of a submitted job. It ends when its standard input does.
 
 use std::io::{stdin, stdout};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -11,17 +11,20 @@ use millrace_cluster::jobs::{Charge, Report, Submission};
 use millrace_cluster::{Attempt, Lost, Refusal, receive, send};
 use millrace_connector::file::confine_inputs_to;
 use millrace_console as console;
-use millrace_page::monitor::{Past, local_time};
-use millrace_runtime::{Ending, RunningJob};
+use millrace_page::monitor::{Monitor, Past, is_output_stuck, local_time};
+use millrace_page::ui::{JobPage, STACK_BYTES};
+use millrace_runtime::Ending;
 
-use super::Mistake;
 use super::handover::Version;
 use super::launch::{Members, Run};
 use super::resume::Checkpoints;
+use super::{Mistake, fleet};
 
 const REPORT_EVERY: Duration = Duration::from_millis(200);
 
-static JOB: OnceLock<Arc<RunningJob>> = OnceLock::new();
+const PAGE_EVERY: Duration = Duration::from_secs(1);
+
+static JOB: OnceLock<JobPage> = OnceLock::new();
 static IS_TO_STOP: AtomicBool = AtomicBool::new(false);
 
 fn report(report: &Report) -> Result<()> {
@@ -37,11 +40,25 @@ pub fn run() -> Result<()> {
         signal_hook::low_level::exit(1);
     });
     thread::spawn(|| {
-        while report(&JOB.get().map_or(Report::Alive, |job| attend(job))).is_ok() {
+        while report(&JOB.get().map_or(Report::Alive, |page| attend(&page.monitor))).is_ok() {
             thread::sleep(REPORT_EVERY);
         }
     });
-    report(&coordinate(charge).unwrap_or_else(|error| match (error.downcast_ref(), error.downcast_ref()) {
+    let (running, ended) = crossbeam_channel::bounded::<()>(0);
+    let pages = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
+        loop {
+            let has_ended = ended.recv_timeout(PAGE_EVERY).is_err_and(|error| error.is_disconnected());
+            JOB.get().into_iter().try_for_each(|page| report(&Report::Page(page.snapshot())))?;
+            if has_ended {
+                return anyhow::Ok(());
+            }
+        }
+    })?;
+    let outcome = coordinate(charge);
+    JOB.get().filter(|_| outcome.is_err()).into_iter().for_each(|page| page.monitor.job.await_last_reports());
+    drop(running);
+    _ = pages.join();
+    report(&outcome.unwrap_or_else(|error| match (error.downcast_ref(), error.downcast_ref()) {
         (Some(Lost(node)), _) => Report::Lost(node.clone()),
         (_, Some(Refusal { node, .. })) => {
             console::warn(&format!("{error:#}"));
@@ -51,17 +68,25 @@ pub fn run() -> Result<()> {
     }))
 }
 
-fn attend(job: &RunningJob) -> Report {
+fn attend(monitor: &Monitor) -> Report {
+    let job = &monitor.job;
     if IS_TO_STOP.load(Relaxed) {
         job.interrupt();
     }
-    Report::Running(job.overview().watermark.map(|time| local_time(&job.plan.zone, time).to_string()))
+    Report::Running {
+        watermark: job.overview().watermark.map(|time| local_time(&job.plan.zone, time).to_string()),
+        diagnosis: monitor.diagnosis().verdict.verdict(),
+        is_on_trial: job.is_on_trial(),
+        is_stuck: is_output_stuck(),
+    }
 }
 
-fn coordinate(Charge { submission, policy, secret, nodes, began_at }: Charge) -> Result<Report> {
-    let Submission { mut job, plugins, mut permissions, .. } = submission;
+fn coordinate(Charge { submission, policy, secret, nodes, lease, began_at, is_fallback }: Charge) -> Result<Report> {
+    let Submission { source, plugins, planned } = submission;
     std::env::set_current_dir(&policy.root)?;
     confine_inputs_to(&policy.root);
+    let (mut job, mut permissions) = planned.map_or_else(|| fleet::plan_again(source, &plugins), Ok)?;
+    job.options.lease = Some(lease);
     policy.admit_whole(&mut job).context("the node refuses the job").map_err(Mistake)?;
     let version = Version { job, plugins };
     let (mut registry, job) = (version.registry()?, version.job);
@@ -69,7 +94,7 @@ fn coordinate(Charge { submission, policy, secret, nodes, began_at }: Charge) ->
     let mut checkpoints = Checkpoints::open(job.options.checkpoint.as_ref().context("the job has no store")?, &job)?;
     checkpoints.saved_mut().map_or(Ok(()), |saved| policy.admit_checkpoint(saved)).map_err(Mistake)?;
     report(&Report::Found(checkpoints.number()))?;
-    if began_at.is_some_and(|first| first != checkpoints.number()) {
+    if is_fallback || began_at.is_some_and(|first| first != checkpoints.number()) {
         // They were for the checkpoint that the job was submitted on. A later loss of messages must fail it.
         permissions.allow_changes = false;
         permissions.spend_resets();
@@ -85,7 +110,7 @@ fn coordinate(Charge { submission, policy, secret, nodes, began_at }: Charge) ->
     };
     let members = Members { nodes, secret: Some(secret), attempt: Attempt::Restart };
     let Some(begun) = run.begin(&members, &permissions)? else { return Ok(Report::Finished) };
-    JOB.get_or_init(|| begun.monitor.job.clone());
+    JOB.get_or_init(|| JobPage::new(begun.monitor.clone()));
     let (ending, counts) = begun.outcome()?;
     begun.report(ending, counts)?;
     Ok(if ending == Ending::Finished { Report::Finished } else { Report::Saved })

@@ -79,6 +79,10 @@ pub const STOP: &str = "\
 Examples:
   host stop totals --cluster prod";
 
+pub const REMOVE: &str = "\
+Examples:
+  host remove totals --cluster prod";
+
 pub const SLOTS: &str = "\
 Examples:
   host slots 'postgres://app@localhost/shop?table=orders'

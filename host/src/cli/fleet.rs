@@ -1,15 +1,23 @@
-//! `host node`, `nodes`, `submit`, `jobs`, `logs` and `stop`.
+//! `host node`, `nodes`, `submit`, `jobs`, `logs`, `stop` and `remove`.
+
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
-use millrace_cluster::jobs::{State, Submission};
+use clap::Parser;
+use millrace_cluster::jobs::{Health, Refusal, Source, State, Status, Submission, Verdict};
 use millrace_cluster::{self as cluster, Discovery};
 use millrace_console::{self as console, count, printable};
+use millrace_frontend::JobFiles;
 use millrace_page::ui;
+use millrace_plan::LogicalPlan;
 use millrace_plan::resume::Permissions;
-use serde_json::json;
+use millrace_plugin::Code;
 
 use super::handover::Version;
-use super::{JobArguments, Mistake, print};
+use super::{Cli, Command, JobArguments, Mistake, print};
+
+/// How long `host submit` waits for a changed job's first checkpoint, which an output may be holding up.
+const TRIAL_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -58,38 +66,68 @@ pub fn nodes(discovery: &Discovery) -> Result<()> {
 
 pub fn submit(SubmitArguments { name, min_nodes, discovery, job, permissions }: SubmitArguments) -> Result<()> {
     if job.options.ui.is_some() {
-        return Err(Mistake(anyhow!(
-            "a submitted job has no status page; see `host jobs`, `host logs` and `host node --ui`"
-        ))
-        .into());
+        return Err(Mistake(anyhow!("a submitted job's page is served by every node that has `host node --ui`")).into());
     }
-    let (job, registry) = job.logical_plan(true)?;
+    let mut files = JobFiles::default();
+    let (job, registry) = job.logical_plan(true, &mut files)?;
     let (Version { job, plugins }, mut cluster) = (Version::of(job, &registry), discovery.find()?);
     cluster.members(min_nodes)?;
-    let id = cluster.submit(Submission { name: name.clone(), job, plugins, permissions }).map_err(Mistake)?;
-    let status =
-        cluster.await_status(&name, id, |status| status.has_run || status.state.has_ended() || status.failures > 0)?;
+    let arguments = std::env::args_os().map(|argument| argument.to_string_lossy().into()).collect();
+    let source = Source { arguments, files: files.texts };
+    let id =
+        cluster.submit(&name, Submission { source, plugins, planned: Some((job, permissions)) }).map_err(Mistake)?;
+    let mut began = None;
+    let status = cluster.await_status(&name, id, |status: &Status| {
+        let is_undecided = status.is_on_trial && began.get_or_insert_with(Instant::now).elapsed() < TRIAL_PATIENCE;
+        status.has_run && !is_undecided && status.state == State::Running
+            || status.state.has_ended()
+            || status.failures > 0
+    })?;
+    if let Some(Refusal { cause, is_mistake }) = status.refusal {
+        let error = anyhow!("{cause}\n`{name}` is as it was, and is {}", status.state.word());
+        return Err(if is_mistake { Mistake(error).into() } else { error });
+    }
+    for (node, cause) in &status.left_out {
+        console::warn(&format!("node {node} is left out, since {cause}"));
+    }
     match (status.state, status.cause.clone().unwrap_or_default()) {
         (State::Failed, cause) if status.is_mistaken => return Err(Mistake(anyhow!(cause)).into()),
         (State::Failed, cause) => bail!(cause),
         (State::Restarting, cause) if !status.has_run => {
             bail!("{cause}. The cluster tries again, until `host stop {name}`")
         }
-        (state, _) if state.has_ended() => console::line(&format!("`{name}` has {}", word(state))),
+        (state, _) if state.has_ended() => console::line(&format!("`{name}` has {}", state.word())),
         _ => console::line(&format!("`{name}` runs on {}", count(status.nodes.len() as u64, "node"))),
     }
     Ok(())
 }
 
-fn word(state: State) -> String {
-    json!(state).as_str().unwrap_or_default().into()
+/// Plans a job that was submitted to another build.
+pub fn plan_again(Source { arguments, files }: Source, plugins: &[Code]) -> Result<(LogicalPlan, Permissions)> {
+    let Command::Submit(SubmitArguments { job, permissions, .. }) = Cli::try_parse_from(arguments)?.command else {
+        bail!("the job's command is no `host submit`");
+    };
+    let (job, _) = job.logical_plan(true, &mut JobFiles { texts: files, brought: Some(plugins.into()) })?;
+    Ok((job, permissions))
+}
+
+/// Why a job gives no results, or what else is amiss with it.
+fn cause(status: &Status) -> String {
+    match (status.trouble(), status.verdict()) {
+        (Some(cause), _) => cause.into(),
+        (None, Verdict { health, headline, detail }) if status.state == State::Running && health != Health::Flowing => {
+            format!("{headline}. {detail}")
+        }
+        _ => String::new(),
+    }
 }
 
 pub fn jobs(discovery: &Discovery, listing: Listing) -> Result<()> {
     let jobs = discovery.find()?.jobs()?;
     let width = jobs.iter().map(|(name, _)| name.len()).fold(4, usize::max);
     let row = |[name, state, nodes, watermark, cause]: [&str; 5]| {
-        let line = format!("{name:width$}  {state:10}  {nodes:>5}  {watermark:29}  {}", cause.replace('\n', " "));
+        let start = format!("{name:width$}  {state:10}  {nodes:>5}  {watermark:29}  ");
+        let line = format!("{start}{}", cause.replace('\n', &format!("\n{}", " ".repeat(start.len()))));
         printable(line.trim_end()) + "\n"
     };
     let mut text = if let Listing::Table = listing {
@@ -102,10 +140,10 @@ pub fn jobs(discovery: &Discovery, listing: Listing) -> Result<()> {
             Listing::Json => format!("{}\n", status.listing(&name)),
             Listing::Table => row([
                 &name,
-                &word(status.state),
+                status.state.word(),
                 &status.nodes.len().to_string(),
                 status.watermark.as_deref().unwrap_or("-"),
-                status.trouble().unwrap_or_default(),
+                &cause(&status),
             ]),
         };
     }
@@ -120,6 +158,12 @@ pub fn stop(discovery: &Discovery, name: &str) -> Result<()> {
     let mut cluster = discovery.find()?;
     let id = cluster.stop(name)?;
     let status = cluster.await_status(name, id, |status| status.state.has_ended())?;
-    console::line(&format!("`{name}` has {}", word(status.state)));
+    console::line(&format!("`{name}` has {}", status.state.word()));
+    Ok(())
+}
+
+pub fn remove(discovery: &Discovery, name: &str) -> Result<()> {
+    discovery.find()?.remove(name)?;
+    console::line(&format!("`{name}` has been removed; its store stays"));
     Ok(())
 }

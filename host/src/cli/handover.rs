@@ -6,9 +6,12 @@ use std::net::SocketAddr;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Arc;
 
-use anyhow::{Context, Error, Result, ensure};
-use millrace_page::monitor::Past;
+use anyhow::{Context, Result, ensure};
+use millrace_checkpoint::has_checkpoint_after;
+use millrace_console as console;
+use millrace_page::monitor::{Cause, Monitor, Past};
 use millrace_page::ui::Token;
 use millrace_plan::LogicalPlan;
 use millrace_plugin::{Code, PluginRegistry};
@@ -49,7 +52,7 @@ impl Version {
 #[derive(Serialize, Deserialize)]
 pub struct Handover {
     pub version: Version,
-    /// If that is new, the one that goes on if it cannot begin.
+    /// If that is new, the one that goes on if it fails before it has saved a checkpoint.
     pub fallback: Option<Version>,
     pub past: Past,
     /// Where the status page was served, and with which token.
@@ -79,16 +82,21 @@ impl Handover {
         std::env::var_os(VARIABLE).map(read).transpose()
     }
 
-    /// Returns only if it fails.
-    pub fn pass(&self) -> Error {
+    /// Returns only if it fails, or if the user has asked for the job to stop.
+    pub fn pass(&self) -> Result<()> {
         let prepare = || {
             let mut again = Command::new(own_program()?);
             again.args(std::env::args_os().skip(1)).env(VARIABLE, "1").stdin(self.as_file()?);
             anyhow::Ok(again)
         };
-        signals::ignore_hangups();
-        let error = prepare().map_or_else(|error| error, |mut again| again.exec().into());
-        error.context("cannot start the job again; the same command resumes it")
+        let again = prepare();
+        signals::prepare_for_new_process();
+        if signals::is_stopping() {
+            console::line("stopped; the last checkpoint stands, and the same command resumes");
+            return Ok(());
+        }
+        let error = again.map_or_else(|error| error, |mut again| again.exec().into());
+        Err(error.context("cannot start the job again; the same command resumes it"))
     }
 
     fn as_file(&self) -> Result<File> {
@@ -97,5 +105,43 @@ impl Handover {
         let mut file = writer.into_inner()?;
         file.rewind()?;
         Ok(file)
+    }
+}
+
+/// What this process would hand over, as things stand.
+pub struct Legacy {
+    pub handover: Handover,
+    /// The number of the checkpoint that this process began at.
+    pub checkpoint: Option<u64>,
+    /// Once the job has begun.
+    pub monitor: Option<Arc<Monitor>>,
+    /// The job is stopping, to go on as this.
+    pub next: Option<Version>,
+}
+
+impl Legacy {
+    /// Takes in what has happened in this process.
+    pub fn settle(&mut self) {
+        if let Some(monitor) = self.monitor.take() {
+            self.handover.past = monitor.past();
+        }
+        let store = self.handover.version.job.options.checkpoint.as_ref();
+        if store.zip(self.checkpoint).is_some_and(|(store, number)| has_checkpoint_after(store, number)) {
+            self.handover.fallback = None;
+        }
+    }
+
+    pub fn go_on_as(&mut self, new: Version) -> Result<()> {
+        self.settle();
+        let replaced = new.plugins_new_since(&self.handover.version);
+        let old = std::mem::replace(&mut self.handover.version, new);
+        // One that has saved nothing is no version to go back to.
+        self.handover.fallback.get_or_insert(old);
+        self.go_on_after(Cause::Reloaded(replaced))
+    }
+
+    pub fn go_on_after(&mut self, cause: Cause) -> Result<()> {
+        self.handover.past.add(cause);
+        self.handover.pass()
     }
 }

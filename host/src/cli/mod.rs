@@ -25,7 +25,7 @@ use clap::{Args, Parser, Subcommand};
 use millrace_cluster::{self as cluster, Discovery};
 use millrace_connector::{Closed, Stdout};
 use millrace_console::{self as console, Level};
-use millrace_frontend::{self as frontend, Step};
+use millrace_frontend::{self as frontend, JobFiles, Step};
 use millrace_plan::{LogicalPlan, Notation, Options};
 use millrace_plugin::PluginRegistry;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -127,6 +127,14 @@ enum Command {
         #[command(flatten)]
         discovery: Discovery,
     },
+    /// Take a job that is not running off a cluster's list; its store stays
+    #[command(before_help = examples::REMOVE)]
+    Remove {
+        /// The job's name
+        name: String,
+        #[command(flatten)]
+        discovery: Discovery,
+    },
     /// Print the JSON Schema of job files
     #[command(before_help = examples::SCHEMA)]
     Schema,
@@ -168,9 +176,9 @@ struct JobArguments {
 }
 
 impl JobArguments {
-    fn logical_plan(self, may_wait: bool) -> Result<(LogicalPlan, PluginRegistry), Mistake> {
+    fn logical_plan(self, may_wait: bool, files: &mut JobFiles) -> Result<(LogicalPlan, PluginRegistry), Mistake> {
         let saved = resume::saved_inputs(self.options.checkpoint.as_deref());
-        frontend::logical_plan(self.file.as_deref(), self.step, self.options, may_wait, &saved).map_err(Mistake)
+        frontend::logical_plan(self.file.as_deref(), self.step, self.options, may_wait, &saved, files).map_err(Mistake)
     }
 }
 
@@ -217,6 +225,7 @@ pub fn main() -> i32 {
         Command::Jobs { format, discovery } => fleet::jobs(&discovery, format),
         Command::Logs { name, discovery } => fleet::logs(&discovery, &name),
         Command::Stop { name, discovery } => fleet::stop(&discovery, &name),
+        Command::Remove { name, discovery } => fleet::remove(&discovery, &name),
         Command::Slots(arguments) => slots::run(arguments),
         Command::Schema => print(&(frontend::json_schema() + "\n")),
         Command::Completions { shell } => manual::print_completions(shell),

@@ -1,25 +1,27 @@
 //! `host run`, `host sql` and `host explain`.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result, ensure};
 use crossbeam_channel::Receiver;
 use millrace_cluster::{self as cluster, Attempt, Discovery, Lost};
 use millrace_connector::Closed;
 use millrace_console as console;
-use millrace_page::monitor::{Cause, Finding, State};
+use millrace_page::monitor::{Because, Cause, Finding, Monitor, State};
 use millrace_page::ui;
 use millrace_plan::resume::Permissions;
 use millrace_plan::{Inputs, Notation, Plan, SavedInputs};
 use millrace_plugin::PluginRegistry;
 use parking_lot::Mutex;
 
-use super::handover::{Handover, Version};
+use super::handover::{Handover, Legacy, Version};
 use super::launch::{Members, Run, workers};
-use super::reload::{self, Found, Reloader};
+use super::reload::{self, Reloader};
 use super::resume::Checkpoints;
 use super::{JobArguments, Mistake, signals};
+
+const CALL_LOST_EVERY: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -81,7 +83,7 @@ impl ClusterArguments {
 }
 
 pub fn explain(Arguments { job, cluster, .. }: Arguments, notation: Notation) -> Result<()> {
-    let (job, mut registry) = job.logical_plan(false)?;
+    let (job, mut registry) = job.logical_plan(false, &mut Default::default())?;
     let workers = workers(&job.options, console::machine::cores()).map_err(Mistake)?;
     let inputs =
         Inputs::Inspect { workers: workers * (1 + cluster.nodes.len()), may_wait: false, saved: SavedInputs::NONE };
@@ -137,43 +139,57 @@ impl Process {
         }
         handover.began_at = handover.began_at.or(number);
         let members = cluster.members(&past.lost_nodes, number)?;
-        let stamps = std::mem::take(&mut handover.stamps).with_files_of(&arguments, &handover.version);
-        let found = Arc::new(Mutex::new(Found { stamps, version: None }));
+        handover.stamps = std::mem::take(&mut handover.stamps).with_files_of(&arguments, &handover.version);
+        let (is_new, lost) = (handover.fallback.is_some(), past.lost_nodes.clone());
+        let legacy = Arc::new(Mutex::new(Legacy { handover, checkpoint: number, monitor: None, next: None }));
         let Self { page, hangups, started } = self;
-        let reloader = hangups.map(|hangups| Reloader { arguments, hangups, watches: watch, found: found.clone() });
+        let reloader = hangups.map(|hangups| Reloader { arguments, hangups, watches: watch, legacy: legacy.clone() });
+        reloader.map_or(Ok(()), Reloader::start)?;
 
         let run = |checkpoints| Run { job, registry, checkpoints, page, past, started, policy: None };
         let outcome =
             checkpoints.and_then(|checkpoints| run(checkpoints).begin(&members, &permissions)).and_then(|begun| {
-                if handover.fallback.take().is_some() {
+                if is_new {
                     console::line("the job goes on with what was read again");
                 }
                 let Some(begun) = begun else { return Ok(None) };
-                reloader.map_or(Ok(()), |reloader| reloader.start(begun.monitor.job.clone()))?;
-                let outcome = begun.wait(|| found.lock().version.take().filter(|_| !signals::is_stopping()));
-                handover.past = begun.monitor.past();
-                outcome
+                legacy.lock().monitor = Some(begun.monitor.clone());
+                watch_for_returns(lost, &cluster.discovery, begun.monitor.clone())?;
+                begun.wait(|| legacy.lock().next.take().filter(|_| !signals::is_stopping()))
             });
-        let cause = match outcome {
-            Ok(None) => return Ok(()),
-            Ok(Some(new)) => {
-                let replaced = new.plugins_new_since(&handover.version);
-                handover.fallback = Some(std::mem::replace(&mut handover.version, new));
-                Cause::Reloaded(replaced)
+        let mut legacy = legacy.lock();
+        match outcome {
+            Ok(None) => Ok(()),
+            Ok(Some(new)) => legacy.go_on_as(new),
+            Err(error) => {
+                legacy.settle();
+                let cause = outlive(error, &mut legacy.handover, &members)?;
+                legacy.go_on_after(cause)
             }
-            Err(error) => outlive(error, &mut handover, &members)?,
-        };
-        handover.past.add(cause);
-        handover.stamps = found.lock().stamps.clone();
-        Err(handover.pass())
+        }
     }
 
     fn read(&self, arguments: &JobArguments) -> Result<(Handover, PluginRegistry)> {
-        let (job, registry) = arguments.clone().logical_plan(true)?;
+        let (job, registry) = arguments.clone().logical_plan(true, &mut Default::default())?;
         let version =
             if self.hangups.is_some() { Version::of(job, &registry) } else { Version { job, plugins: Vec::new() } };
         Ok((Handover::first(version), registry))
     }
+}
+
+/// Has the page say which of the nodes that were lost answer again.
+fn watch_for_returns(lost: Vec<String>, discovery: &Discovery, monitor: Arc<Monitor>) -> Result<()> {
+    if lost.is_empty() {
+        return Ok(());
+    }
+    let secret = discovery.secret()?;
+    std::thread::Builder::new().name("lost nodes".into()).spawn(move || {
+        loop {
+            monitor.note_returned(lost.iter().filter(|node| cluster::answers(node, &secret)).cloned().collect());
+            std::thread::sleep(CALL_LOST_EVERY);
+        }
+    })?;
+    Ok(())
 }
 
 /// Readies the handover for a failure that the job can go on from, and gives back any other.
@@ -188,10 +204,11 @@ fn outlive(error: Error, handover: &mut Handover, members: &Members) -> Result<C
     if let Some(Lost(node)) = error.downcast_ref()
         && has_checkpoints
     {
-        console::warn(&format!("{error}; going on without it from the last checkpoint"));
+        let outcome = if signals::is_stopping() { "" } else { "; going on without it from the last checkpoint" };
+        console::warn(&format!("{error}{outcome}"));
         return Ok(Cause::Lost(node.clone()));
     }
-    let Some(old) = handover.fallback.take() else { return Err(error) };
+    let Some(old) = handover.fallback.take().filter(|_| !error.is::<Closed>()) else { return Err(error) };
     reload::say_refused(&error);
     handover.version = old;
     Ok(Cause::Refused(format!("{error:#}")))

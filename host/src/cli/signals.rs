@@ -1,7 +1,7 @@
 //! Ctrl-C, SIGTERM and SIGHUP.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -16,7 +16,8 @@ const ECHO: Duration = Duration::from_millis(100);
 
 const SLOW_STOP: Duration = Duration::from_secs(5);
 
-static IS_STOPPING: AtomicBool = AtomicBool::new(false);
+/// The handler itself sets it, so that no signal is on its way when it is read.
+static IS_STOPPING: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// Whether the user has asked for the job to stop.
 pub fn is_stopping() -> bool {
@@ -31,10 +32,12 @@ pub fn hangups() -> Result<Receiver<()>> {
     Ok(hangups)
 }
 
-/// A new process loses its handlers, and one that came before it has caught them again would end it.
-pub fn ignore_hangups() {
-    // SAFETY: to ignore a signal runs no code.
-    unsafe { libc::signal(SIGHUP, libc::SIG_IGN) };
+/// A new process loses its handlers. Until it has them again, a hangup must not end it, and a request to stop must.
+pub fn prepare_for_new_process() {
+    for (signal, action) in [(SIGHUP, libc::SIG_IGN), (SIGINT, libc::SIG_DFL), (SIGTERM, libc::SIG_DFL)] {
+        // SAFETY: neither action runs any code.
+        unsafe { libc::signal(signal, action) };
+    }
 }
 
 /// Signals that wait for a job to interrupt.
@@ -49,13 +52,15 @@ impl Caught {
 /// The first signal interrupts the job, as soon as there is one. The second ends the process at once.
 pub fn catch() -> Result<Caught> {
     let (mut signals, mut first) = (Signals::new([SIGINT, SIGTERM])?, None);
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, IS_STOPPING.clone())?;
+    }
     let (sender, started) = crossbeam_channel::bounded::<Arc<RunningJob>>(1);
     std::thread::Builder::new().name("signals".into()).spawn(move || {
         for _ in &mut signals {
             if first.get_or_insert_with(Instant::now).elapsed() > ECHO {
                 signal_hook::low_level::exit(130);
             }
-            IS_STOPPING.store(true, Relaxed);
             let started = started.clone();
             std::thread::spawn(move || {
                 started.recv().iter().for_each(|job| job.interrupt());

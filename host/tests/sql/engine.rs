@@ -97,7 +97,8 @@ impl Engine {
     fn plan(&self, query: &str, output: &Path) -> Result<Plan> {
         let Flags { mut step, options } = Flags::try_parse_from(["sql", "--output", &output.to_string_lossy()])?;
         step.sql = Some(self.statements.clone() + query);
-        let (job, mut registry) = frontend::logical_plan(None, step, options, false, SavedInputs::NONE)?;
+        let (job, mut registry) =
+            frontend::logical_plan(None, step, options, false, SavedInputs::NONE, &mut Default::default())?;
         Plan::new(&job, &mut registry, Inputs::Inspect { workers: WORKERS, may_wait: true, saved: SavedInputs::NONE })
     }
 }

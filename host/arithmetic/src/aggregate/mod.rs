@@ -28,6 +28,7 @@ pub mod stored;
 mod sum;
 mod tally;
 mod trend;
+mod witness;
 
 pub use collected::{MOST_COLLECTED, TOO_LONG};
 use millrace_data::{Column, EventOrder, FieldType, OwnedValue, Value};
@@ -249,6 +250,10 @@ static FUNCTIONS: &[Function] = &[
     of_numbers::<OfDistinct<percentile::Percentile>>("p_distinct"),
 ];
 
+/// No job can call it. Totals that are saved have it after their own aggregates.
+static WITNESS: Function =
+    function::<witness::Witness>("held at a change", Takes::Anything, Gives::Always(FieldType::Whole));
+
 /// It stands for every plugin's aggregate, of which [`AggregateSpec::opaque`] says the rest.
 static OPAQUE: Function = Function {
     name: "",
@@ -260,7 +265,7 @@ static OPAQUE: Function = Function {
 
 impl Function {
     fn sent_as(name: &str) -> Option<&'static Self> {
-        Self::named(name).or((name == OPAQUE.name).then_some(&OPAQUE))
+        FUNCTIONS.iter().chain([&OPAQUE, &WITNESS]).find(|function| function.name == name)
     }
 
     fn named(name: &str) -> Option<&'static Self> {

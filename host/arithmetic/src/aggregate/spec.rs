@@ -7,7 +7,7 @@ use millrace_data::{Decimal, FieldType};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::opaque::{Declaration, Opaque};
-use super::{FUNCTIONS, Function, Gives, OF_DISTINCT, OPAQUE, Second, Takes};
+use super::{FUNCTIONS, Function, Gives, OF_DISTINCT, OPAQUE, Second, Takes, WITNESS};
 
 fn name_of<S: Serializer>(function: &&'static Function, serializer: S) -> Result<S::Ok, S::Error> {
     function.name.serialize(serializer)
@@ -58,6 +58,12 @@ impl AggregateSpec {
         let (field, rank, opaque) = (field.map(Into::into), rank.map(Into::into), plugin.cloned().map(Opaque::new));
         let spec = Self { text: String::new(), column, function, parameter, field, rank, opaque };
         Ok(Self { text: spec.call(), ..spec })
+    }
+
+    /// Tells the keys that were held when a job gained an aggregate from those that came later.
+    pub fn witness() -> Self {
+        let (text, column, parameter, field, rank, opaque) = Default::default();
+        Self { text, column, function: &WITNESS, parameter, field, rank, opaque }
     }
 
     /// Reads `[COLUMN=]FUNCTION[:FIELD]`. A plugin's name hides one that is built in.

@@ -20,6 +20,11 @@ pub struct Partials {
 }
 
 impl Partials {
+    /// Only for totals that have a [witness](crate::aggregate::AggregateSpec::witness).
+    pub fn witness_mut(&mut self) -> Option<&mut States> {
+        self.states.last_mut()
+    }
+
     pub(super) fn empty(window: &Window, frame: i64) -> Self {
         Self { frame, spans: Vec::new(), keys: KeyList::default(), states: window.states() }
     }
@@ -125,8 +130,8 @@ pub(super) fn size_of_states(states: &[States]) -> usize {
 
 /// Adds each of `rows` to the slot at the same index, of `slot_count` in all.
 pub(super) fn add_rows(states: &mut [States], slot_count: usize, slots: &[u32], rows: &[u32], input: &Input) {
+    states.iter_mut().for_each(|states| states.store.resize(slot_count));
     for (states, events) in states.iter_mut().zip(&input.events) {
-        states.store.resize(slot_count);
         states.store.add(slots, rows, events);
     }
 }

@@ -11,8 +11,8 @@ use millrace_data::Time;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::records::{Records, State, Status, Submission, Wish};
-use super::watcher;
+use super::records::{Records, Wish};
+use super::{Snapshot, State, Status, Submission, watcher};
 use crate::node::Node;
 use crate::protocol::Answer;
 
@@ -23,8 +23,11 @@ const LONGEST_NAME: usize = 100;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Listed {
     pub store: PathBuf,
-    /// When it was last submitted or stopped. The latest counts.
+    /// When it was last submitted, stopped or removed. The latest counts.
     pub changed: i64,
+    /// It is still told of, so that a node which was away does not bring it back.
+    #[serde(default)]
+    pub is_removed: bool,
 }
 
 #[derive(Default)]
@@ -44,8 +47,12 @@ impl Catalog {
         self.jobs.lock().clone()
     }
 
-    pub(super) fn get(&self, name: &str) -> Option<Listed> {
-        self.jobs.lock().get(name).cloned()
+    pub fn names(&self) -> Vec<String> {
+        self.all().into_iter().filter(|(_, listed)| !listed.is_removed).map(|(name, _)| name).collect()
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<Listed> {
+        self.jobs.lock().get(name).filter(|listed| !listed.is_removed).cloned()
     }
 }
 
@@ -93,27 +100,28 @@ impl Node {
         Records::open(&self.policy.admit_store(&listed.store)?, &self.secret)
     }
 
-    fn status(&self, name: &str) -> Result<Status> {
+    pub(crate) fn status(&self, name: &str) -> Result<Status> {
         let records = self.records(name)?;
         let (status, wish) = (records.status()?, records.wish()?.context("its store is gone")?);
         let is_taken_up = status.submission == wish.submission;
-        Ok(if is_taken_up { status } else { Status { submission: wish.submission, ..Status::default() } })
+        Ok(if is_taken_up { status } else { status.before(wish.submission) })
     }
 
-    pub(crate) fn jobs(&self) -> Vec<(String, Status)> {
-        let unknown = |error| Status { state: State::Failed, cause: Some(format!("{error:#}")), ..Status::default() };
-        self.catalog.all().into_keys().map(|name| (name.clone(), self.status(&name).unwrap_or_else(unknown))).collect()
+    /// The live one if this node coordinates the job, and otherwise that of its last run.
+    pub(crate) fn page(&self, name: &str) -> Result<Option<Snapshot>> {
+        let live = self.pages.lock().get(name).cloned();
+        live.map_or_else(|| self.records(name)?.page(), |page| Ok(Some(page)))
     }
 
     pub(crate) fn log(&self, name: &str) -> Result<Answer> {
         self.records(name)?.log().map(Answer::Log)
     }
 
-    pub(crate) fn submit(self: &Arc<Self>, submission: &Submission) -> Result<Answer> {
-        let (name, _alone) = (&submission.name, self.catalog.wishing.lock());
+    pub(crate) fn submit(self: &Arc<Self>, name: &str, submission: &Submission) -> Result<Answer> {
+        let ((job, _), _alone) = (submission.planned.as_ref().context("it has no plan")?, self.catalog.wishing.lock());
         ensure!(is_name(name), "a job's name has up to {LONGEST_NAME} letters, digits, `-` and `_`");
-        let store = submission.job.options.checkpoint.clone().context("a submitted job needs --checkpoint")?;
-        self.policy.admit_whole(&mut submission.job.clone()).context("the node refuses the job")?;
+        let store = job.options.checkpoint.clone().context("a submitted job needs --checkpoint")?;
+        self.policy.admit_whole(&mut job.clone()).context("the node refuses the job")?;
         // A job whose store cannot be read just now may well be running.
         let is_gone = self.records(name).is_ok_and(|records| matches!(records.wish(), Ok(None)));
         let has_ended = self.status(name).is_ok_and(|status| status.state.has_ended());
@@ -128,13 +136,14 @@ impl Node {
         ensure!(is_running || self.has_room(), "the node runs as many jobs as its --max-jobs allows");
         let records = Records::open(&self.policy.admit_store(&store)?, &self.secret)?;
         let before = records.wish()?;
-        if let Some(other) = before.as_ref().filter(|before| before.name != *name) {
+        if let Some(other) = before.as_ref().filter(|before| before.name != name) {
             anyhow::bail!("{} is the store of the job `{}`", store.display(), other.name);
         }
         let wish = Wish {
-            name: name.clone(),
-            submission: before.map_or(0, |before| before.submission) + 1,
+            name: name.into(),
+            submission: before.as_ref().map_or(0, |before| before.submission) + 1,
             is_to_stop: false,
+            before: before.map_or(Ok(None), |before| prepare_way_back(&records, &before))?,
         };
         records.set_submission(submission)?;
         self.make_wish(&records, &wish, store)
@@ -146,11 +155,42 @@ impl Node {
         self.make_wish(&records, &wish, self.catalog.get(name).context("it is not listed")?.store)
     }
 
+    pub(crate) fn remove(self: &Arc<Self>, name: &str) -> Result<Answer> {
+        let (records, _alone) = (self.records(name), self.catalog.wishing.lock());
+        let listed = self.catalog.get(name).with_context(|| format!("there is no job `{name}`"))?;
+        // One that this node may not reach, or whose store is gone, can never be stopped.
+        if records.map_or(Ok(None), |records| records.wish())?.is_some() {
+            ensure!(
+                self.status(name)?.state.has_ended(),
+                "`{name}` is running; stop it first, with `host stop {name}`"
+            );
+        }
+        self.announce(name, listed.store, true);
+        Ok(Answer::Done)
+    }
+
     fn make_wish(self: &Arc<Self>, records: &Records, wish: &Wish, store: PathBuf) -> Result<Answer> {
         records.set_wish(wish)?;
-        let changed = Time::now().0.max(self.catalog.get(&wish.name).map_or(0, |listed| listed.changed + 1));
-        self.learn_of_job(&wish.name, Listed { store, changed }, true);
-        self.spread_news();
+        self.announce(&wish.name, store, false);
         Ok(Answer::Accepted(wish.submission))
     }
+
+    fn announce(self: &Arc<Self>, name: &str, store: PathBuf, is_removed: bool) {
+        let changed = Time::now().0.max(self.catalog.all().get(name).map_or(0, |listed| listed.changed + 1));
+        self.learn_of_job(name, Listed { store, changed, is_removed }, true);
+        self.spread_news();
+    }
+}
+
+/// Keeps what a new submission may have to go back to, and says what that is.
+fn prepare_way_back(records: &Records, last: &Wish) -> Result<Option<State>> {
+    let status = records.status()?;
+    Ok(match status.state {
+        _ if status.submission != last.submission => last.before,
+        State::Failed => None,
+        State::Stopped | State::Finished => Some(status.state),
+        _ if last.is_to_stop => Some(State::Stopped),
+        _ if status.refusal.is_some() || !status.has_run => last.before,
+        _ => records.keep_as_fallback().map(|()| Some(State::Running))?,
+    })
 }

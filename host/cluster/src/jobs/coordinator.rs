@@ -8,7 +8,7 @@ use anyhow::Result;
 use crossbeam_channel::Receiver;
 use serde::{Deserialize, Serialize};
 
-use super::Submission;
+use super::{Submission, Verdict};
 use crate::child::Reaped;
 use crate::{Policy, Secret, receive, send};
 
@@ -20,7 +20,18 @@ pub struct Charge {
     pub secret: Secret,
     /// The other members.
     pub nodes: Vec<String>,
+    pub lease: u64,
     pub began_at: Option<u64>,
+    /// The submission has run before a later one that was refused.
+    pub is_fallback: bool,
+}
+
+/// A job's status page, for two kinds of screen, and its metrics.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub wide: String,
+    pub narrow: String,
+    pub metrics: String,
 }
 
 /// To the node, on standard output.
@@ -30,8 +41,15 @@ pub enum Report {
     Log(String),
     /// The number of the checkpoint that it has found.
     Found(u64),
-    /// With the watermark.
-    Running(Option<String>),
+    Running {
+        watermark: Option<String>,
+        diagnosis: Verdict,
+        /// It has been changed, and has yet to save a checkpoint.
+        is_on_trial: bool,
+        /// An output takes no rows, so it cannot save one.
+        is_stuck: bool,
+    },
+    Page(Snapshot),
     Saved,
     Finished,
     Lost(String),

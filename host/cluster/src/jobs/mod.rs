@@ -7,9 +7,13 @@
 mod catalog;
 mod coordinator;
 mod records;
+mod status;
+mod submission;
 mod supervisor;
+mod vetting;
 mod watcher;
 
 pub(super) use catalog::{Catalog, Listed};
-pub use coordinator::{Charge, Report};
-pub use records::{State, Status, Submission};
+pub use coordinator::{Charge, Report, Snapshot};
+pub use status::{Health, Refusal, State, Status, Verdict};
+pub use submission::{Source, Submission};

@@ -6,10 +6,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use crossbeam_channel::RecvTimeoutError;
+use millrace_checkpoint::has_checkpoint_after;
 use millrace_data::{Time, Value};
 
-use super::coordinator::{Charge, Coordinator, Report};
-use super::records::{Records, State, Status, Wish};
+use super::coordinator::{Charge, Coordinator, Report, Snapshot};
+use super::records::{Records, Wish};
+use super::vetting::{Standing, Vetting};
+use super::{Refusal, State, Status};
 use crate::channel::{HEARTBEAT, PATIENCE};
 use crate::node::Node;
 
@@ -36,13 +39,28 @@ pub struct Supervisor<'a> {
     last_heartbeat: Instant,
     /// Each member that has been lost: when last, and how often.
     losses: BTreeMap<String, (Instant, u32)>,
+    vetting: Vetting,
+    /// An output takes no rows.
+    is_stuck: bool,
 }
 
 impl<'a> Supervisor<'a> {
     pub fn new(node: &'a Node, records: Records, status: Status) -> Result<Self> {
         let (wish, log) = (records.wish()?.context("its store is gone")?, records.log()?);
         let (last_heartbeat, losses) = (Instant::now(), BTreeMap::new());
-        Ok(Self { node, records, status, wish, log, has_new_lines: false, last_heartbeat, losses })
+        let vetting = Vetting::new(&node.catalog.get(&wish.name).context("it is not listed")?.store, &node.secret);
+        Ok(Self {
+            node,
+            records,
+            status,
+            wish,
+            log,
+            has_new_lines: false,
+            last_heartbeat,
+            losses,
+            vetting,
+            is_stuck: false,
+        })
     }
 
     /// Returns when the job has ended or been handed over. An error means that the lease may have been taken.
@@ -50,54 +68,81 @@ impl<'a> Supervisor<'a> {
         cause.into_iter().for_each(|cause| self.restart_for(cause));
         loop {
             if self.status.submission != self.wish.submission {
-                self.status =
-                    Status { submission: self.wish.submission, lease: self.status.lease, ..Status::default() };
+                self.status = self.status.before(self.wish.submission);
+                self.status.history.add("It was submitted.");
             }
             if self.wish.is_to_stop && !self.status.state.has_ended() {
                 self.status.state = State::Stopped;
+                self.status.history.add("It was stopped.");
             }
             if self.status.state.has_ended() || self.node.is_leaving() {
                 self.status.nodes.clear();
                 return self.publish();
             }
-            let (started, report) = (Instant::now(), self.attempt()?);
-            if started.elapsed() > LONG_RUN {
-                self.status.failures = 0;
-            }
+            let report = self.attempt();
+            let page = self.node.pages.lock().remove(&self.wish.name);
+            let report = report?;
             // The process that has ended may have left writes under way on other nodes.
             self.status.lease =
                 self.records.store.take_lease_after(self.status.lease)?.context("the lease was taken")?;
-            self.status.state = State::Restarting;
+            page.iter().try_for_each(|page: &Snapshot| self.records.set_page(page, self.status.lease))?;
+            (self.status.state, self.status.diagnosis, self.status.is_on_trial) = (State::Restarting, None, false);
             self.conclude(report)?;
         }
     }
 
     fn conclude(&mut self, report: Report) -> Result<()> {
         match report {
-            Report::Finished => (self.status.state, self.status.cause) = (State::Finished, None),
+            Report::Finished => {
+                (self.status.state, self.status.cause) = (State::Finished, None);
+                self.status.history.add("It finished.");
+            }
             Report::Lost(member) => {
                 self.restart_for(format!("node {member} was lost, or would not take part"));
                 let times = self.losses.get(&member).map_or(0, |(_, times)| MOST_DOUBLINGS.min(times + 1));
+                self.vetting.forget(&member);
                 self.losses.insert(member, (Instant::now(), times));
+            }
+            Report::Failed { cause, is_mistake } if let Some(state) = self.way_back(is_mistake) => {
+                self.note(format!("error: the job goes on as it was, since the new one fails: {cause}"));
+                self.status.history.add(&format!("That submission was taken back: {cause}"));
+                let refusal = Some(Refusal { cause, is_mistake });
+                self.status = Status { state, refusal, ..self.status.before(self.status.submission) };
             }
             Report::Failed { cause, is_mistake } => {
                 self.status.failures += 1;
                 self.status.is_mistaken = is_mistake && !self.status.has_run;
                 if self.status.is_mistaken || self.status.failures >= MOST_FAILURES {
                     self.note(format!("error: {cause}"));
+                    self.status.history.add(&format!("It failed, and is not tried again: {cause}"));
                     (self.status.state, self.status.cause) = (State::Failed, Some(cause));
                 } else {
                     self.restart_for(cause);
                     self.pause(HEARTBEAT * (1 << (self.status.failures - 1)))?;
                 }
             }
-            _ => {}
+            _ if self.wish.is_to_stop || self.wish.submission != self.status.submission => self.status.cause = None,
+            _ => {
+                self.status.history.add("It saved, to go on with other members.");
+                (self.status.cause, self.status.failures) = (Some("its members have changed".into()), 0);
+            }
         }
         Ok(())
     }
 
+    /// The state that a submission which has just failed leaves the job in, if it is taken back.
+    fn way_back(&self, is_mistake: bool) -> Option<State> {
+        let before = self.wish.before.filter(|_| self.wish.submission == self.status.submission)?;
+        let has_saved = || self.status.began_at.is_some_and(|first| has_checkpoint_after(&self.records.path, first));
+        if self.status.refusal.is_some() || has_saved() {
+            return None;
+        }
+        if before.has_ended() { is_mistake.then_some(before) } else { Some(State::Restarting) }
+    }
+
     fn restart_for(&mut self, cause: String) {
         self.note(format!("warning: {cause}; the job starts again from its last checkpoint"));
+        self.status.history.add(&format!("It started again from its last checkpoint: {cause}"));
         (self.status.state, self.status.cause) = (State::Restarting, Some(cause));
     }
 
@@ -115,26 +160,51 @@ impl<'a> Supervisor<'a> {
         self.wish.is_to_stop || self.wish.submission != self.status.submission || self.node.is_leaving()
     }
 
-    /// The members that a run would have now, this one first.
-    fn members(&self) -> Vec<String> {
+    /// The members that a run would have now, this one first, and whether others have yet to answer.
+    fn members(&mut self) -> (Vec<String>, bool) {
         let is_out = |member: &String| {
             self.losses.get(member).is_some_and(|(when, times)| when.elapsed() < FIRST_EXCLUSION * (1 << times))
         };
-        let (own, others) = self.node.own_and_other_members();
-        [own].into_iter().chain(others.into_iter().filter(|member| !is_out(member))).collect()
+        let (own, mut others) = self.node.own_and_other_members();
+        others.retain(|member| !is_out(member));
+        let (mut members, mut awaits_some, before) = (vec![own], false, std::mem::take(&mut self.status.left_out));
+        for member in others {
+            match self.vetting.standing(&member, self.status.lease) {
+                Standing::Unknown => awaits_some = true,
+                Standing::Fit => members.push(member),
+                Standing::Unfit(cause) => {
+                    if !before.contains_key(&member) {
+                        self.note(format!("warning: node {member} is left out, since {cause}"));
+                        self.status.history.add(&format!("Node {member} was left out, since {cause}."));
+                    }
+                    self.status.left_out.insert(member, cause);
+                }
+            }
+        }
+        (members, awaits_some)
     }
 
     fn start(&self) -> Result<Coordinator> {
-        let (mut submission, Node { policy, secret, .. }) = (self.records.submission()?, self.node);
-        submission.job.options.lease = Some(self.status.lease);
-        let (nodes, began_at) = (self.status.nodes[1..].into(), self.status.began_at);
-        Coordinator::start(&Charge { submission, policy: policy.clone(), secret: secret.clone(), nodes, began_at })
+        let (Node { policy, secret, .. }, is_fallback) = (self.node, self.status.refusal.is_some());
+        Coordinator::start(&Charge {
+            submission: self.records.submission(is_fallback)?,
+            policy: policy.clone(),
+            secret: secret.clone(),
+            nodes: self.status.nodes[1..].into(),
+            lease: self.status.lease,
+            began_at: self.status.began_at,
+            is_fallback,
+        })
     }
 
     /// Runs the job on the members that there are, until it ends or they change. Returns its last word.
     fn attempt(&mut self) -> Result<Report> {
         let failed = |cause: &str| Ok(Report::Failed { cause: cause.into(), is_mistake: false });
-        self.status.nodes = self.members();
+        let started = Instant::now();
+        while self.members().1 && started.elapsed() < HEARTBEAT {
+            thread::sleep(HEARTBEAT / 200);
+        }
+        (self.status.nodes, self.is_stuck) = (self.members().0, false);
         self.publish()?;
         let mut coordinator = match self.start() {
             Ok(coordinator) => coordinator,
@@ -151,7 +221,10 @@ impl<'a> Supervisor<'a> {
                 Err(RecvTimeoutError::Timeout) => {}
             }
             self.publish_if_due()?;
-            if self.members() == self.status.nodes {
+            if started.elapsed() > LONG_RUN {
+                self.status.failures = 0;
+            }
+            if self.members().0 == self.status.nodes {
                 in_step = Instant::now();
             }
             let is_running = self.status.state == State::Running;
@@ -159,7 +232,13 @@ impl<'a> Supervisor<'a> {
                 coordinator.ask_to_stop();
                 asked = Some(Instant::now());
             }
-            if asked.is_some_and(|asked| asked.elapsed() > if is_running { STOP_PATIENCE } else { PATIENCE }) {
+            let patience = match is_running {
+                // The change may be just what its output needs.
+                _ if self.is_stuck && self.wish.submission != self.status.submission => HEARTBEAT,
+                true => STOP_PATIENCE,
+                false => PATIENCE,
+            };
+            if asked.is_some_and(|asked| asked.elapsed() > patience) {
                 self.note("warning: the job did not save in time, so its last checkpoint stands".into());
                 return Ok(Report::Saved);
             }
@@ -175,10 +254,15 @@ impl<'a> Supervisor<'a> {
                 self.status.began_at.get_or_insert(number);
                 self.publish()?;
             }
-            Report::Running(watermark) => {
+            Report::Page(page) => _ = self.node.pages.lock().insert(self.wish.name.clone(), page),
+            Report::Running { watermark, diagnosis, is_on_trial, is_stuck } => {
+                (self.status.diagnosis, self.is_stuck) = (Some(diagnosis), is_stuck);
+                let has_passed_trial = std::mem::replace(&mut self.status.is_on_trial, is_on_trial) && !is_on_trial;
                 (self.status.has_run, self.status.watermark) = (true, watermark.or(self.status.watermark.take()));
                 if std::mem::replace(&mut self.status.state, State::Running) != State::Running {
                     self.note(format!("running on {}", self.status.nodes.join(", ")));
+                    self.publish()?;
+                } else if has_passed_trial {
                     self.publish()?;
                 }
             }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use millrace_console as console;
 
-use super::records::Status;
+use super::Status;
 use super::supervisor::Supervisor;
 use crate::channel::{HEARTBEAT, PATIENCE};
 use crate::node::Node;
@@ -44,8 +44,12 @@ pub fn start(node: Arc<Node>, name: String) {
 impl Watcher {
     /// Returns how long to wait before the next look.
     fn look(&mut self) -> Result<Duration> {
+        if self.node.catalog.get(&self.name).is_none() {
+            return Ok(REST);
+        }
         let (records, is_claimed) = (self.node.records(&self.name)?, self.node.claims.lock().remove(&self.name));
-        let Some(wish) = records.wish()? else { return Ok(REST) };
+        // Its folder may be mounted at any moment.
+        let Some(wish) = records.wish()? else { return Ok(PATIENCE) };
         let (lease, status) = (records.store.lease()?, records.status()?);
         if status.submission == wish.submission && status.state.has_ended() {
             return Ok(REST);

@@ -137,8 +137,8 @@ impl Sink for DeliverySink {
         self.contents.iter().try_for_each(|contents| contents.clear())
     }
 
-    fn writer(&self, WriterContext { staging, .. }: WriterContext) -> Result<Box<dyn SinkWriter>> {
-        let begin = |instance| Request::Begin { instance, staging: staging.clone().map(Box::new) };
+    fn writer(&self, WriterContext { output, staging, .. }: WriterContext) -> Result<Box<dyn SinkWriter>> {
+        let begin = |instance| Request::Begin { output, instance, staging: staging.clone().map(Box::new) };
         let mut tasks = vec![self.task()?];
         tasks[0].send(begin(0))?;
         for instance in 1..self.instances {

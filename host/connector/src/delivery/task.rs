@@ -10,7 +10,7 @@ use crossbeam_channel::{Receiver, Sender, at, bounded, never, select};
 use millrace_checkpoint::BlobStore;
 use millrace_checkpoint::stored::Committable;
 use millrace_data::{Batch, Table};
-use millrace_remote::retry;
+use millrace_remote::{Failure, on_behalf_of, retry};
 use parking_lot::Mutex;
 
 use super::{Destination, Opener};
@@ -28,6 +28,8 @@ const WAIT_FOR_COMMIT: Duration = Duration::from_secs(3);
 pub enum Request {
     /// The run's rows are about to come. Without staging, the task commits them by itself.
     Begin {
+        /// Its index among the job's.
+        output: usize,
         instance: usize,
         staging: Option<Box<Staging>>,
     },
@@ -69,8 +71,16 @@ impl TaskHandle {
             let serve = || {
                 let destination = retry(&*open)?;
                 let outcomes = outcomes.clone();
-                SinkTask { destination, commits, outcomes, gathered: None, commit_due: None, commits_itself: false }
-                    .serve(&requests)
+                SinkTask {
+                    destination,
+                    output: None,
+                    commits,
+                    outcomes,
+                    gathered: None,
+                    commit_due: None,
+                    commits_itself: false,
+                }
+                .serve(&requests)
             };
             let fault = || Err(anyhow!("a sink stopped on a fault in Millrace itself"));
             if let Err(error) = catch_unwind(AssertUnwindSafe(serve)).unwrap_or_else(|_| fault()) {
@@ -116,6 +126,7 @@ impl TaskHandle {
 
 struct SinkTask {
     destination: Box<dyn Destination>,
+    output: Option<usize>,
     commits: Receiver<CommitRequest>,
     outcomes: Arc<Outcomes>,
     /// Rows that have yet to be written, and when they will be.
@@ -145,19 +156,23 @@ impl SinkTask {
         }
     }
 
+    fn call<T>(&mut self, call: impl Fn(&mut dyn Destination) -> Result<T, Failure>) -> Result<T> {
+        on_behalf_of(self.output, || retry(|| call(&mut *self.destination)))
+    }
+
     fn carry_out(&mut self, request: Request) -> Result<()> {
         if !matches!(request, Request::Write(_)) {
             self.write_gathered()?;
         }
         match request {
-            Request::Begin { instance, staging } => {
-                self.commits_itself = staging.is_none();
-                retry(|| self.destination.begin(instance, staging.as_deref()))?;
+            Request::Begin { output, instance, staging } => {
+                (self.output, self.commits_itself) = (Some(output), staging.is_none());
+                self.call(|destination| destination.begin(instance, staging.as_deref()))?;
             }
             Request::Write(table) => self.gather(table)?,
             Request::Prepare(answer) => _ = answer.send(self.prepare()?),
             Request::Finish => {
-                retry(|| self.destination.finish())?;
+                self.call(|destination| destination.finish())?;
                 if self.commits_itself {
                     self.commit_open()?;
                 }
@@ -190,7 +205,7 @@ impl SinkTask {
         {
             self.commit(request)?;
         }
-        let problems = retry(|| self.destination.write(&table))?;
+        let problems = self.call(|destination| destination.write(&table))?;
         if !problems.is_empty() {
             self.outcomes.refused.lock().push(RefusedRows { table, problems });
         }
@@ -198,17 +213,17 @@ impl SinkTask {
     }
 
     fn prepare(&mut self) -> Result<Option<Committable>> {
-        self.commit_due.take().map_or(Ok(None), |_| retry(|| self.destination.prepare()))
+        self.commit_due.take().map_or(Ok(None), |_| self.call(|destination| destination.prepare()))
     }
 
     fn commit(&mut self, CommitRequest { committable, store, done }: CommitRequest) -> Result<()> {
-        retry(|| self.destination.commit(&committable, Some(&*store)))?;
+        self.call(|destination| destination.commit(&committable, Some(&*store)))?;
         _ = done.send(());
         Ok(())
     }
 
     fn commit_open(&mut self) -> Result<()> {
         self.write_gathered()?;
-        self.prepare()?.map_or(Ok(()), |committable| retry(|| self.destination.commit(&committable, None)))
+        self.prepare()?.map_or(Ok(()), |committable| self.call(|destination| destination.commit(&committable, None)))
     }
 }

@@ -75,7 +75,7 @@ impl FileSink {
 
 impl Sink for FileSink {
     fn writer(&self, context: WriterContext) -> Result<Box<dyn SinkWriter>> {
-        let WriterContext { format, worker, workers, staging } = context;
+        let WriterContext { format, worker, workers, staging, .. } = context;
         Ok(match staging {
             Some(staging) if self.path() != NOWHERE => Box::new(StagingWriter::open(format, worker, workers, staging)?),
             _ => Box::new(DirectWriter::create(self.clone(), worker, format)?),

@@ -1,7 +1,7 @@
 //! A step's files and pipes as an input.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use millrace_data::time::TimeZone;
@@ -10,7 +10,7 @@ use millrace_remote::s3;
 use parking_lot::Mutex;
 
 use super::follow::{Follower, Listing, TailReader, Tails, is_named_after};
-use super::locate::{locate, locate_readable};
+use super::locate::{WILDCARDS, locate, locate_readable};
 use super::new_objects::{NewObjects, give_up};
 use super::reader::FileReader;
 use super::stream::{Handle, LEAST_BYTES};
@@ -90,10 +90,10 @@ impl FileSource {
         Ok(head.map(|head| Start { path, head, chunks: first_chunks(&mut reader, extractor, records) }))
     }
 
-    fn splits_of(&self, input: &str, is_resuming: bool) -> Result<Vec<SplitKind>> {
+    fn splits_of(&self, input: &str, finished: Option<&[Location]>) -> Result<Vec<SplitKind>> {
         if self.follows_files {
             // A log may have been rotated away while the job was down, with no new one written yet.
-            let found = if is_resuming { locate_readable(input) } else { locate(input, true)? };
+            let found = if finished.is_some() { locate_readable(input) } else { locate(input, true)? };
             return Ok(found.into_iter().map(SplitKind::File).collect());
         }
         let mut splits = Vec::new();
@@ -105,7 +105,12 @@ impl FileSource {
                 splits.extend(self.typed.parts(&location, &constants)?.into_iter().map(SplitKind::Typed));
             }
         } else {
-            for location in locate(input, self.follows_objects)? {
+            // Files that have been read to their ends may have expired since.
+            let may_be_gone = finished.unwrap_or_default().iter().any(|location| is_covered(input, location));
+            if may_be_gone && is_missing(input) {
+                return Ok(splits);
+            }
+            for location in locate(input, self.follows_objects || may_be_gone)? {
                 splits.extend(self.typed.splits_of(location)?);
             }
         }
@@ -138,6 +143,10 @@ fn is_unchanged(split: &SplitKind, offset: Option<&FileOffset>, is_done: bool) -
         }
         (_, None) => Some(true),
     }
+}
+
+fn is_missing(input: &str) -> bool {
+    !s3::is_address(input) && !input.contains(WILDCARDS) && !Path::new(input).exists()
 }
 
 fn is_covered(input: &str, location: &Location) -> bool {
@@ -176,10 +185,10 @@ impl Source for FileSource {
         self.follows_files || self.follows_objects
     }
 
-    fn list(&self, _: usize, is_resuming: bool) -> Result<Vec<SplitKind>> {
+    fn list(&self, _: usize, finished: Option<&[Location]>) -> Result<Vec<SplitKind>> {
         let mut splits = Vec::new();
         for input in &self.inputs {
-            splits.extend(self.splits_of(input, is_resuming)?);
+            splits.extend(self.splits_of(input, finished)?);
         }
         if self.follows_files {
             *self.at_start.lock() = Listing::take(&self.inputs);

@@ -63,7 +63,7 @@ impl Version {
     }
 
     pub fn of(files: &dyn Source) -> Self {
-        let splits = files.list(1, false).unwrap_or_default();
+        let splits = files.list(1, None).unwrap_or_default();
         let version = |path: &Path| {
             let about = path.metadata().ok()?;
             Some(FileVersion {

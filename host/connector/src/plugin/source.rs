@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use millrace_plugin::{self as plugin, Configured, Extractor, Head, Role};
 
+use crate::file::Location;
 use crate::{Chunk, Next, Polled, Position, ReaderContext, Source, SplitKind, SplitReader};
 
 const BATCH_RECORDS: usize = 8192;
@@ -17,7 +18,7 @@ impl Source for PluginSource {
         self.0.name.clone()
     }
 
-    fn list(&self, workers: usize, _: bool) -> Result<Vec<SplitKind>> {
+    fn list(&self, workers: usize, _: Option<&[Location]>) -> Result<Vec<SplitKind>> {
         let listing = plugin::Source::list(&self.0, workers)?;
         let split =
             |(name, start)| SplitKind::Plugin { name, start, is_live: listing.live, is_blocking: listing.blocking };

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use millrace_arithmetic::window::{Budget, Piece, Shape, Snapshot};
-use millrace_checkpoint::stored::state::{AggregateForms, AggregateProgress, Span, WindowPartials, WindowProgress};
+use millrace_checkpoint::stored::state::{AggregateForms, Span, WindowPartials, WindowProgress};
 use millrace_checkpoint::{StateReader, StateWriter};
 use millrace_data::changes::Sameness;
-use millrace_data::{Batch, Column, KeyList, Table, Time, Value};
+use millrace_data::{Batch, Column, KeyList, Table, Time};
 
 use millrace_state::Storage;
 
+use super::added::{Added, Inheritance};
 use super::frames::Frames;
 use super::migration::Migration;
 use super::sessions::Sessions;
@@ -38,8 +39,7 @@ pub struct Combine {
     early: EarlyTimer,
     /// The early results as they stand, each with the weight that takes it back.
     shown: Batch,
-    /// For each aggregate that was added to a running job: it is null in the windows that start by this time.
-    partial_until: Vec<Option<Time>>,
+    added: Added,
     /// The windows that start by this time lack events that came before it began, and are not given.
     incomplete_until: Option<Time>,
 }
@@ -56,31 +56,17 @@ impl Combine {
             has_backlog: false,
             early: EarlyTimer::new(spec.early),
             shown: Batch::default(),
-            partial_until: vec![None; spec.calls.len()],
+            added: Added::none(spec),
             incomplete_until: None,
         })
     }
 
     fn progress(&self) -> Progress {
-        Progress { emitted: self.emitted, unranked_until: self.partial_until[0] }
+        Progress { emitted: self.emitted, unranked_until: self.added.unranked_until() }
     }
 
     fn newest(&self) -> Option<Time> {
         self.stage.memory().newest().max(self.newest_sealed.filter(|_| self.stage.has_runs()))
-    }
-
-    fn hide_partial_figures(&self, results: &mut Table) {
-        let first = results.columns.len() - self.partial_until.len();
-        let (bounds_and_keys, aggregates) = results.columns.split_at_mut(first);
-        let is_totals = self.spec.window.shape.is_totals();
-        for (column, until) in aggregates.iter_mut().zip(&self.partial_until) {
-            let Some(until) = *until else { continue };
-            let is_partial = |row| is_totals || bounds_and_keys[0].get(row).compare(until.into()).is_le();
-            if (0..column.len()).any(is_partial) {
-                *column =
-                    (0..column.len()).map(|row| if is_partial(row) { Value::Null } else { column.get(row) }).collect();
-            }
-        }
     }
 
     fn finished(&self, mut results: Table, is_final: bool, context: &Context) -> Result<Batch> {
@@ -89,7 +75,7 @@ impl Combine {
             let is_complete = |&row: &u32| results.columns[0].get(row as usize).compare(until.into()).is_gt();
             results = results.take(&Vec::from_iter((0..results.len() as u32).filter(is_complete)));
         }
-        self.hide_partial_figures(&mut results);
+        self.added.hide_partial_figures(&self.spec, &mut results);
         let first_aggregate = results.columns.len() - self.spec.calls.len();
         for (column, aggregate) in results.columns[first_aggregate..].iter().zip(&self.spec.window.aggregates) {
             require_exact(column, aggregate)?;
@@ -153,8 +139,8 @@ impl Combine {
         Ok(KeyList::of(&Vec::from_iter(columns.iter().map(|column| &**column)), &rows))
     }
 
-    /// Takes in how far all the workers had come. Returns how many aggregates they had, and the place of each among those.
-    fn restore_progress(&mut self, state: &StateReader) -> Result<(usize, Vec<Option<usize>>)> {
+    /// Takes in how far all the workers had come.
+    fn restore_progress(&mut self, state: &StateReader) -> Result<Inheritance> {
         let (mut saved, mut newest) = (Vec::new(), None);
         for progress in state.read::<WindowProgress>() {
             let progress = progress?;
@@ -162,12 +148,9 @@ impl Combine {
             newest = newest.max(progress.newest);
             saved = progress.aggregates;
         }
-        let saved_calls = saved.iter().map(|old| old.call.as_str());
-        let indexes = Vec::from_iter(self.spec.calls.iter().map(|call| state.position_of(call, saved_calls.clone())));
-        let until = |index: &Option<usize>| index.map_or(newest, |index| saved[index].partial_until).map(Time);
-        self.partial_until = indexes.iter().map(until).collect();
-        self.newest_sealed = newest.map(Time);
-        Ok((saved.len(), indexes))
+        let (added, inheritance) = Added::restore(&self.spec, &saved, newest, state);
+        (self.added, self.newest_sealed) = (added, newest.map(Time));
+        Ok(inheritance)
     }
 }
 
@@ -252,14 +235,10 @@ impl Operator for Combine {
     }
 
     fn save(&mut self, state: &mut StateWriter) -> Result<()> {
-        let aggregate = |(call, until): (&String, &Option<Time>)| AggregateProgress {
-            call: call.clone(),
-            partial_until: until.map(|time| time.0),
-        };
         state.write_shared(&WindowProgress {
             emitted: self.emitted.0,
             newest: self.newest().map(|time| time.0),
-            aggregates: self.spec.calls.iter().zip(&self.partial_until).map(aggregate).collect(),
+            aggregates: self.added.store(&self.spec),
         })?;
         let aggregates = self.spec.calls.iter().zip(&self.spec.window.aggregates);
         let forms = aggregates.filter_map(|(call, spec)| Some((call.clone(), spec.declared()?.state_form.clone())));
@@ -283,17 +262,19 @@ impl Operator for Combine {
     fn restore(&mut self, state: &StateReader) -> Result<()> {
         // What was shown before must be known again, so that it can be taken back.
         self.early.make_due();
-        let (saved_aggregates, places) = self.restore_progress(state)?;
+        let inheritance = self.restore_progress(state)?;
         self.stage = new_stage(&self.spec, self.progress(), &self.storage)?;
         let AggregateForms(forms) = state.read().next().transpose()?.unwrap_or_default();
-        let migration = Migration::new(&self.spec, saved_aggregates, places, &forms);
+        let migration = Migration::new(&self.spec, inheritance, &forms)?;
         self.stage.restore_runs(state, Some(&migration).filter(|migration| migration.changes_anything()))?;
         for blob in state.read::<WindowPartials>() {
             let mut piece = load(blob?, &migration)?;
             if state.is_untyped {
                 piece.keys = self.typed_keys(&piece.keys)?;
             }
-            self.stage.memory_mut().restore(piece.decode(&self.spec.window)?.within(&state.partitions));
+            let mut partials = piece.decode(&self.spec.window)?.within(&state.partitions);
+            migration.note_change(&mut partials);
+            self.stage.memory_mut().restore(partials);
         }
         self.spec.window.check()
     }

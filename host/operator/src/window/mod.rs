@@ -1,6 +1,7 @@
 //! The two stages of a window.
 
 mod accumulate;
+mod added;
 mod combine;
 mod frame_runs;
 mod frames;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 pub use accumulate::Accumulate;
 use anyhow::Result;
 pub use combine::Combine;
+use millrace_arithmetic::aggregate::AggregateSpec;
 use millrace_arithmetic::window::{Shape, Window};
 use millrace_data::time::{Duration, TimeZone};
 use millrace_data::{Batch, Column, Field, FieldType, Problem, Table, Time, Value, as_group_key};
@@ -47,6 +49,11 @@ pub struct WindowSpec {
 }
 
 impl WindowSpec {
+    /// The last of its window's aggregates, if that is none of the job's own.
+    pub(crate) fn witness(&self) -> Option<&AggregateSpec> {
+        self.window.aggregates.get(self.calls.len())
+    }
+
     /// The values of each aggregate, and the rows that are bad. `is_numeric` is kept from batch to batch.
     pub(crate) fn check_arguments<'a>(
         &self,

@@ -10,7 +10,7 @@ use millrace_plan::{Operation, Output};
 use millrace_runtime::misreading;
 
 use super::advice::Advice;
-use super::diagnosis::{Finding, State};
+use super::diagnosis::{Because, Finding, State};
 use super::history::Traffic;
 use super::splits::OpenSplit;
 use super::{LATELY, View, local_time};
@@ -21,10 +21,21 @@ const RUN_OF_LATE: u64 = 5;
 /// A pattern may well skip most of a log.
 const RUN_OF_SKIPPED: u64 = 1000;
 
+const FULLY_BUSY: f64 = 0.85;
+
+fn filters(operation: &Operation) -> bool {
+    matches!(operation, Operation::Compute(_) | Operation::Process(_) | Operation::Lookup(_))
+}
+
+fn joins(operation: &Operation) -> bool {
+    matches!(operation, Operation::Join(_) | Operation::ChangingJoin(_))
+}
+
 /// An output, and all that feeds it.
 pub struct Branch<'a> {
     view: &'a View<'a>,
     output: &'a Output,
+    pub output_index: usize,
     write: usize,
     vertices: BTreeSet<usize>,
     reads: &'a BTreeSet<usize>,
@@ -35,7 +46,7 @@ pub struct Branch<'a> {
 impl View<'_> {
     pub fn branches(&self) -> Vec<Branch<'_>> {
         let branch = |write: usize| {
-            let Operation::Write { output, .. } = self.plan.vertices[write].operation else { return None };
+            let output_index = self.plan.vertices[write].operation.output()?;
             let mut vertices = BTreeSet::from([write]);
             for edge in self.plan.edges.iter().rev() {
                 if vertices.contains(&edge.to) {
@@ -45,8 +56,8 @@ impl View<'_> {
             let reads_of = &self.monitor.reads_of;
             let waiting = vertices.iter().filter(|&&vertex| self.plan.vertices[vertex].awaits_watermark());
             let awaited_reads = waiting.flat_map(|&vertex| &reads_of[vertex]).copied().collect();
-            let output = &self.plan.outputs[output];
-            Some(Branch { view: self, output, write, vertices, reads: &reads_of[write], awaited_reads })
+            let output = &self.plan.outputs[output_index];
+            Some(Branch { view: self, output, output_index, write, vertices, reads: &reads_of[write], awaited_reads })
         };
         (0..self.plan.vertices.len()).filter_map(branch).collect()
     }
@@ -57,11 +68,19 @@ impl Branch<'_> {
         format!("`{}` ({})", self.output.step, self.output.target)
     }
 
-    pub fn finding(&self) -> Finding {
+    /// `stuck` is another whose output takes no rows.
+    pub fn finding(&self, stuck: Option<&Self>) -> Finding {
         let is_early = self.windows().any(|(_, spec)| spec.early.is_some());
         let rows = self.traffic(self.write).taken;
         let has_new_rows = rows.value > 0 && rows.is_moving();
         if let Some(finding) = self.reads.iter().find_map(|&read| self.lost_in_reading(read)) {
+            return finding;
+        }
+        if let Some(other) = stuck.filter(|_| !has_new_rows && self.view.is_held_up()) {
+            let detail = format!("The job goes no further until {} has taken its rows.", other.name());
+            return State::Waiting.because("Another output holds it up", detail);
+        }
+        if let Some(finding) = self.piling_up() {
             return finding;
         }
         if has_new_rows {
@@ -69,9 +88,10 @@ impl Branch<'_> {
             let held = if is_early { self.held_back() } else { None };
             return held.unwrap_or_else(|| self.flowing());
         }
-        (self.without_input().or_else(|| self.filtered_out()).or_else(|| self.held_back()))
+        (self.draining().or_else(|| self.without_input()).or_else(|| self.filtered_out()).or_else(|| self.held_back()))
             .or_else(|| self.totals())
             .or_else(|| self.unmatched())
+            .or_else(|| self.seldom())
             .or_else(|| self.awaiting_window())
             .unwrap_or_else(|| State::Waiting.because("No new rows", "The job is waiting for more input."))
     }
@@ -128,6 +148,29 @@ impl Branch<'_> {
         State::Flowing.because("Results are coming out", detail)
     }
 
+    /// Input at rest is always read as fast as the job goes, so only live input can pile up.
+    fn piling_up(&self) -> Option<Finding> {
+        let (_, busy) = self.view.limit().filter(|(vertex, _)| self.vertices.contains(vertex))?;
+        let splits = self.view.splits_of(self.reads);
+        let unread = splits.iter().find(|split| split.metrics.is_live && split.quiet().is_none())?;
+        let detail = format!("{} has more than the job has been able to read.", self.view.name_of(unread));
+        (busy > FULLY_BUSY).then(|| State::Waiting.because("A slow step holds the input back", detail))
+    }
+
+    fn draining(&self) -> Option<Finding> {
+        let view = self.view;
+        let may_get_more = self.reads.iter().any(|&read| view.plan.reads[read].is_open_ended());
+        if may_get_more || !view.splits_of(self.reads).is_empty() {
+            return None;
+        }
+        let are_others_read = view.overview.workers.values().any(|worker| worker.open_splits > 0);
+        Some(match are_others_read {
+            true => State::Flowing.because("Its input has ended", "Other inputs of the job go on."),
+            false => State::Flowing
+                .because("The job is finishing", "It has read all its input, and is working out the last results."),
+        })
+    }
+
     fn without_input(&self) -> Option<Finding> {
         if self.reads.iter().any(|&read| self.view.overview.reads[read].counts.records > 0) {
             return None;
@@ -145,32 +188,39 @@ impl Branch<'_> {
         Vec::from_iter(inputs.map(|input| input.source.name())).join(", ")
     }
 
-    /// The first vertex of a kind that has gone on taking rows, and has stopped giving any.
-    fn first_without_output(&self, is_of_kind: fn(&Operation) -> bool) -> Option<String> {
+    /// The first vertex of a kind that has taken rows, and has given none.
+    fn first_without_output(&self, is_of_kind: fn(&Operation) -> bool) -> Option<(usize, String)> {
         self.vertices.iter().find_map(|&index| {
             let (vertex, Traffic { taken, given }) = (&self.view.plan.vertices[index], self.traffic(index));
-            match given.value {
-                _ if !is_of_kind(&vertex.operation) || taken.value == 0 => None,
-                0 => Some(format!("`{}` has taken {} and given none.", vertex.title, count(taken.value, "row"))),
-                _ if taken.changed > given.changed + LATELY => {
-                    Some(format!("`{}` has given no row for {} s.", vertex.title, given.changed.elapsed().as_secs()))
-                }
-                _ => None,
-            }
+            let detail = || format!("`{}` has taken {} and given none.", vertex.title, count(taken.value, "row"));
+            (is_of_kind(&vertex.operation) && taken.value > 0 && given.value == 0).then(|| (index, detail()))
         })
     }
 
     fn filtered_out(&self) -> Option<Finding> {
-        let detail = self.first_without_output(|operation| {
-            matches!(operation, Operation::Compute(_) | Operation::Process(_) | Operation::Lookup(_))
-        })?;
+        let (_, detail) = self.first_without_output(filters)?;
         Some(State::Waiting.because("A step lets nothing through", detail))
     }
 
     fn unmatched(&self) -> Option<Finding> {
-        let detail = self
-            .first_without_output(|operation| matches!(operation, Operation::Join(_) | Operation::ChangingJoin(_)))?;
-        Some(State::Waiting.because("A join gives no rows", detail))
+        let (vertex, detail) = self.first_without_output(joins)?;
+        let mut uses = self.view.overview.workers.values().filter_map(|worker| worker.vertices.get(vertex));
+        Some(match uses.any(|used| used.unmatched.is_some_and(|rows| rows > 0)) {
+            true => State::Waiting.because("A join gives no rows", detail),
+            false => State::Waiting.because("A join is waiting", detail + " Their partners may yet come."),
+        })
+    }
+
+    /// A step that is there to catch rare rows is healthy while it is offered any.
+    fn seldom(&self) -> Option<Finding> {
+        self.vertices.iter().find_map(|&index| {
+            let (vertex, Traffic { taken, given }) = (&self.view.plan.vertices[index], self.traffic(index));
+            let is_choosy = filters(&vertex.operation) || joins(&vertex.operation);
+            let pause = given.changed.elapsed().as_secs();
+            let detail = || format!("`{}` takes rows, and last let one through {pause} s ago.", vertex.title);
+            (is_choosy && taken.is_moving() && !given.is_moving() && given.value > 0)
+                .then(|| State::Flowing.because("Results come now and then", detail()))
+        })
     }
 
     fn held_back(&self) -> Option<Finding> {
@@ -188,7 +238,7 @@ impl Branch<'_> {
         }
         let slowest = splits.first()?;
         let (name, read) = (view.name_of(slowest), slowest.metrics.read);
-        if !slowest.metrics.has_lag {
+        if !slowest.metrics.has_lag && slowest.metrics.learned_lag.is_none() {
             let advice = Advice::new("To have them as they close", view.setting(read, "lag", Duration::SECOND));
             let detail = format!("{name} has no watermark until it ends.");
             let finding = State::Waiting.because("Windows wait for the end of the input", detail);

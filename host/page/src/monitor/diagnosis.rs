@@ -3,31 +3,21 @@
 use std::time::Duration;
 
 use indicatif::HumanCount;
+pub use millrace_cluster::jobs::Health as State;
+use millrace_cluster::jobs::Verdict;
 use millrace_console::count;
-use millrace_remote::outages;
 use millrace_runtime::Ending;
 use serde::Serialize;
 
 use super::advice::Advice;
+use super::branch::Branch;
 use super::past::Cause;
-use super::{LATELY, View};
+use super::{LATELY, View, outages};
 
 /// Nodes send a heartbeat every second.
 const NODE_SILENCE: Duration = Duration::from_millis(2500);
-/// A system that answers at the next try was not worth a word.
-const OUTAGE: Duration = Duration::from_secs(1);
 /// Fewer late events than this say nothing of most.
 const MANY_LATE: u64 = 10;
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    Flowing,
-    /// For something that should come by itself.
-    Waiting,
-    /// The user should look.
-    Trouble,
-}
 
 #[derive(Clone, Serialize)]
 pub struct Finding {
@@ -47,8 +37,12 @@ pub struct Diagnosis {
     pub outputs: Vec<(String, Finding)>,
 }
 
-impl State {
-    pub fn because(self, headline: &'static str, detail: impl Into<String>) -> Finding {
+pub trait Because {
+    fn because(self, headline: &'static str, detail: impl Into<String>) -> Finding;
+}
+
+impl Because for State {
+    fn because(self, headline: &'static str, detail: impl Into<String>) -> Finding {
         Finding { state: self, headline, detail: detail.into(), advice: None, subject: None }
     }
 }
@@ -68,6 +62,9 @@ impl Finding {
 
     /// `restart` says why, if it has run before.
     pub fn starting(restart: Option<String>) -> Self {
+        if let Some(outage) = outages::of_job() {
+            return outage;
+        }
         let detail =
             "It is reaching its nodes, compiling its plugins, restoring its state, or waiting for its first input.";
         match restart {
@@ -93,6 +90,12 @@ impl Finding {
         State::Trouble.because("The job has failed", format!("{cause:#}"))
     }
 
+    /// As the cluster keeps it of a submitted job.
+    pub fn verdict(&self) -> Verdict {
+        let advice = self.advice.as_ref().map_or(String::new(), |advice| format!(" {advice}"));
+        Verdict { health: self.state, headline: self.headline.into(), detail: format!("{}{advice}", self.detail) }
+    }
+
     /// Its topic and its text.
     fn as_warning(&self) -> Option<(String, String)> {
         let mut text = format!("{}. {}", self.headline.to_lowercase(), self.detail);
@@ -111,11 +114,18 @@ impl From<Finding> for Diagnosis {
 
 impl View<'_> {
     pub fn diagnosis(&self) -> Diagnosis {
-        if let Some(finding) = self.silent_node().or_else(outage).or_else(|| self.starting()).or_else(|| self.stalled())
-        {
+        if let Some(finding) = self.silent_node().or_else(|| self.starting()) {
             return finding.into();
         }
-        let mut outputs = Vec::from_iter(self.branches().iter().map(|branch| (branch.name(), branch.finding())));
+        let branches = self.branches();
+        let stuck = branches.iter().find(|branch| outages::of_output(branch.output_index).is_some());
+        let standstill = outages::of_job().or_else(|| self.stalled());
+        if let Some(finding) = standstill.filter(|_| stuck.is_none()) {
+            return finding.into();
+        }
+        let finding =
+            |branch: &Branch| outages::of_output(branch.output_index).unwrap_or_else(|| branch.finding(stuck));
+        let mut outputs = Vec::from_iter(branches.iter().map(|branch| (branch.name(), finding(branch))));
         // Of several that are as bad, the first.
         let Some((name, mut verdict)) = outputs.iter().rev().max_by_key(|(_, finding)| finding.state).cloned() else {
             return State::Waiting.because("No new rows", "The job has no output.").into();
@@ -128,10 +138,13 @@ impl View<'_> {
             verdict.detail = format!("For {name}: {}", verdict.detail);
         }
         if verdict.state < State::Trouble {
-            verdict = self.mostly_late().unwrap_or(verdict);
+            verdict = self.stopping().or_else(|| self.mostly_late()).unwrap_or(verdict);
         }
-        self.add_limit(&mut verdict);
+        if stuck.is_none() {
+            self.add_limit(&mut verdict);
+        }
         self.add_loss(&mut verdict);
+        self.add_refusal(&mut verdict);
         Diagnosis { verdict, outputs }
     }
 
@@ -153,7 +166,12 @@ impl View<'_> {
     }
 
     fn starting(&self) -> Option<Finding> {
-        if self.overview.workers.is_empty() { Some(Finding::starting(self.monitor.past.last_restart())) } else { None }
+        if self.overview.workers.is_empty() { Some(Finding::starting(self.past.last_restart())) } else { None }
+    }
+
+    fn stopping(&self) -> Option<Finding> {
+        let detail = "It was told to stop, and is working off what it has read.";
+        self.monitor.job.is_interrupted().then(|| State::Waiting.because("The job is stopping", detail))
     }
 
     fn silent_node(&self) -> Option<Finding> {
@@ -164,6 +182,12 @@ impl View<'_> {
             silence.as_secs()
         );
         (silence > NODE_SILENCE).then(|| State::Trouble.because("A node does not answer", detail))
+    }
+
+    /// Whether a worker stands still, or the input waits for a checkpoint.
+    pub fn is_held_up(&self) -> bool {
+        self.history.longest_silence() > LATELY / 2
+            || millrace_remote::outages().iter().any(|wait| wait.output.is_none())
     }
 
     pub fn long_stall(&self) -> Option<Duration> {
@@ -177,8 +201,7 @@ impl View<'_> {
             return None;
         }
         let detail = format!(
-            "A worker has not reported for {} s. Either nothing is taking the output (a full pipe, a slow disk), \
-             a plugin is in a long call, or a large state is being saved.",
+            "A worker has not reported for {} s. A plugin may be in a long call, or a large state being saved.",
             silence.as_secs()
         );
         let finding = State::Trouble.because("The job is stalled", detail);
@@ -204,23 +227,30 @@ impl View<'_> {
         }
     }
 
-    /// A node that was lost stays out until the job is started again, so this stays too.
+    /// A node that was lost stays out until the job is read or started again, so this stays too.
     fn add_loss(&self, verdict: &mut Finding) {
-        let losses = self.monitor.past.restarts.iter().filter(|restart| matches!(restart.cause, Cause::Lost(_)));
+        let is_out = |cause: &Cause| matches!(cause, Cause::Lost(node) if self.past.lost_nodes.contains(node));
+        let losses = self.past.restarts.iter().filter(|restart| is_out(&restart.cause));
         let told = Vec::from_iter(losses.map(ToString::to_string)).join(" ");
         if told.is_empty() {
             return;
         }
-        verdict.detail = format!("{told} {}", verdict.detail);
+        let is_back = |node| format!(" Node {node} is back, and SIGHUP takes it in.");
+        let returns = String::from_iter(self.past.returned_nodes.iter().map(is_back));
+        verdict.detail = format!("{told}{returns} {}", verdict.detail);
         if verdict.state == State::Flowing {
             (verdict.state, verdict.headline) = (State::Waiting, "The job goes on without a node");
         }
     }
-}
 
-/// Whoever waits has warned of it already.
-fn outage() -> Option<Finding> {
-    let (length, cause) = outages().into_iter().find(|&(length, _)| length > OUTAGE)?;
-    let detail = format!("{cause}. The job has been trying for {} s, and loses no row meanwhile.", length.as_secs());
-    Some(State::Trouble.because("The job is waiting for another system", detail))
+    /// It stays until a change has been made.
+    fn add_refusal(&self, verdict: &mut Finding) {
+        let Some(cause) = self.past.refusal() else { return };
+        let notice = format!("The job goes on as it was, since the new one fails: {cause}");
+        *verdict = match verdict.state {
+            State::Trouble => Finding { detail: format!("{notice}\n{}", verdict.detail), ..verdict.clone() },
+            _ => State::Waiting
+                .because("A change was refused", format!("{notice}\n{}. {}", verdict.headline, verdict.detail)),
+        };
+    }
 }

@@ -4,6 +4,7 @@ mod advice;
 mod branch;
 mod diagnosis;
 mod history;
+mod outages;
 mod past;
 mod splits;
 mod status;
@@ -14,7 +15,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
-pub use diagnosis::{Diagnosis, Finding, State};
+pub use diagnosis::{Because, Diagnosis, Finding, State};
 use history::History;
 use millrace_cluster::Nodes;
 use millrace_console as console;
@@ -25,6 +26,7 @@ use millrace_plan::{LogicalPlan, Plan};
 use millrace_runtime::RunningJob;
 use millrace_runtime::overview::Overview;
 use millrace_sdk::LocalTime;
+pub use outages::is_output_stuck;
 use parking_lot::Mutex;
 pub use past::{Cause, Past};
 pub use status::Status;
@@ -38,7 +40,7 @@ pub struct Monitor {
     logical: LogicalPlan,
     /// The members after the submitter.
     nodes: Option<Arc<Nodes>>,
-    past: Past,
+    past: Mutex<Past>,
     /// For each vertex, the reading steps whose rows reach it.
     reads_of: Vec<BTreeSet<usize>>,
     history: Mutex<History>,
@@ -52,6 +54,7 @@ struct View<'a> {
     plan: &'a Plan,
     overview: &'a Overview,
     history: &'a History,
+    past: &'a Past,
 }
 
 impl Monitor {
@@ -63,8 +66,15 @@ impl Monitor {
     ) -> Result<Arc<Self>> {
         past.go_on_in(&job);
         let (reads_of, history) = (job.plan.reads_of_vertices(), History::new(&job).into());
-        let monitor =
-            Arc::new(Self { job, logical, nodes, past, reads_of, history, warned: Some(BTreeSet::new()).into() });
+        let monitor = Arc::new(Self {
+            job,
+            logical,
+            nodes,
+            past: past.into(),
+            reads_of,
+            history,
+            warned: Some(BTreeSet::new()).into(),
+        });
         let watching = monitor.clone();
         thread::Builder::new().name("monitor".into()).spawn(move || {
             loop {
@@ -92,7 +102,8 @@ impl Monitor {
     }
 
     fn look<T>(&self, at: impl FnOnce(&View) -> T) -> T {
-        at(&View { monitor: self, plan: &self.job.plan, overview: &self.job.overview(), history: &self.history.lock() })
+        let (overview, history, past) = (&self.job.overview(), &self.history.lock(), &self.past.lock());
+        at(&View { monitor: self, plan: &self.job.plan, overview, history, past })
     }
 
     pub fn diagnosis(&self) -> Diagnosis {
@@ -115,7 +126,22 @@ impl Monitor {
 
     /// For the process that takes this one's place.
     pub fn past(&self) -> Past {
-        self.past.clone().until(&self.job)
+        self.past.lock().clone().until(&self.job)
+    }
+
+    pub fn note_unread(&self, cause: String) {
+        self.past.lock().add(Cause::Unread(cause));
+    }
+
+    /// Takes those of the lost nodes that answer now.
+    pub fn note_returned(&self, nodes: Vec<String>) {
+        self.past.lock().returned_nodes = nodes;
+    }
+
+    /// For each followed table, the bytes of log that its slot holds back.
+    pub fn slots(&self) -> Vec<(String, u64)> {
+        let sources = self.job.plan.reads.iter().flat_map(|read| &read.inputs).map(|input| &input.source);
+        sources.filter_map(|source| source.backlog().map(|bytes| (source.name(), bytes))).collect()
     }
 
     pub fn member_name(&self, member: usize) -> &str {

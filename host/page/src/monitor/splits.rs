@@ -60,16 +60,16 @@ impl<'a> View<'a> {
         if self.monitor.job.topology.members > 1 { format!("{} on {node}", metrics.name) } else { metrics.name.clone() }
     }
 
-    /// The split without which the watermark of these steps would be well further on.
-    pub fn holder(&self, reads: &BTreeSet<usize>) -> Option<&'a SplitMetrics> {
-        let splits = self.splits_of(reads);
-        let slowest = splits.first().filter(|split| !split.metrics.is_idle)?;
-        let furthest =
-            splits.iter().filter(|split| !split.metrics.is_idle).filter_map(|split| split.metrics.watermark).max()?;
-        let is_behind = match slowest.metrics.watermark {
-            Some(own) => own.plus(IN_STEP.0) < furthest || own < furthest && slowest.is_stuck(),
+    /// The splits without which the watermark of these steps would be well further on: the slowest, and any that are
+    /// stuck.
+    pub fn holders(&self, reads: &BTreeSet<usize>) -> Vec<&'a SplitMetrics> {
+        let mut splits = self.splits_of(reads);
+        splits.retain(|split| !split.metrics.is_idle);
+        let Some(furthest) = splits.iter().filter_map(|split| split.metrics.watermark).max() else { return Vec::new() };
+        let is_behind = |(place, split): &(usize, OpenSplit)| match split.metrics.watermark {
+            Some(own) => *place == 0 && own.plus(IN_STEP.0) < furthest || own < furthest && split.is_stuck(),
             None => true,
         };
-        is_behind.then_some(slowest.metrics)
+        splits.into_iter().enumerate().filter(is_behind).map(|(_, split)| split.metrics).collect()
     }
 }

@@ -6,7 +6,7 @@ use millrace_console as console;
 use millrace_data::{Counts, Time};
 use millrace_operator::Sample;
 use millrace_plan::Operation;
-use millrace_runtime::overview::{MOST_SPLITS, VertexMetrics, WorkerMetrics};
+use millrace_runtime::overview::{MOST_SPLITS, MOST_STANDING, VertexMetrics, WorkerMetrics};
 use serde::Serialize;
 
 use super::splits::OpenSplit;
@@ -42,9 +42,21 @@ pub struct Status {
     pub nodes: Vec<Node>,
     pub exchanged_bytes: u64,
     pub lost_nodes: Vec<String>,
+    /// Those of them that answer again.
+    pub returned_nodes: Vec<String>,
+    pub answer: Option<Answer>,
+    /// For each followed table, the bytes of log that its slot holds back.
+    pub slots: Vec<(String, u64)>,
     /// Both newest first.
     pub restarts: Vec<Message>,
     pub warnings: Vec<Message>,
+}
+
+/// Some present rows of an answer that changes.
+#[derive(Serialize)]
+pub struct Answer {
+    columns: Vec<String>,
+    rows: Vec<Vec<Option<String>>>,
 }
 
 #[derive(Serialize)]
@@ -85,6 +97,7 @@ pub struct Split {
     pub step: Option<String>,
     pub node: String,
     pub watermark: Option<Moment>,
+    pub learned_lag: Option<f64>,
     pub is_idle: bool,
     /// How long it has had nothing to read.
     pub quiet: Option<f64>,
@@ -136,7 +149,7 @@ impl View<'_> {
     }
 
     pub fn status(&self) -> Status {
-        let (overview, past, nodes, vertices) = (self.overview, &self.monitor.past, self.nodes(), self.vertices());
+        let (overview, past, nodes, vertices) = (self.overview, self.past, self.nodes(), self.vertices());
         let (last, message) = (overview.checkpoints.last, |(time, text)| Message { at: self.moment(time), text });
         Status {
             uptime: age(past.began).max(0.0),
@@ -163,6 +176,12 @@ impl View<'_> {
             nodes,
             exchanged_bytes: overview.exchanged,
             lost_nodes: past.lost_nodes.clone(),
+            returned_nodes: past.returned_nodes.clone(),
+            answer: self.plan.changing_answer().map(|(_, fields)| Answer {
+                columns: fields.iter().map(|field| field.name.clone()).collect(),
+                rows: self.workers().flat_map(|worker| &worker.standing).take(MOST_STANDING).cloned().collect(),
+            }),
+            slots: self.monitor.slots(),
             restarts: past.restarts.iter().rev().map(|restart| message((restart.time, restart.to_string()))).collect(),
             warnings: console::recent_warnings().into_iter().map(message).collect(),
         }
@@ -212,13 +231,14 @@ impl View<'_> {
     }
 
     fn slowest_splits(&self) -> Vec<Split> {
-        let holders = Vec::from_iter(self.branches().iter().filter_map(|branch| self.holder(&branch.awaited_reads)));
+        let holders = Vec::from_iter(self.branches().iter().flat_map(|branch| self.holders(&branch.awaited_reads)));
         let describe = |split: OpenSplit| Split {
             name: split.metrics.name.clone(),
             step: (self.plan.reads.len() > 1)
                 .then(|| self.monitor.step_of(self.plan.reads[split.metrics.read].vertex).name.clone()),
             node: split.node.into(),
             watermark: split.metrics.watermark.map(|time| self.moment(time)),
+            learned_lag: split.metrics.learned_lag.map(|lag| lag.as_secs_f64()),
             is_idle: split.metrics.is_idle,
             quiet: split.quiet(),
             holds_back: holders.iter().any(|&holder| std::ptr::eq(holder, split.metrics)),

@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, OnceLock};
 
+use millrace_cluster::jobs::Snapshot;
 use serde_json::{Value, json};
 
-use super::chart;
 use super::layout::Layout;
+use super::{chart, metrics};
 use crate::monitor::{Diagnosis, Finding, Monitor};
 
 #[derive(Clone, Copy)]
@@ -35,5 +36,12 @@ impl JobPage {
             "chart": chart::of(&job.plan, &job.overview().excerpts.results, screen),
             "layout": self.layouts[screen as usize].get_or_init(|| Layout::of(&job.plan, screen)),
         })
+    }
+
+    /// For a submitted job, whose page is served by the nodes. It needs a stack of [`STACK_BYTES`](super::STACK_BYTES).
+    pub fn snapshot(&self) -> Snapshot {
+        let [wide, narrow] = [Screen::Wide, Screen::Narrow].map(|screen| self.status(screen, None).to_string());
+        let metrics = metrics::encode(|registry| metrics::of_running(registry, &self.monitor));
+        Snapshot { wide, narrow, metrics }
     }
 }

@@ -1,8 +1,10 @@
 //! Where the graph's cards and arrows go, in pixels.
 
+use std::ops::Range;
+
 use dagre::graph::{Graph, GraphOptions};
 use dagre::{EdgeLabel, LayoutOptions, NodeLabel, RankDir};
-use millrace_plan::{Operation, Plan, Route, Vertex};
+use millrace_plan::{Edge, Operation, Plan, Route, Vertex};
 use serde::Serialize;
 
 use super::job::Screen;
@@ -68,21 +70,90 @@ impl Layout {
             let &NodeLabel { x, y, width, height, .. } = graph.node(&index.to_string())?;
             Some(Card { left: x? - width / 2.0, top: y? - height / 2.0, width, height })
         };
+        let cards: Vec<Card> = (0..plan.vertices.len()).map(card).collect::<Option<_>>()?;
+        let ranks = Ranks::of(&cards, screen);
         let arrow = |index: usize| {
             let edge = &plan.edges[index];
             let laid = graph.edge(&edge.from.to_string(), &edge.to.to_string(), Some(&index.to_string()))?;
             Some(Arrow {
                 from: edge.from,
                 to: edge.to,
-                points: laid.points.iter().map(|point| (point.x, point.y)).collect(),
+                points: ranks.route(
+                    &Vec::from_iter(laid.points.iter().map(|point| (point.x, point.y))),
+                    [
+                        (&cards[edge.from], place_among(plan, index, |edge| (edge.from, edge.to), &cards, screen)),
+                        (&cards[edge.to], place_among(plan, index, |edge| (edge.to, edge.from), &cards, screen)),
+                    ],
+                ),
                 route: (edge.route != Route::Isolated).then(|| edge.route.name()),
                 route_at: laid.x.zip(laid.y).unwrap_or_default(),
             })
         };
-        Some(Self {
-            cards: (0..plan.vertices.len()).map(card).collect::<Option<_>>()?,
-            arrows: (0..plan.edges.len()).map(arrow).collect::<Option<_>>()?,
-        })
+        let arrows = (0..plan.edges.len()).map(arrow).collect::<Option<_>>()?;
+        Some(Self { cards, arrows })
+    }
+}
+
+/// A point as how far it is along the flow and across it, or the other way round.
+fn turned((x, y): (f64, f64), screen: Screen) -> (f64, f64) {
+    if let Screen::Wide = screen { (x, y) } else { (y, x) }
+}
+
+impl Card {
+    /// What it covers along the flow, and across it.
+    fn spans(&self, screen: Screen) -> [Range<f64>; 2] {
+        let (start, size) = (turned((self.left, self.top), screen), turned((self.width, self.height), screen));
+        [start.0..start.0 + size.0, start.1..start.1 + size.1]
+    }
+}
+
+/// Where along a card's side an edge meets it, from 0 to 1. `ends` gives an edge's vertex on that side, and its other.
+fn place_among(plan: &Plan, edge: usize, ends: fn(&Edge) -> (usize, usize), cards: &[Card], screen: Screen) -> f64 {
+    let order = |edge: usize| (cards[ends(&plan.edges[edge]).1].spans(screen)[1].start, edge);
+    let alike =
+        Vec::from_iter((0..plan.edges.len()).filter(|&other| ends(&plan.edges[other]).0 == ends(&plan.edges[edge]).0));
+    (1 + alike.iter().filter(|&&other| order(other) < order(edge)).count()) as f64 / (1 + alike.len()) as f64
+}
+
+/// The stretches along the flow that have cards. An arrow goes straight through those, and slants only between them.
+struct Ranks {
+    spans: Vec<Range<f64>>,
+    screen: Screen,
+}
+
+impl Ranks {
+    fn of(cards: &[Card], screen: Screen) -> Self {
+        let mut spans = Vec::from_iter(cards.iter().map(|card| card.spans(screen)[0].clone()));
+        spans.sort_by(|one, other| one.start.total_cmp(&other.start));
+        spans.dedup_by(|next, rank| {
+            let is_same = next.start < rank.end;
+            if is_same {
+                rank.end = rank.end.max(next.end);
+            }
+            is_same
+        });
+        Self { spans, screen }
+    }
+
+    fn around(&self, along: f64) -> Range<f64> {
+        self.spans.iter().find(|span| span.contains(&along)).cloned().unwrap_or(along..along)
+    }
+
+    /// `laid` has a point in each rank that the arrow passes, and in each gap, besides its two ends.
+    fn route(&self, laid: &[(f64, f64)], ends: [(&Card, f64); 2]) -> Vec<(f64, f64)> {
+        let [(from, leaves), (to, arrives)] = ends.map(|(card, place)| {
+            let [along, across] = card.spans(self.screen);
+            (along, across.start + place * (across.end - across.start))
+        });
+        let mut points = vec![(from.end, leaves), (self.around(from.start).end, leaves)];
+        for &point in laid.get(1..laid.len().saturating_sub(1)).unwrap_or_default() {
+            let (along, across) = turned(point, self.screen);
+            let rank = self.around(along);
+            points.extend([(rank.start, across), (rank.end, across)]);
+        }
+        points.extend([(self.around(to.start).start, arrives), (to.start, arrives)]);
+        points.dedup();
+        points.into_iter().map(|point| turned(point, self.screen)).collect()
     }
 }
 

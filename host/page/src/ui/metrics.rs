@@ -2,6 +2,8 @@
 
 use std::sync::atomic::AtomicU64;
 
+use millrace_cluster::Roster;
+use millrace_cluster::jobs::{self, Verdict};
 use millrace_data::Time;
 use millrace_runtime::overview::{Overview, WorkerMetrics};
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
@@ -17,22 +19,52 @@ type Labels = Vec<(&'static str, String)>;
 type Counters = Family<Labels, Counter<f64, AtomicU64>>;
 type Gauges = Family<Labels, Gauge<f64, AtomicU64>>;
 
-pub fn encode(monitor: Option<&Monitor>) -> Result<String, std::fmt::Error> {
+/// `fill` registers all but the version.
+pub fn encode(fill: impl FnOnce(&mut Registry)) -> String {
     let mut registry = Registry::with_prefix("millrace");
     let build = gauges(&mut registry, "build_info", "The version of Millrace");
     build.get_or_create(&vec![("version", env!("CARGO_PKG_VERSION").into())]).set(1.0);
-    if let Some(monitor) = monitor {
-        let overview = monitor.job.overview();
-        let node = |worker: &WorkerMetrics| ("node", monitor.node_of(worker.worker).to_owned());
-        let workers = Vec::from_iter(overview.workers.values().map(|worker| (node(worker), worker)));
-        of_job(&mut registry, &overview);
-        of_nodes(&mut registry, &workers);
-        of_vertices(&mut registry, monitor, &workers);
-        of_plugins(&mut registry, &workers);
-    }
+    fill(&mut registry);
     let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &registry)?;
-    Ok(text)
+    // Only the writer could fail.
+    _ = prometheus_client::encoding::text::encode(&mut text, &registry);
+    text
+}
+
+pub fn of_cluster(registry: &mut Registry, roster: &Roster, jobs: &[(String, jobs::Status)]) {
+    registry.register("members", "Members that can take work", ConstGauge::new(roster.members.len() as i64));
+    registry.register("lost_members", "Members that have fallen silent", ConstGauge::new(roster.lost.len() as i64));
+    let states = gauges(registry, "job_state", "A submitted job's state, and how it fares");
+    let failures = gauges(registry, "job_failures", "How often in a row a submitted job has failed");
+    for (name, status) in jobs {
+        let Verdict { health, headline, .. } = status.verdict();
+        let job = ("job_name", name.clone());
+        let labels = vec![
+            job.clone(),
+            ("state", status.state.word().into()),
+            ("health", health.word().into()),
+            ("reason", headline),
+        ];
+        states.get_or_create(&labels).set(1.0);
+        failures.get_or_create(&vec![job]).set(status.failures.into());
+    }
+}
+
+pub fn of_running(registry: &mut Registry, monitor: &Monitor) {
+    let Verdict { health, headline, .. } = monitor.diagnosis().verdict.verdict();
+    let verdict = gauges(registry, "health", "The first line of the status page");
+    verdict.get_or_create(&vec![("health", health.word().into()), ("reason", headline)]).set(1.0);
+    let backlogs = gauges(registry, "slot_backlog_bytes", "The log that a followed table's server keeps for the job");
+    for (table, bytes) in monitor.slots() {
+        backlogs.get_or_create(&vec![("table", table)]).set(bytes as f64);
+    }
+    let overview = monitor.job.overview();
+    let node = |worker: &WorkerMetrics| ("node", monitor.node_of(worker.worker).to_owned());
+    let workers = Vec::from_iter(overview.workers.values().map(|worker| (node(worker), worker)));
+    of_job(registry, &overview);
+    of_nodes(registry, &workers);
+    of_vertices(registry, monitor, &workers);
+    of_plugins(registry, &workers);
 }
 
 /// A worker's report, with the label of its node.
@@ -106,7 +138,11 @@ fn of_nodes(registry: &mut Registry, workers: &[Labelled]) {
     let held = counters(registry, "back_pressure_seconds", "Time for which workers were kept from reading");
     let open = gauges(registry, "open_splits", "Splits that are not done");
     let watermarks = gauges(registry, "split_watermark_timestamp_seconds", "The watermarks of a node's slowest splits");
+    let lags = gauges(registry, "split_learned_lag_seconds", "The lags that those splits have learned");
     for (node, worker) in workers {
+        for (name, lag) in worker.splits.iter().filter_map(|split| Some((&split.name, split.learned_lag?))) {
+            lags.get_or_create(&vec![node.clone(), ("split", name.clone())]).set(lag.as_secs_f64());
+        }
         let labels = vec![node.clone()];
         threads.get_or_create(&labels).inc();
         held.get_or_create(&labels).inc_by(worker.held.as_secs_f64());

@@ -12,4 +12,8 @@ mod server;
 
 pub use access::Token;
 pub use address::Address;
+pub use job::JobPage;
 pub use server::{Page, serve};
+
+/// The layout of a graph recurses.
+pub const STACK_BYTES: usize = 32 << 20;

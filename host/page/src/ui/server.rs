@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use axum::extract::{ConnectInfo, Request, State};
+use axum::extract::{ConnectInfo, Path, Request, State};
 use axum::http::{HeaderValue, StatusCode, Uri, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
@@ -14,21 +14,20 @@ use axum::{Json, Router};
 use millrace_cluster::NodeView;
 use millrace_console as console;
 use serde_json::{Value, json};
+use tokio::task::spawn_blocking;
 
 use super::access::{Connection, Token};
 use super::job::{JobPage, Screen};
 use super::listener::Bounded;
 use super::node::NodePage;
-use super::{Address, metrics};
-use crate::monitor::{self, Finding, Monitor};
+use super::{Address, STACK_BYTES, metrics};
+use crate::monitor::{self, Because, Finding, Monitor};
 
 /// A request for the end is held for this long, and looks for it this often.
 const HOLD: Duration = Duration::from_secs(15);
 const LOOK_EVERY: Duration = Duration::from_millis(25);
 /// The longest that a process stays to tell the open pages of its end.
 const FAREWELL: Duration = Duration::from_secs(2);
-/// The layout of a graph recurses.
-const STACK_BYTES: usize = 32 << 20;
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const FILES: [(&str, &str, &str); 8] = [
     ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
@@ -53,7 +52,10 @@ pub struct Page {
     address: Address,
     pub socket: SocketAddr,
     pub token: Token,
-    starting: Finding,
+    /// Why the job starts again, if it does.
+    restart: Option<String>,
+    /// Tells this process from a later one on the same port.
+    instance: String,
     /// Empty while the job starts, which may take until its input has begun.
     subject: OnceLock<Subject>,
     end: OnceLock<Finding>,
@@ -76,6 +78,9 @@ impl Page {
     pub fn end(&self, end: Finding) {
         let (started, is_watched) = (Instant::now(), || Arc::strong_count(&self.watchers) > 1);
         let was_watched = is_watched();
+        if let Some(monitor) = self.monitor().filter(|_| was_watched && end.state == monitor::State::Trouble) {
+            monitor.job.await_last_reports();
+        }
         self.end.get_or_init(|| end);
         while is_watched() && started.elapsed() < FAREWELL {
             std::thread::sleep(LOOK_EVERY);
@@ -90,27 +95,41 @@ impl Page {
         if let Subject::Job(job) = self.subject.get()? { Some(&job.monitor) } else { None }
     }
 
+    fn node(&self) -> Option<NodePage> {
+        if let Subject::Node(node) = self.subject.get()? { Some(node.clone()) } else { None }
+    }
+
     fn admits(&self, uri: &Uri, connection: &Connection) -> bool {
         let mut tokens = parameters(uri).filter_map(|parameter| parameter.strip_prefix("token="));
         tokens.any(|token| self.token.matches(token)) || connection.is_of_own_user()
     }
 
     fn status(&self, uri: &Uri, is_admitted: bool) -> Json<Value> {
-        let screen = if parameters(uri).any(|parameter| parameter == "narrow") { Screen::Narrow } else { Screen::Wide };
         let end = self.end.get();
         let mut status = match self.subject.get() {
-            // Even a verdict may quote a key or a record.
-            _ if !is_admitted => {
-                let detail = "Open it as the user who runs it, on its own machine, or at the address with a token that it printed when it began.";
-                json!({ "verdict": monitor::State::Waiting.because("This page is private", detail), "job": null })
-            }
-            Some(Subject::Job(job)) => job.status(screen, end),
+            _ if !is_admitted => private(),
+
+            Some(Subject::Job(job)) => job.status(screen(uri), end),
             Some(Subject::Node(node)) => node.status(),
-            None => json!({ "verdict": end.unwrap_or(&self.starting), "job": null }),
+            None => {
+                let verdict = end.cloned().unwrap_or_else(|| Finding::starting(self.restart.clone()));
+                json!({ "verdict": verdict, "job": null })
+            }
         };
         status["has_ended"] = end.is_some().into();
+        status["instance"] = self.instance.as_str().into();
         Json(status)
     }
+}
+
+/// Even a verdict may quote a key or a record.
+fn private() -> Value {
+    let detail = "Open it as the user who runs it, on its own machine, or at the address with a token that it printed when it began.";
+    json!({ "verdict": monitor::State::Waiting.because("This page is private", detail), "job": null })
+}
+
+fn screen(uri: &Uri) -> Screen {
+    if parameters(uri).any(|parameter| parameter == "narrow") { Screen::Narrow } else { Screen::Wide }
 }
 
 fn parameters(uri: &Uri) -> impl Iterator<Item = &str> {
@@ -129,7 +148,16 @@ pub fn serve(address: Address, token: Token, restart: Option<String>) -> Result<
         console::line(&format!("other users and machines need its token: /?token={token}"));
     }
     let (subject, end, watchers) = Default::default();
-    let page = Arc::new(Page { address, socket, token, starting: Finding::starting(restart), subject, end, watchers });
+    let page = Arc::new(Page {
+        address,
+        socket,
+        token,
+        restart,
+        instance: millrace_remote::unique_token(),
+        subject,
+        end,
+        watchers,
+    });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
     let server =
@@ -141,12 +169,15 @@ pub fn serve(address: Address, token: Token, restart: Option<String>) -> Result<
 
 fn routes(page: Arc<Page>) -> Router {
     let files = FILES.into_iter().fold(Router::new(), |router, (path, kind, text)| {
-        router.route(path, get(move || async move { ([(header::CONTENT_TYPE, kind)], text) }))
+        let file = get(move || async move { ([(header::CONTENT_TYPE, kind)], text) });
+        router.route(path, file.clone()).route(&format!("/jobs/{{name}}{path}"), file)
     });
     (files
         .route("/status", get(status))
         .route("/status/end", get(end))
         .route("/metrics", get(metrics))
+        .route("/jobs/{name}/status", get(status_of_job))
+        .route("/jobs/{name}/metrics", get(metrics_of_job))
         .route("/healthz", get(health)))
     .layer(middleware::from_fn_with_state(page.clone(), guard))
     .with_state(page)
@@ -190,11 +221,36 @@ async fn end(State(page): State<Arc<Page>>, ConnectInfo(connection): ConnectInfo
     page.status(&uri, is_admitted).into_response()
 }
 
-async fn metrics(State(page): State<Arc<Page>>) -> Response {
-    match metrics::encode(page.monitor()) {
-        Ok(text) => ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response(),
-        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+async fn status_of_job(
+    State(page): State<Arc<Page>>,
+    ConnectInfo(connection): ConnectInfo<Connection>,
+    Path(name): Path<String>,
+    uri: Uri,
+) -> Result<Json<Value>, StatusCode> {
+    let node = page.node().ok_or(StatusCode::NOT_FOUND)?;
+    if !page.admits(&uri, &connection) {
+        return Ok(Json(private()));
     }
+    let status = spawn_blocking(move || node.status_of_job(&name, screen(&uri))).await;
+    status.map(Json).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+}
+
+async fn metrics(State(page): State<Arc<Page>>) -> impl IntoResponse {
+    let text = match page.subject.get() {
+        Some(Subject::Job(job)) => metrics::encode(|registry| metrics::of_running(registry, &job.monitor)),
+        Some(Subject::Node(node)) => node.metrics(),
+        None => metrics::encode(|_| {}),
+    };
+    ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text)
+}
+
+async fn metrics_of_job(
+    State(page): State<Arc<Page>>,
+    Path(name): Path<String>,
+) -> Result<impl IntoResponse, StatusCode> {
+    let node = page.node().ok_or(StatusCode::NOT_FOUND)?;
+    let text = spawn_blocking(move || node.metrics_of_job(&name)).await.ok().flatten();
+    Ok(([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text.ok_or(StatusCode::NOT_FOUND)?))
 }
 
 /// Silent input is no illness, but workers that stand still for longer than any plugin may are.

@@ -13,7 +13,7 @@ use super::changing::OutputChanges;
 use super::sink::Opened;
 use super::stream::{Stream, key_columns, with_keys};
 use super::{NewVertex, Planner};
-use crate::description::OUTPUT;
+use crate::description::{DESTINATION, OUTPUT};
 use crate::logical::Write;
 use crate::{Operation, Output, Route};
 
@@ -95,7 +95,7 @@ impl Planner<'_> {
             let label = replace(&mut label, "write".into());
             self.append(&mut stream, Route::Isolated, NewVertex { role: "format".into(), label, operation })?;
         }
-        self.describe(if target.path().is_some() { OUTPUT } else { "destination" }, [target]);
+        self.describe(if target.path().is_some() { OUTPUT } else { DESTINATION }, [target]);
         self.describe("format", [&name]);
         let route = if target.is_parallel() { Route::Isolated } else { Route::AllToOne };
         let operation = Operation::Write { output: self.plan.outputs.len(), spelled };

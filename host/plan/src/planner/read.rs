@@ -136,7 +136,7 @@ impl Planner<'_> {
             Inputs::Inspect { workers, may_wait, saved } => (workers, may_wait, saved),
         };
         let saved = saved_inputs.reads.iter().find(|read| read.step == step.name);
-        let listing = Listing::new(inputs, workers, saved.is_some())?;
+        let listing = Listing::new(inputs, workers, saved.map(|_| &saved_inputs.finished_files[..]))?;
         listing.append_to(&mut self.plan.splits, self.plan.reads.len())?;
         let origin = self.extractor_origin(read, &listing, saved)?;
         let extractor = self.extractor(&origin)?;

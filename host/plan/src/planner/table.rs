@@ -103,12 +103,12 @@ impl Planner<'_> {
         saved: &[stored::Column],
         needed: &Need,
     ) -> Result<(String, Vec<String>, TableSource)> {
-        let is_pipe = files.list(1, false)?.iter().any(|split| split.location().is_some_and(Location::is_pipe));
+        let is_pipe = files.list(1, None)?.iter().any(|split| split.location().is_some_and(Location::is_pipe));
         ensure!(!is_pipe, "{} is a pipe, and a table at rest must be a file", files.name());
         let may_wait = matches!(self.inputs, Inputs::Inspect { may_wait: true, .. });
         let first_version = if may_wait { Version::await_whole(&files) } else { Version::of(&files) };
         let inputs = [Input { step: self.step().name.clone(), source: Box::new(files) }];
-        let listing = Listing::new(&inputs, 1, false)?;
+        let listing = Listing::new(&inputs, 1, None)?;
         let origin = self.extractor_origin(read, &listing, None)?;
 
         // A table that is given beside its step's input does not take the options that were meant for that.

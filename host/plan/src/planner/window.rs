@@ -60,6 +60,10 @@ impl Planner<'_> {
         for opaque in connected.iter_mut().flat_map(|aggregate| &mut aggregate.opaque) {
             opaque.connect(Box::new(Reducers::open(self.callable(&opaque.declared.name, Role::Aggregate)?)?));
         }
+        let groups_change = self.groups_change(&rows, aggregate);
+        if shape.is_totals() && self.job.options.checkpoint.is_some() && !groups_change {
+            connected.push(AggregateSpec::witness());
+        }
         let window = Arc::new(Window { shape, key_count: keys.len(), aggregates: connected, top: *top });
 
         let spec = Arc::new(WindowSpec {
@@ -80,7 +84,7 @@ impl Planner<'_> {
 
         let by = if key_names.is_empty() { String::new() } else { format!(" by {}", key_names.join(", ")) };
         let texts = Vec::from_iter(aggregates.iter().map(|aggregate| aggregate.text.as_str())).join(", ");
-        if self.groups_change(&rows, aggregate) {
+        if groups_change {
             return self.changing_groups(&rows, stream, (aggregate, spec), format!("{label} of {texts}{by}"));
         }
         let stage = |role: &str, what: &str, operation| NewVertex {

@@ -9,6 +9,7 @@ use millrace_checkpoint::stored::signature::Kind;
 use millrace_checkpoint::stored::{Job, Manifest, Operator, Step};
 use millrace_connector::file::resolve;
 
+use super::held::FurtherField;
 use super::paths::SavedPaths;
 use super::succession::Succession;
 use crate::Plan;
@@ -91,6 +92,25 @@ impl Changes {
         self.0.push(Change { step: step.into(), text, needs_reset: false });
     }
 
+    pub fn refuse_misleading(&mut self, further: &[FurtherField]) {
+        for &FurtherField { step, name, misled, .. } in further {
+            match misled {
+                Some(title) => {
+                    let text = format!("has rows that wait without `{name}`, which `{title}` may need");
+                    self.0.push(Change { step: step.into(), text, needs_reset: true });
+                }
+                None if self.is_empty() => self.add(step, format!("holds `{name}` too")),
+                None => {}
+            }
+        }
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        const MOST_SHOWN: usize = 20;
+        let shown = self.0.iter().take(MOST_SHOWN).map(|change| format!("step `{}` {}", change.step, change.text));
+        shown.chain((self.0.len() > MOST_SHOWN).then(|| format!("and {} more", self.0.len() - MOST_SHOWN))).collect()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -107,7 +127,7 @@ impl Changes {
                 continue;
             }
             let needs_reset = match name {
-                FROM => true,
+                FROM => takes_other_rows(then, now),
                 TIME_FIELD => !then.is_empty() && !now.is_empty(),
                 _ => false,
             };
@@ -144,7 +164,7 @@ impl Changes {
                 let times = [before, step].map(|step| values_of(step, TIME_FIELD));
                 let has_other_time = times[0] != times[1] && times.iter().all(|time| !time.is_empty());
                 has_other_time
-                    || values_of(before, FROM) != values_of(step, FROM)
+                    || takes_other_rows(values_of(before, FROM), values_of(step, FROM))
                     || new_times(before) != new_times(step)
             })
         };
@@ -192,7 +212,7 @@ impl Changes {
         let mut outcome = outcome(plan, saved, &resets);
         if !lacking.is_empty() {
             bail!(
-                "{self}\nRun the saved job, give this one a new folder, or add {}. It would then have\n  {}",
+                "{self}\nIts state is untouched. Run the saved job, give this one a new folder, or add {}. It would then have\n  {}",
                 lacking.join(" "),
                 outcome.report.join("\n  ")
             );
@@ -206,15 +226,8 @@ impl Changes {
 
 impl fmt::Display for Changes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const MOST_SHOWN: usize = 20;
         f.write_str("it was saved by a job that differs from this one")?;
-        for change in self.0.iter().take(MOST_SHOWN) {
-            write!(f, "\n  step `{}` {}", change.step, change.text)?;
-        }
-        if self.0.len() > MOST_SHOWN {
-            write!(f, "\n  and {} more", self.0.len() - MOST_SHOWN)?;
-        }
-        Ok(())
+        self.lines().iter().try_for_each(|line| write!(f, "\n  {line}"))
     }
 }
 
@@ -227,6 +240,11 @@ fn is_same(name: &str, then: &[String], now: &[String], paths: &SavedPaths) -> b
         "topic" | HELD => BTreeSet::from_iter(then) == BTreeSet::from_iter(now),
         _ => then == now,
     }
+}
+
+/// To take fewer steps is like taking fewer inputs: what the others gave stays, and the stream goes on.
+fn takes_other_rows(then: &[String], now: &[String]) -> bool {
+    then.is_empty() != now.is_empty() || now.iter().any(|step| !then.contains(step))
 }
 
 fn new_times(step: &Step) -> Vec<&Kind> {

@@ -3,6 +3,7 @@
 mod changes;
 mod format1;
 mod format2;
+mod held;
 mod outputs;
 mod paths;
 mod splits;
@@ -51,6 +52,8 @@ pub struct StartPoint {
     pub retired_outputs: Vec<stored::Output>,
     /// The job or its checkpoint's format is not the saved one, so it should be saved at once.
     pub is_changed: bool,
+    /// How the job differs from the saved one, for the user.
+    pub differences: Vec<String>,
     /// It may go on without the lines or messages that are gone.
     pub accepts_loss: bool,
 }
@@ -95,6 +98,8 @@ impl StartPoint {
     pub fn resume(plan: &Plan, saved: &Manifest, permissions: &Permissions) -> Result<(Self, Vec<String>)> {
         let paths = SavedPaths::new(&saved.job, &plan.description);
         let mut changes = Changes::between(&saved.job, &plan.description, &paths);
+        let further = held::further(plan, &saved.job);
+        changes.refuse_misleading(&further);
         let splits = splits::resume(plan, saved, &paths, &mut changes)?;
         if saved.is_finished && !changes.is_empty() {
             bail!("{changes}\nThat job has finished, so it cannot be changed; give this one a new folder");
@@ -108,6 +113,11 @@ impl StartPoint {
             unseen::require_changes_seen(plan, &vertices, &outcome.kept)?;
         }
         let is_changed = !outcome.report.is_empty() || is_untyped || permissions.all_resets() != saved.resets;
+        for field in further.iter().filter(|field| !outcome.resets.contains(field.step)) {
+            outcome
+                .report
+                .push(format!("`{}` is null in the rows that were waiting in `{}`", field.name, field.holder));
+        }
         outcome.report.extend(unseen::report(plan, &vertices, &outcome.kept));
         let spent = permissions.reset.iter().filter(|step| !outcome.resets.contains(*step));
         outcome.report.extend(spent.map(|step| {
@@ -126,6 +136,7 @@ impl StartPoint {
             outputs,
             retired_outputs,
             is_changed,
+            differences: changes.lines(),
             accepts_loss: permissions.allow_changes,
         };
         Ok((start, outcome.report))

@@ -7,11 +7,13 @@ use millrace_checkpoint::stored::{self, Manifest};
 use millrace_connector::file::{FileSink, resolve};
 use millrace_connector::file_set::{FileSet, FileSetSink, Rows};
 use millrace_connector::kafka::{self, Publication, Topic};
+use millrace_connector::postgres::Database;
 use millrace_connector::{Format, Sink, Target};
 use millrace_data::Field;
 use millrace_plugin::{PluginRegistry, Role};
 
 use super::paths::SavedPaths;
+use crate::description::{DESTINATION, values_of};
 use crate::{Output, Plan};
 
 pub fn unwritten(output: &Output) -> stored::Output {
@@ -51,7 +53,25 @@ pub fn resume(plan: &Plan, saved: &Manifest, paths: &SavedPaths) -> Result<(Vec<
         }
         outputs.push(stored::Output { address: state.address, columns: state.columns, ..before });
     }
+    follow_moved_table(plan, saved, &mut outputs, &mut retired);
     Ok((outputs, retired))
+}
+
+/// A table that takes another's place gets the rows that the other is still owed, since that one's server may be gone
+/// for good. If it is the same database by another address, it knows which it has had.
+fn follow_moved_table(plan: &Plan, saved: &Manifest, outputs: &mut [stored::Output], retired: &mut [stored::Output]) {
+    for (output, state) in plan.outputs.iter().zip(outputs) {
+        let steps = saved.job.steps.iter().filter(|step| step.name == output.step);
+        let addresses = Vec::from_iter(steps.flat_map(|step| values_of(step, DESTINATION)));
+        let is_replaced = |before: &&mut stored::Output| {
+            Database::is_address(&before.address)
+                && addresses.contains(&&before.address)
+                && before.columns == state.columns
+        };
+        if let (Target::Database(_), Some(before)) = (&output.target, retired.iter_mut().find(is_replaced)) {
+            state.committables.append(&mut before.committables);
+        }
+    }
 }
 
 /// The sink of an output that the job no longer has, and that is still owed some rows.

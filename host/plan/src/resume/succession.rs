@@ -3,7 +3,7 @@
 use millrace_checkpoint::stored::signature::Kind;
 use millrace_checkpoint::stored::{SignedOperator, Step};
 
-use crate::signature::continues;
+use crate::signature::{continues, further_fields};
 
 pub struct Succession<'a> {
     /// Each saved operator that goes on, with the one that it now is.
@@ -13,12 +13,17 @@ pub struct Succession<'a> {
 }
 
 impl<'a> Succession<'a> {
-    /// Operators whose signatures are alike are paired in their order.
+    /// Operators whose signatures are alike are paired in their order, first with one that held all their fields.
     pub fn between(saved: &'a Step, now: &'a Step) -> Self {
         let mut succession = Self { pairs: Vec::new(), gone: saved.operators.iter().collect(), added: Vec::new() };
         for operator in &now.operators {
-            match succession.gone.iter().position(|saved| continues(&operator.signature, &saved.signature)) {
-                Some(index) => succession.pairs.push((succession.gone.remove(index), operator)),
+            let alike = succession
+                .gone
+                .iter()
+                .enumerate()
+                .filter(|(_, saved)| continues(&operator.signature, &saved.signature));
+            match alike.min_by_key(|(_, saved)| !further_fields(&operator.signature, &saved.signature).is_empty()) {
+                Some((index, _)) => succession.pairs.push((succession.gone.remove(index), operator)),
                 None => succession.added.push(operator),
             }
         }

@@ -109,13 +109,19 @@ fn names(fields: &[millrace_data::stored::Field]) -> Vec<&str> {
     fields.iter().map(|field| field.name.as_str()).collect()
 }
 
-/// Whether an operator can go on from the state of a saved one. It may hold fewer fields than that did.
+/// Whether an operator can go on from the state of a saved one. It may hold other fields than that did.
 pub fn continues(now: &Signature, saved: &Signature) -> bool {
-    let has_its_fields = now.held.iter().zip(&saved.held).all(|(now, saved)| {
+    now.kind == saved.kind && names(&now.keys) == names(&saved.keys)
+}
+
+/// The fields that an operator holds and the saved one did not, each with its port.
+pub fn further_fields<'a>(now: &'a Signature, saved: &Signature) -> Vec<(usize, &'a str)> {
+    let mut further = Vec::new();
+    for (port, (now, saved)) in now.held.iter().zip(&saved.held).enumerate() {
         let saved = names(saved);
-        names(now).iter().all(|name| saved.contains(name))
-    });
-    now.kind == saved.kind && names(&now.keys) == names(&saved.keys) && has_its_fields
+        further.extend(names(now).into_iter().filter(|name| !saved.contains(name)).map(|name| (port, name)));
+    }
+    further
 }
 
 /// The first key of an operator whose saved values would no longer meet their equals, with its old and its new type.

@@ -15,6 +15,7 @@ use millrace_connector::Chunk;
 use millrace_data::{Batch, Table, Time, select, time_range};
 use millrace_operator::{Context, Data, Guess, Operator, RejectPolicy, conform};
 use millrace_plan::{Edge, Operation, Plan, Typing, Vertex, Widened};
+use millrace_remote::on_behalf_of;
 use node::Node;
 use transactions::Transactions;
 
@@ -55,7 +56,7 @@ impl Graph {
         }
         let mut report = Report::default();
         report.diagnostics.policy =
-            RejectPolicy { keeps_records: plan.options.rejects.is_some(), keeps_samples: plan.options.ui.is_some() };
+            RejectPolicy { keeps_records: plan.options.rejects.is_some(), keeps_samples: plan.has_page() };
         Ok(Self {
             job: job.clone(),
             typing: plan.typing(),
@@ -123,6 +124,9 @@ impl Graph {
             self.report.results.has_windows = true;
             self.report.results.points.extend(chart.points(table, &*self.job.clock));
         }
+        if let (Some(standing), Data::Rows(changes)) = (&mut self.nodes[vertex].standing, &data) {
+            standing.add(changes);
+        }
         let follows_guess = self.plan.vertices[vertex].timing.follows_guess;
         let guessed = follows_guess.then(|| self.watermarks_of_ports(vertex)[port.0]);
         self.call(vertex, (chunk, guessed), |operator, context| operator.accept(port, data, context)).map(drop)
@@ -164,7 +168,9 @@ impl Graph {
             output: Vec::new(),
         };
         let started = self.job.clock.now();
-        let (result, output) = (call(&mut **operator, &mut context), context.output);
+        let result =
+            on_behalf_of(self.plan.vertices[vertex].operation.output(), || call(&mut **operator, &mut context));
+        let output = context.output;
         let result = result.map_err(|error| self.blame(vertex, error))?;
         self.metrics[vertex].busy += self.job.clock.since(started);
         for data in output {
@@ -347,6 +353,10 @@ impl Graph {
             }
         }
         Ok(())
+    }
+
+    pub fn standing_rows(&mut self) -> Vec<Vec<Option<String>>> {
+        self.nodes.iter_mut().flat_map(|node| &mut node.standing).flat_map(|standing| standing.rows()).collect()
     }
 
     pub fn has_finished(&self) -> bool {

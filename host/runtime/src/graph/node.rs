@@ -11,6 +11,7 @@ use millrace_plan::Operation;
 
 use crate::RunningJob;
 use crate::chart::Chart;
+use crate::standing::Standing;
 
 pub struct Node {
     /// `None` if the vertex reads, or does not run on this worker.
@@ -24,6 +25,7 @@ pub struct Node {
     /// With checkpoints, the highest time that it has given, if it reads or has a signature.
     pub newest: Option<Time>,
     pub chart: Option<Chart>,
+    pub standing: Option<Standing>,
     /// It has said that it has given only a part of a step's changes.
     pub is_step_open: bool,
 }
@@ -43,6 +45,7 @@ impl Node {
             outputs: Vec::new(),
             newest: None,
             chart: None,
+            standing: None,
             is_step_open: false,
         };
         let runners = job.topology.runners(vertex);
@@ -91,13 +94,16 @@ impl Node {
         if let Some(output) = job
             .plan
             .charted_output()
-            .filter(|&output| job.plan.options.ui.is_some() && job.plan.charted_vertex(output) == Some(index))
+            .filter(|&output| job.plan.has_page() && job.plan.charted_vertex(output) == Some(index))
         {
             let fields = match &vertex.operation {
                 Operation::Changelog(spec) => &spec.layout.fields,
                 _ => job.plan.outputs[output].format.schema(),
             };
             node.chart = Some(Chart::new(fields, job.clock.now()));
+        }
+        if job.plan.has_page() && job.plan.changing_answer().is_some_and(|(vertex, _)| vertex == index) {
+            node.standing = Some(Standing::default());
         }
         operator.begin_after(job.start.vertices[index].unseen);
         Ok(Self { operator: Some(operator), ..node })

@@ -4,6 +4,7 @@ use anyhow::{Error, Result};
 use millrace_checkpoint::{BlobWriter, Deferred, StateWriter};
 use millrace_data::Time;
 use millrace_plan::Operation;
+use millrace_remote::on_behalf_of;
 use millrace_state::WriteError;
 
 use super::Graph;
@@ -67,7 +68,9 @@ impl Graph {
             snapshot.blobs.extend(blobs.into_iter().map(|blob| (vertex, blob)));
             runs.extend(deferred.into_iter().map(|write| (vertex, write)));
             if let Operation::Write { output, .. } = self.plan.vertices[vertex].operation {
-                snapshot.prepared.extend(operator.prepare()?.into_iter().map(|prepared| (output, prepared)));
+                snapshot.prepared.extend(
+                    on_behalf_of(Some(output), || operator.prepare())?.into_iter().map(|prepared| (output, prepared)),
+                );
             }
         }
         file.flush()?;

@@ -504,6 +504,7 @@ impl SplitScheduler {
                 read: state.split.read,
                 is_live: state.rules.live,
                 has_lag: state.rules.lag.is_some(),
+                learned_lag: state.rules.learns_lag.then(|| watermarks.marks(id).learned_lag.to_std()),
                 watermark: Some(watermarks.of(id)).filter(|time| time.is_in_range()),
                 is_idle: watermarks.is_idle(id),
                 quiet_since: watermarks.quiet_since(id),

@@ -68,7 +68,8 @@ pub fn run(Arguments { subject, mut step, options }: Arguments) -> Result<()> {
     // As the first processor, it gets the events just as they are extracted.
     step.plugin.insert(0, subject.clone());
     let (job, mut own_registry) =
-        frontend::logical_plan(None, step, options, false, SavedInputs::NONE).map_err(Mistake)?;
+        frontend::logical_plan(None, step, options, false, SavedInputs::NONE, &mut Default::default())
+            .map_err(Mistake)?;
     let inputs = Inputs::Inspect { workers: 1, may_wait: false, saved: SavedInputs::NONE };
     let plan = Plan::new(&job, &mut own_registry, inputs).map_err(Mistake)?;
     rows::test(&subject, &plan, plan.splits.first().context("the sample is empty")?, &mut registry)

@@ -107,3 +107,24 @@ fn a_distinct_value_stays_one_value_when_a_new_aggregate_reads_its_field() {
     change(job.feed("4,a,8 10,z,0"), WINDOWED, &["distinct:v"], &["dropped"]);
     assert_eq!(job.rows("out.jsonl", &["distinct_v"]), ["0 2"]);
 }
+
+#[test]
+fn a_figure_added_to_totals_is_null_only_for_the_keys_that_were_held() {
+    for (fillers, memory) in [(0, ""), (30_000, "--max-state 1MiB")] {
+        let mut job = FollowingJob::reading("1,old,1");
+        job.folder.append("in.csv", String::from_iter((0..fillers).map(|n| format!("1,filler-{n},1\n"))));
+        job.records += fillers;
+        let totals = |workers: usize| format!("{READ} --key k --workers {workers} {memory}");
+        job.run(&aggregating(&totals(2), &["count"]));
+        change(job.feed("2,old,2 2,middle,4"), &totals(3), &["count", "sum:v"], &["began"]);
+        job.feed("3,middle,8").run(&aggregating(&totals(1), &["count", "sum:v"]));
+        let all = ["count", "sum:v", "max:v"];
+        change(job.feed("4,old,16 4,middle,32 4,new,64"), &totals(2), &all, &["began"]);
+        let to_its_end = aggregating(&totals(2).replace("--follow", ""), &all);
+        job.folder.host(&format!("{to_its_end} --checkpoint saved --allow-changes")).ok();
+        let (filled, own): (Vec<_>, Vec<_>) = (job.rows("out.jsonl", &["k", "count", "sum_v", "max_v"]).into_iter())
+            .partition(|row| row.starts_with("filler"));
+        assert_eq!(own, ["middle 3 44 null", "new 1 64 64", "old 3 null null"]);
+        assert_eq!(filled.iter().filter(|row| row.ends_with(" 1 null null")).count(), fillers);
+    }
+}

@@ -26,3 +26,33 @@ fn a_removed_input_keeps_what_it_gave_and_holds_no_window_back() {
     job.run(&summing("--allow-changes"));
     assert_eq!(job.rows("out.jsonl", &["k", "sum_v"]), ["0 a 11", "0 b 4"]);
 }
+
+#[test]
+fn a_backfill_that_has_been_read_may_expire_and_be_taken_out() {
+    let table = |name: &str, options: &str| format!("CREATE TABLE {name} WITH ({options}, time = 't', lag = '0s');");
+    let firsts = "CREATE VIEW firsts AS SELECT * FROM events QUALIFY row_number() OVER (PARTITION BY k ORDER BY t) = 1";
+    let script = |old: &str, events: &str| {
+        let live = table("live", "input = 'in.csv', follow = true");
+        format!("{live} {old} CREATE VIEW events AS {events}; {firsts}; SELECT k FROM firsts")
+    };
+    for input in ["old.csv", "old*.csv"] {
+        let (mut job, run) = (FollowingJob::reading("100,b,0 200,b,0"), "run job.sql --output out.jsonl");
+        let old = table("old", &format!("input = '{input}'"));
+        job.folder.write("job.sql", script(&old, "SELECT * FROM old UNION ALL SELECT * FROM live"));
+        job.feed_file("old.csv", "1,a,0").run(run);
+        std::fs::remove_file(job.folder.path("old.csv")).unwrap();
+        job.feed("300,a,0 400,c,0 500,c,0").run(run);
+        job.folder.write("job.sql", script("", "SELECT * FROM live"));
+        job.feed("600,a,0 700,d,0 800,d,0").assert_refused(run, &["--allow-changes"]);
+        job.run(&format!("{run} --allow-changes"));
+        assert_eq!(job.rows("out.jsonl", &["k"]), ["a", "b", "c", "d"]);
+    }
+}
+
+#[test]
+fn a_mistyped_input_is_not_taken_for_one_that_has_expired() {
+    let job = FollowingJob::reading("1,a,1");
+    job.run(&summing(""));
+    let at_rest = summing("--input missing.csv --allow-changes").replace("--follow", "");
+    job.assert_refused(&at_rest, &["missing.csv"]);
+}

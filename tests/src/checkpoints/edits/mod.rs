@@ -2,6 +2,7 @@
 
 mod aggregates;
 mod allowed;
+mod held;
 mod inputs;
 mod random;
 mod refused;

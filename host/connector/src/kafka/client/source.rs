@@ -15,6 +15,7 @@ use super::fetcher::Fetcher;
 use super::heads::{self, Heads};
 use super::native::Description;
 use super::reader::{Extent, PartitionReader};
+use crate::file::Location;
 use crate::kafka::registry::Registry;
 use crate::kafka::{Partition, Subscription};
 use crate::{
@@ -86,8 +87,8 @@ impl Source for KafkaSource {
         !self.subscription.stops_at_end
     }
 
-    fn list(&self, _: usize, is_resuming: bool) -> Result<Vec<SplitKind>> {
-        let may_be_none = self.subscription.topic.is_pattern() && (self.is_open_ended() || is_resuming);
+    fn list(&self, _: usize, finished: Option<&[Location]>) -> Result<Vec<SplitKind>> {
+        let may_be_none = self.subscription.topic.is_pattern() && (self.is_open_ended() || finished.is_some());
         let partitions = Consumer::open(&self.subscription).and_then(|consumer| consumer.partitions(may_be_none));
         Ok(partitions.context(self.name())?.into_iter().map(SplitKind::Kafka).collect())
     }

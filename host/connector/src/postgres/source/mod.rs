@@ -22,6 +22,7 @@ use rows::RowShape;
 
 use super::connect::{Connection, Connector};
 use super::{Database, Following, LogPosition, Replication, TYPED_ROWS, TableSplit};
+use crate::file::Location;
 use crate::{Peek, Position, ReaderContext, Source, SplitKind, SplitProgress, SplitReader, Start};
 
 /// What the last durable checkpoint says: the slot that it names, and how far that has been read.
@@ -33,12 +34,19 @@ struct TableSource {
     following: Option<Following>,
     zone: TimeZone,
     durable: Durable,
+    backlog: Arc<Mutex<Option<u64>>>,
 }
 
 impl Database {
     /// It does not connect until it is read.
     pub fn source(&self, following: Option<Following>, zone: TimeZone) -> Result<Box<dyn Source>> {
-        Ok(Box::new(TableSource { database: self.clone(), following, zone, durable: Durable::default() }))
+        Ok(Box::new(TableSource {
+            database: self.clone(),
+            following,
+            zone,
+            durable: Durable::default(),
+            backlog: Arc::default(),
+        }))
     }
 
     /// The columns by which its log tells a row, unless that takes all of them.
@@ -66,11 +74,15 @@ impl Source for TableSource {
         self.following.is_some()
     }
 
+    fn backlog(&self) -> Option<u64> {
+        *self.backlog.lock()
+    }
+
     fn followed_log(&self) -> Option<String> {
         self.following.as_ref().map(|_| self.database.log())
     }
 
-    fn list(&self, _: usize, _: bool) -> Result<Vec<SplitKind>> {
+    fn list(&self, _: usize, _: Option<&[Location]>) -> Result<Vec<SplitKind>> {
         let replication = |connection: &Connection, table: SourceTable| {
             let publication = table.require_followable(connection)?;
             Ok(Replication {

@@ -227,6 +227,8 @@ impl TableReader {
         let table = SourceTable::find(&connection, &self.source.database.table)?;
         require_same_table(&table, replication)?;
         require_published(&connection, &table, replication, true)?;
+        let slots = super::slots::slots_named(&connection, &replication.slot).unwrap_or_default();
+        *self.source.backlog.lock() = slots.first().and_then(|slot| slot.held_bytes);
         let columns = table.columns.into_iter().map(|SourceColumn { name, type_id, modifier, .. }| LoggedColumn {
             name,
             is_key: true,

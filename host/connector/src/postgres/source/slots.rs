@@ -15,6 +15,11 @@ const SLOTS: &str = "
 /// A slot may outlive its table, so those of a table that is gone are shown for any.
 fn slots_of(connection: &Connection, database: &Database) -> Result<Vec<Slot>> {
     let prefix = SourceTable::find(connection, &database.table).map_or(PREFIX.into(), |table| table.own_name() + "_");
+    slots_named(connection, &prefix)
+}
+
+/// Those whose names start so.
+pub(super) fn slots_named(connection: &Connection, prefix: &str) -> Result<Vec<Slot>> {
     let slot = |row: tokio_postgres::Row| Slot {
         name: row.get(0),
         is_in_use: row.get(1),

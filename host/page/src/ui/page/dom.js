@@ -1,5 +1,7 @@
 // Builds the page. Users' text enters it only as text nodes.
 
+import { dateAndTime } from "./format.js";
+
 /** @typedef {string | Node} Content */
 
 /** They would reorder the text around them, and cannot be seen. */
@@ -23,6 +25,15 @@ export function ordered(text) {
   const visible = text.replace(DIRECTION_MARKS, (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`);
   const parts = visible.split(RIGHT_TO_LEFT).map((part, index) => (index % 2 ? element("bdi", "", part) : part));
   return element("span", "", ...parts.filter((part) => part !== ""));
+}
+
+/**
+ * A message, with its line breaks, and with what it has between backticks set as code.
+ * @param {string} text
+ */
+export function prose(text) {
+  const parts = text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? element("code", "", ordered(part)) : ordered(part)));
+  return element("span", "prose", ...parts);
 }
 
 /** @param {string} tone @param {string} text */
@@ -67,4 +78,16 @@ export function table(rows, whenEmpty, columns) {
   });
   const body = rows.map((row) => element("tr", "", ...cells(row)));
   return element("table", "", element("thead", "", head), element("tbody", "", ...body));
+}
+
+/**
+ * @param {string} selector of a section that is there only if it has messages
+ * @param {{time: string, text: string}[]} messages
+ */
+export function showMessages(selector, messages) {
+  find(selector).hidden = messages.length === 0;
+  fill(`${selector} div`, table(messages, "", [
+    ["When", "when", ({ time }) => dateAndTime(time)],
+    ["What", "text", ({ text }) => prose(text)],
+  ]));
 }

@@ -1,13 +1,13 @@
 // The sections of a job's page.
 
-import { element, fill, find, ordered, table, tag } from "./dom.js";
+import { element, fill, find, ordered, prose, showMessages, table, tag } from "./dom.js";
 import { bytes, count, dateAndTime, duration, percent, precise, rate, timeOfDay, whole } from "./format.js";
 import { showGraph } from "./graph.js";
 
 /**
  * @typedef {import("./format.js").Moment} Moment
- * @typedef {{name: string, step: ?string, node: string, watermark: ?Moment, is_idle: boolean, quiet: ?number,
- *   holds_back: boolean}} Split
+ * @typedef {{name: string, step: ?string, node: string, watermark: ?Moment, learned_lag: ?number, is_idle: boolean,
+ *   quiet: ?number, holds_back: boolean}} Split
  * @typedef {{reason: string, place: string, error: string, record: string}} Sample
  * @typedef {{name: string, calls: number, time: number, memory_bytes: number, restarts: number}} PluginUse
  * @typedef {{name: string, workers: number, open_splits: number, record_rate: number, busy: number,
@@ -15,12 +15,13 @@ import { showGraph } from "./graph.js";
  * @typedef {{records: number, rows: number, late: number, bad: number, skipped: number}} Counts
  * @typedef {{number: ?number, saved: ?Moment, longest_pause: number, state_bytes: number,
  *   written_bytes: number}} Checkpoints
+ * @typedef {{columns: string[], rows: (?string)[][]}} Answer
  * @typedef {{at: Moment, text: string}} Message
  * @typedef {{uptime: number, counts: Counts, remedy_for_lateness: ?string, has_rates: boolean, record_rate: number,
  *   row_rate: number, back_pressure: number, watermark: ?Moment, vertices: import("./graph.js").Vertex[],
  *   splits: Split[], open_splits: number, awaits_splits: boolean, samples: Sample[], plugins: PluginUse[],
- *   checkpoints: ?Checkpoints, nodes: Member[], exchanged_bytes: number, lost_nodes: string[], restarts: Message[],
- *   warnings: Message[]}} Job
+ *   checkpoints: ?Checkpoints, nodes: Member[], exchanged_bytes: number, lost_nodes: string[], returned_nodes: string[],
+ *   answer: ?Answer, slots: [table: string, bytes: number][], restarts: Message[], warnings: Message[]}} Job
  * @typedef {{name: string, colour: string, latest: ?number}} Key
  * @typedef {{key: string, column: string, keys: Key[], svg: string} | string} Chart a string says why there is none
  */
@@ -57,6 +58,7 @@ function showFigures({ counts, watermark, back_pressure: pressure, ...job }, has
     figure("Late events", whole(counts.late), counts.late ? lateNote : "none left out", counts.late ? "waiting" : ""),
     figure("Bad records", whole(counts.bad), `and ${whole(counts.skipped)} skipped`, counts.bad ? "trouble" : ""),
     figure("Last checkpoint", ...lastCheckpoint(job.checkpoints)),
+    ...job.slots.map(([name, size]) => figure("Slot backlog", bytes(size), name)),
   );
 }
 
@@ -95,17 +97,19 @@ function showSplits({ splits, open_splits: open, awaits_splits: awaitsMore, node
   fill("#splits", table(splits, whenEmpty, [
     ["Split", "text", named],
     ["Watermark", "", ({ watermark }) => (watermark ? dateAndTime(watermark.time) : "none")],
+    ["Learned lag", "number", ({ learned_lag: lag }) => (lag === null ? "" : duration(lag))],
     ["Silent for", "number", ({ quiet }) => (quiet !== null && quiet >= 1 ? duration(quiet) : "")],
     ["", "number", splitState],
   ]));
 }
 
 /** @param {Job} job @param {boolean} hasRates */
-function showNodes({ nodes, lost_nodes: lost, exchanged_bytes: exchanged }, hasRates) {
+function showNodes({ nodes, lost_nodes: lost, returned_nodes: back, exchanged_bytes: exchanged }, hasRates) {
   /** @param {(node: Member) => string} figure @returns {(node: Member | string) => string} */
   const unlessLost = (figure, isKnown = true) => (node) => (typeof node === "string" || !isKnown ? "" : figure(node));
+  const standing = (/** @type {string} */ node) => (back.includes(node) ? tag("waiting", "back, and unused") : tag("trouble", "lost"));
   const named = (/** @type {Member | string} */ node) =>
-    typeof node === "string" ? element("span", "", `${node} `, tag("trouble", "lost")) : node.name;
+    typeof node === "string" ? element("span", "", `${node} `, standing(node)) : node.name;
   fill("#exchanged", nodes.length > 1 ? `${bytes(exchanged)} exchanged` : "");
   fill("#nodes", table([...nodes, ...lost], "", [
     ["Node", "text", named],
@@ -134,19 +138,22 @@ function showSamples(samples) {
   fill("#samples", table(samples, "None.", [
     ["", "", ({ reason }) => tag(reason === "bad" ? "trouble" : "waiting", reason)],
     ["Where", "text", (sample) => ordered(sample.place)],
-    ["Why", "text", (sample) => ordered(sample.error)],
+    ["Why", "text", (sample) => prose(sample.error)],
     ["Record", "text", (sample) => element("code", "", ordered(sample.record))],
   ]));
 }
 
-/** @param {string} selector of a section that is there only if it has messages @param {Message[]} messages */
-function showMessages(selector, messages) {
-  find(selector).hidden = messages.length === 0;
-  fill(`${selector} div`, table(messages, "", [
-    ["When", "when", ({ at }) => dateAndTime(at.time)],
-    ["What", "text", ({ text }) => ordered(text)],
-  ]));
+/** @param {?Answer} answer */
+function showAnswer(answer) {
+  find("#answer").hidden = !answer;
+  if (!answer) return;
+  fill("#answer div", table(answer.rows, "No row has changed in this run.", answer.columns.map((name, column) => [
+    name, "text", (row) => (row[column] === null ? element("small", "", "null") : ordered(row[column])),
+  ])));
 }
+
+/** @param {Message[]} messages */
+const timed = (messages) => messages.map(({ at, text }) => ({ time: at.time, text }));
 
 /** @param {Job} job @param {Chart} chart @param {?import("./graph.js").Layout} layout @param {boolean} hasEnded */
 export function showJob(job, chart, layout, hasEnded) {
@@ -155,11 +162,12 @@ export function showJob(job, chart, layout, hasEnded) {
   fill("#about", `${workers} on ${count(job.nodes.length, "node")}, ${hasEnded ? "ran" : "running"} for ${duration(job.uptime)}`);
   showFigures(job, hasRates);
   showGraph(job.vertices.map((vertex) => ({ ...vertex, is_limit: vertex.is_limit && hasRates })), layout, hasRates);
+  showAnswer(job.answer);
   showChart(chart);
   showSplits(job, hasEnded);
   showNodes(job, hasRates);
   showPlugins(job.plugins);
   showSamples(job.samples);
-  showMessages("#restarts", job.restarts);
-  showMessages("#warnings", job.warnings);
+  showMessages("#restarts", timed(job.restarts));
+  showMessages("#warnings", timed(job.warnings));
 }
