@@ -1,6 +1,7 @@
 """The real binary, run in a folder of its own."""
 
 import contextlib
+import http.client
 import json
 import os
 import random
@@ -35,6 +36,13 @@ def wait_until(what, holds):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+def fetch(port, route):
+    """From a status page."""
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("GET", f"/{route}")
+        return connection.getresponse().read().decode()
 
 
 def json_lines(text):

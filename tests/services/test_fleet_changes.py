@@ -3,13 +3,12 @@
 import random
 import re
 import signal
-import urllib.request
 from pathlib import Path
 
 import pytest
 from fleet import JOB, Fleet, Node
 from hooks import Hook
-from support import HOST, Process, as_csv, events, json_lines, rounds, wait_until, window_sums
+from support import HOST, Process, as_csv, events, fetch, json_lines, rounds, wait_until, window_sums
 from test_typed_inputs import sums
 
 STORE = "--output out.jsonl --checkpoint saved"
@@ -145,10 +144,9 @@ def test_a_job_goes_on_after_its_nodes_are_upgraded(folder):
     expected = window_sums(data, 60_000)
     wait_until("the rows", lambda: fleet.written("*").count("\n") >= len(expected))
     assert sums(json_lines(fleet.written("*"))) == expected
-    page, direct = re.search(r"status page at (.+)", node.stderr)[1], urllib.request.ProxyHandler({})
-    fetch = urllib.request.build_opener(direct).open
-    wait_until("its metrics", lambda: b"millrace_records_total 1001" in fetch(f"{page}jobs/sums/metrics").read())
-    assert b'millrace_job_state{job_name="sums",state="running"' in fetch(f"{page}metrics").read()
+    port = int(re.search(r"status page at .*:(\d+)", node.stderr)[1])
+    wait_until("its metrics", lambda: "millrace_records_total 1001" in fetch(port, "jobs/sums/metrics"))
+    assert 'millrace_job_state{job_name="sums",state="running"' in fetch(port, "metrics")
 
 
 @pytest.mark.parametrize("order", [1, -1])

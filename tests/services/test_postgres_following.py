@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import signal
 import threading
 import time
@@ -9,7 +10,7 @@ from collections import Counter
 
 import pytest
 from servers import PASSWORD, Postgres
-from support import json_lines, rounds, wait_until
+from support import fetch, free_port, json_lines, rounds, wait_until
 from test_postgres_tables import own
 
 SAVING = "--checkpoint saved --checkpoint-every 20ms"
@@ -271,3 +272,12 @@ def test_a_late_event_corrects_its_window_in_a_table_by_default(folder, postgres
     folder.append("in.csv", "2024-01-01T00:00:20Z,10\n")
     wait_until("its correction", lambda: postgres.query("SELECT sum_v FROM fixed") == [(11,)])
     running.signal(signal.SIGTERM).ok().says("0 late")
+
+
+def test_the_metrics_have_the_log_that_a_slot_holds_back(folder, postgres):
+    address, port = own(postgres, "backlogged", "id int PRIMARY KEY"), free_port()
+    follow(folder, address, "SELECT id FROM t", f"--checkpoint saved --checkpoint-every 1h --ui {port}")
+    wait_until("the slot", lambda: slots(postgres))
+    postgres.query("INSERT INTO backlogged SELECT generate_series(1, 20000)")
+    found = wait_until("the backlog", lambda: re.search(r"slot_backlog_bytes{(.*)} (\d{7,})", fetch(port, "metrics")))
+    assert "backlogged" in found[1] and PASSWORD not in found[1]

@@ -54,7 +54,9 @@ def test_a_database_that_is_away_can_be_given_another_address(folder, postgres, 
     send_to(folder, address)
     job.signal(signal.SIGHUP).wait_for("goes on with what was read again")
     exists = f"SELECT to_regclass('{table}')"
-    wait_until("the rows", lambda: postgres.query(exists)[0][0] and sums_in(postgres, table) == window_sums(data, 60_000))
+    wait_until(
+        "the rows", lambda: postgres.query(exists)[0][0] and sums_in(postgres, table) == window_sums(data, 60_000)
+    )
     job.signal(signal.SIGTERM).ok()
 
 
