@@ -84,7 +84,7 @@ const FORKS = `clean = { from = "web", where = "n >= 0" }
   big = { from = "app", where = "n > 50", output = "big.csv" }`;
 const UNION = `all = { from = ["web", "app"] }
   totals = { from = "all", window = "tumbling:1s", output = "totals.csv" }
-  big = { from = "all", where = "n > 50", output = "a_name_that_makes_its_card_wide.csv" }
+  big = { from = "all", where = "n > 50", output = "a_name_for_a_wide_card.csv" }
   raw = { from = "all", output = "raw.csv" }`;
 
 for (const [shape, steps, more, width] of [["forks", FORKS, -1, 1280], ["union", UNION, 1, 1280], ["narrow", UNION, 1, 360]]) {

@@ -63,7 +63,7 @@ class Folder {
 
   /** Runs `host` to its end, and gives its output. @param {string} command */
   run(command) {
-    return execFileSync(process.env.MILLRACE_HOST, command.split(/\s+/), { cwd: this.path, env: this.env, stdio: "pipe", encoding: "utf8" });
+    return execFileSync(process.env.MILLRACE_HOST, command.split(/\s+/), { cwd: this.path, env: this.env, stdio: "pipe", encoding: "utf8", timeout: PATIENCE_MS });
   }
 
   /** Runs `host` to any end, while this process's servers answer. @param {string} command */

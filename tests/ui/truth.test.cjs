@@ -105,7 +105,7 @@ test("a slow step behind which input piles up is the reason", async (t) => {
 
 test("a job that has read all its input says that it is finishing", async (t) => {
   const folder = new Folder(t);
-  folder.write("job.sql", `CREATE TABLE t WITH (input = '-', plugin = 'csv');
+  folder.write("job.sql", `CREATE TABLE t (n BIGINT) WITH (input = '-', plugin = 'csv');
     SELECT max(md5(repeat(k, 1000000))) FROM (SELECT CAST(n AS TEXT) AS k FROM t GROUP BY n)`);
   const job = await folder.start("run job.sql --workers 1 --ui 0");
   const { page, shows } = await open(t, job);
@@ -141,8 +141,6 @@ test("every silent file is marked, a long record's sample has a mark, and a lear
 
 test("a join whose rows are only waiting is not said never to meet", async (t) => {
   const folder = new Folder(t);
-  folder.append("orders.jsonl", event(0, "a"));
-  folder.append("payments.jsonl", event(0, "b"));
   folder.feed("orders.jsonl", () => event(1000, "a"));
   folder.feed("payments.jsonl", () => event(1000, "b"));
   folder.write("job.sql", `${table("orders")} ${table("payments")}
@@ -150,6 +148,7 @@ test("a join whose rows are only waiting is not said never to meet", async (t) =
   const { page, shows } = await open(t, await folder.start("run job.sql --ui 0"));
   await shows("#about", /running for ([89]|\d\d)[.\d]* s/);
   await shows("#headline", "A join is waiting");
+  await shows("#detail code", /^inner join.* in step main$/);
   assert.doesNotMatch(await page.locator("#warnings").innerText(), /no rows have met/);
   ["orders", "payments"].forEach((name) => folder.append(`${name}.jsonl`, event(2 * 3_600_000, name)));
   await shows("#warnings", "no rows have met");

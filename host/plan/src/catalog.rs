@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -17,6 +19,13 @@ use serde::{Deserialize, Serialize};
 use super::physical::Input;
 
 const PEEK_EVERY: Duration = Duration::from_millis(100);
+
+static AWAITS_FIRST_RECORD: AtomicBool = AtomicBool::new(false);
+
+/// Whether this process's planning waits for an input's first record, to learn its fields.
+pub fn awaits_first_record() -> bool {
+    AWAITS_FIRST_RECORD.load(Relaxed)
+}
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct InputCatalog {
@@ -280,11 +289,13 @@ impl<'a> Listing<'a> {
             found = self.peek(extractor, records, true)?;
             if let Peek::NotYet = found {
                 console::detail("waiting for the input's first record, to learn its fields");
+                AWAITS_FIRST_RECORD.store(true, Relaxed);
             }
             while let Peek::NotYet = found {
                 std::thread::sleep(PEEK_EVERY);
                 found = self.peek(extractor, records, true)?;
             }
+            AWAITS_FIRST_RECORD.store(false, Relaxed);
         }
         Ok(if let Peek::Starts(starts) = found { starts } else { Vec::new() })
     }

@@ -15,7 +15,7 @@ mod timing;
 mod typing;
 mod upstream;
 
-pub use catalog::{InputCatalog, Inputs, SavedInputs};
+pub use catalog::{awaits_first_record, InputCatalog, Inputs, SavedInputs};
 pub use description::tight_expression;
 pub use explain::Notation;
 pub use large_tables::MustStream;

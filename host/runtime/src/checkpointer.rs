@@ -22,6 +22,9 @@ const SLOW_COMMIT: Duration = Duration::from_secs(1);
 /// The user is told once the input has waited this long.
 const STALLED_COMMIT: Duration = Duration::from_secs(2);
 
+/// A job that can go back to the one that it has replaced meets some input before it saves.
+const LONGEST_TRIAL: Duration = Duration::from_secs(3);
+
 /// What the job has read and written, through all its runs.
 pub struct Accounts {
     pub counts: Counts,
@@ -81,9 +84,12 @@ impl Checkpointer {
             .splits
             .iter()
             .any(|progress| matches!(progress.split.kind, SplitKind::Kafka(_) | SplitKind::Database(_)));
+        let interval = job.plan.options.checkpoint_every.to_std();
         let mut due = job.clock.now();
-        if !has_topics && !job.start.is_changed {
-            due += job.plan.options.checkpoint_every.to_std();
+        if job.start.is_on_trial {
+            due += interval.min(LONGEST_TRIAL);
+        } else if !has_topics && !job.start.is_changed {
+            due += interval;
         }
         job.update_overview(|overview| overview.checkpoints.last = job.start.checkpoint);
         let committer = Committer::new(job, folder);

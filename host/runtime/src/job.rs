@@ -131,10 +131,10 @@ impl RunningJob {
         &self.start.differences
     }
 
-    /// Whether it has been changed, and has yet to save a checkpoint.
+    /// Whether it has replaced another, and has yet to save a checkpoint.
     pub fn is_on_trial(&self) -> bool {
         let last = self.overview.lock().checkpoints.last;
-        self.start.is_changed && last.is_none_or(|(number, _)| number < self.first_checkpoint())
+        self.start.is_on_trial && last.is_none_or(|(number, _)| number < self.first_checkpoint())
     }
 
     /// The number that this run's first checkpoint has, or will have.

@@ -11,7 +11,7 @@ use millrace_cluster::jobs::{Charge, Report, Submission};
 use millrace_cluster::{Attempt, Lost, Refusal, receive, send};
 use millrace_connector::file::confine_inputs_to;
 use millrace_console as console;
-use millrace_page::monitor::{Monitor, Past, is_output_stuck, local_time};
+use millrace_page::monitor::{Finding, Monitor, Past, is_output_stuck, local_time};
 use millrace_page::ui::{JobPage, STACK_BYTES};
 use millrace_runtime::Ending;
 
@@ -32,15 +32,16 @@ fn report(report: &Report) -> Result<()> {
 }
 
 pub fn run() -> Result<()> {
-    let charge = receive(&mut stdin())?;
+    let charge: Charge = receive(&mut stdin())?;
     thread::spawn(|| {
         while receive::<()>(&mut stdin()).is_ok() {
             IS_TO_STOP.store(true, Relaxed);
         }
         signal_hook::low_level::exit(1);
     });
-    thread::spawn(|| {
-        while report(&JOB.get().map_or(Report::Alive, |page| attend(&page.monitor))).is_ok() {
+    let is_on_trial = charge.has_fallback && !charge.is_fallback;
+    thread::spawn(move || {
+        while report(&JOB.get().map_or_else(|| attend_start(is_on_trial), |page| attend(&page.monitor))).is_ok() {
             thread::sleep(REPORT_EVERY);
         }
     });
@@ -68,6 +69,16 @@ pub fn run() -> Result<()> {
     }))
 }
 
+/// A job that waits to begin has nothing to save, so it can stop at once.
+fn attend_start(is_on_trial: bool) -> Report {
+    let Some(finding) = Finding::before_start() else { return Report::Alive };
+    if IS_TO_STOP.load(Relaxed) {
+        _ = report(&Report::Saved);
+        signal_hook::low_level::exit(0);
+    }
+    Report::Running { watermark: None, diagnosis: finding.verdict(), is_on_trial, is_stuck: true }
+}
+
 fn attend(monitor: &Monitor) -> Report {
     let job = &monitor.job;
     if IS_TO_STOP.load(Relaxed) {
@@ -81,7 +92,7 @@ fn attend(monitor: &Monitor) -> Report {
     }
 }
 
-fn coordinate(Charge { submission, policy, secret, nodes, lease, began_at, is_fallback }: Charge) -> Result<Report> {
+fn coordinate(Charge { submission, policy, secret, nodes, lease, began_at, is_fallback, has_fallback }: Charge) -> Result<Report> {
     let Submission { source, plugins, planned } = submission;
     std::env::set_current_dir(&policy.root)?;
     confine_inputs_to(&policy.root);
@@ -94,7 +105,8 @@ fn coordinate(Charge { submission, policy, secret, nodes, lease, began_at, is_fa
     let mut checkpoints = Checkpoints::open(job.options.checkpoint.as_ref().context("the job has no store")?, &job)?;
     checkpoints.saved_mut().map_or(Ok(()), |saved| policy.admit_checkpoint(saved)).map_err(Mistake)?;
     report(&Report::Found(checkpoints.number()))?;
-    if is_fallback || began_at.is_some_and(|first| first != checkpoints.number()) {
+    let has_saved = is_fallback || began_at.is_some_and(|first| first != checkpoints.number());
+    if has_saved {
         // They were for the checkpoint that the job was submitted on. A later loss of messages must fail it.
         permissions.allow_changes = false;
         permissions.spend_resets();
@@ -107,6 +119,7 @@ fn coordinate(Charge { submission, policy, secret, nodes, lease, began_at, is_fa
         past: Past::default(),
         started: Instant::now(),
         policy: Some(policy),
+        is_on_trial: has_fallback && !has_saved,
     };
     let members = Members { nodes, secret: Some(secret), attempt: Attempt::Restart };
     let Some(begun) = run.begin(&members, &permissions)? else { return Ok(Report::Finished) };

@@ -87,6 +87,9 @@ pub fn submit(SubmitArguments { name, min_nodes, discovery, job, permissions }: 
         let error = anyhow!("{cause}\n`{name}` is as it was, and is {}", status.state.word());
         return Err(if is_mistake { Mistake(error).into() } else { error });
     }
+    if let Some(Verdict { headline, detail, .. }) = status.diagnosis.as_ref().filter(|_| status.is_stuck) {
+        console::warn(&format!("{}. {detail}", headline.to_lowercase()));
+    }
     for (node, cause) in &status.left_out {
         console::warn(&format!("node {node} is left out, since {cause}"));
     }

@@ -47,6 +47,8 @@ pub struct Run {
     pub started: Instant,
     /// That of its node, if it was submitted.
     pub policy: Option<Policy>,
+    /// Until its first checkpoint, it can go back to the job that it has replaced.
+    pub is_on_trial: bool,
 }
 
 /// A run whose threads have started.
@@ -107,6 +109,7 @@ impl Run {
             }
             None => (StartPoint::fresh(&plan), Vec::new()),
         };
+        start.is_on_trial = self.is_on_trial;
         self.policy.iter().try_for_each(|policy| policy.admit_splits(&start)).map_err(Mistake)?;
         let has_finished = self.checkpoints.as_ref().is_some_and(Checkpoints::has_finished);
         if !has_finished {

@@ -140,16 +140,16 @@ impl Process {
         handover.began_at = handover.began_at.or(number);
         let members = cluster.members(&past.lost_nodes, number)?;
         handover.stamps = std::mem::take(&mut handover.stamps).with_files_of(&arguments, &handover.version);
-        let (is_new, lost) = (handover.fallback.is_some(), past.lost_nodes.clone());
+        let (is_on_trial, lost) = (handover.fallback.is_some(), past.lost_nodes.clone());
         let legacy = Arc::new(Mutex::new(Legacy { handover, checkpoint: number, monitor: None, next: None }));
         let Self { page, hangups, started } = self;
         let reloader = hangups.map(|hangups| Reloader { arguments, hangups, watches: watch, legacy: legacy.clone() });
         reloader.map_or(Ok(()), Reloader::start)?;
 
-        let run = |checkpoints| Run { job, registry, checkpoints, page, past, started, policy: None };
+        let run = |checkpoints| Run { job, registry, checkpoints, page, past, started, policy: None, is_on_trial };
         let outcome =
             checkpoints.and_then(|checkpoints| run(checkpoints).begin(&members, &permissions)).and_then(|begun| {
-                if is_new {
+                if is_on_trial {
                     console::line("the job goes on with what was read again");
                 }
                 let Some(begun) = begun else { return Ok(None) };

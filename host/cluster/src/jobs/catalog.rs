@@ -190,7 +190,7 @@ fn prepare_way_back(records: &Records, last: &Wish) -> Result<Option<State>> {
         State::Failed => None,
         State::Stopped | State::Finished => Some(status.state),
         _ if last.is_to_stop => Some(State::Stopped),
-        _ if status.refusal.is_some() || !status.has_run => last.before,
+        _ if status.refusal.is_some() || !status.has_run || status.is_on_trial && status.is_stuck => last.before,
         _ => records.keep_as_fallback().map(|()| Some(State::Running))?,
     })
 }

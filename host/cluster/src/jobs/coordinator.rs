@@ -24,6 +24,8 @@ pub struct Charge {
     pub began_at: Option<u64>,
     /// The submission has run before a later one that was refused.
     pub is_fallback: bool,
+    /// It has taken the place of one that was running.
+    pub has_fallback: bool,
 }
 
 /// A job's status page, for two kinds of screen, and its metrics.
@@ -44,9 +46,9 @@ pub enum Report {
     Running {
         watermark: Option<String>,
         diagnosis: Verdict,
-        /// It has been changed, and has yet to save a checkpoint.
+        /// It has replaced another, and has yet to save a checkpoint.
         is_on_trial: bool,
-        /// An output takes no rows, so it cannot save one.
+        /// It waits for something without which it cannot save one.
         is_stuck: bool,
     },
     Page(Snapshot),

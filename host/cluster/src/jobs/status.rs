@@ -92,8 +92,10 @@ pub struct Status {
     /// Failures in a row.
     pub failures: u32,
     pub has_run: bool,
-    /// It has been changed, and has yet to save a checkpoint.
+    /// It has replaced another, and has yet to save a checkpoint.
     pub is_on_trial: bool,
+    /// It waits for something without which it cannot save one.
+    pub is_stuck: bool,
     /// The checkpoint that this submission began at. Once there is a later one, its `--allow-changes` and `--reset` are spent.
     pub began_at: Option<u64>,
     /// What its own process says, while it runs.

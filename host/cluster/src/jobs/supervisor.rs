@@ -40,8 +40,6 @@ pub struct Supervisor<'a> {
     /// Each member that has been lost: when last, and how often.
     losses: BTreeMap<String, (Instant, u32)>,
     vetting: Vetting,
-    /// An output takes no rows.
-    is_stuck: bool,
 }
 
 impl<'a> Supervisor<'a> {
@@ -59,7 +57,6 @@ impl<'a> Supervisor<'a> {
             last_heartbeat,
             losses,
             vetting,
-            is_stuck: false,
         })
     }
 
@@ -194,6 +191,7 @@ impl<'a> Supervisor<'a> {
             lease: self.status.lease,
             began_at: self.status.began_at,
             is_fallback,
+            has_fallback: self.wish.before == Some(State::Running),
         })
     }
 
@@ -204,7 +202,7 @@ impl<'a> Supervisor<'a> {
         while self.members().1 && started.elapsed() < HEARTBEAT {
             thread::sleep(HEARTBEAT / 200);
         }
-        (self.status.nodes, self.is_stuck) = (self.members().0, false);
+        (self.status.nodes, self.status.is_stuck) = (self.members().0, false);
         self.publish()?;
         let mut coordinator = match self.start() {
             Ok(coordinator) => coordinator,
@@ -234,7 +232,7 @@ impl<'a> Supervisor<'a> {
             }
             let patience = match is_running {
                 // The change may be just what its output needs.
-                _ if self.is_stuck && self.wish.submission != self.status.submission => HEARTBEAT,
+                _ if self.status.is_stuck && self.wish.submission != self.status.submission => HEARTBEAT,
                 true => STOP_PATIENCE,
                 false => PATIENCE,
             };
@@ -256,7 +254,7 @@ impl<'a> Supervisor<'a> {
             }
             Report::Page(page) => _ = self.node.pages.lock().insert(self.wish.name.clone(), page),
             Report::Running { watermark, diagnosis, is_on_trial, is_stuck } => {
-                (self.status.diagnosis, self.is_stuck) = (Some(diagnosis), is_stuck);
+                (self.status.diagnosis, self.status.is_stuck) = (Some(diagnosis), is_stuck);
                 let has_passed_trial = std::mem::replace(&mut self.status.is_on_trial, is_on_trial) && !is_on_trial;
                 (self.status.has_run, self.status.watermark) = (true, watermark.or(self.status.watermark.take()));
                 if std::mem::replace(&mut self.status.state, State::Running) != State::Running {

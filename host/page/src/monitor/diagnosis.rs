@@ -60,10 +60,16 @@ impl Finding {
         self.subject.is_some()
     }
 
+    /// What keeps a job from beginning, if that may take any time.
+    pub fn before_start() -> Option<Self> {
+        let no_input = || State::Waiting.because("No input yet", "It needs a first record, to learn the input's fields.");
+        outages::of_job().or_else(|| millrace_plan::awaits_first_record().then(no_input))
+    }
+
     /// `restart` says why, if it has run before.
     pub fn starting(restart: Option<String>) -> Self {
-        if let Some(outage) = outages::of_job() {
-            return outage;
+        if let Some(finding) = Self::before_start() {
+            return finding;
         }
         let detail =
             "It is reaching its nodes, compiling its plugins, restoring its state, or waiting for its first input.";

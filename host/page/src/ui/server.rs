@@ -177,6 +177,7 @@ fn routes(page: Arc<Page>) -> Router {
         .route("/status/end", get(end))
         .route("/metrics", get(metrics))
         .route("/jobs/{name}/status", get(status_of_job))
+        .route("/jobs/{name}/status/end", get(end))
         .route("/jobs/{name}/metrics", get(metrics_of_job))
         .route("/healthz", get(health)))
     .layer(middleware::from_fn_with_state(page.clone(), guard))

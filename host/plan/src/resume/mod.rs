@@ -52,6 +52,8 @@ pub struct StartPoint {
     pub retired_outputs: Vec<stored::Output>,
     /// The job or its checkpoint's format is not the saved one, so it should be saved at once.
     pub is_changed: bool,
+    /// Until its first checkpoint, it can go back to the job that it has replaced.
+    pub is_on_trial: bool,
     /// How the job differs from the saved one, for the user.
     pub differences: Vec<String>,
     /// It may go on without the lines or messages that are gone.
@@ -136,6 +138,7 @@ impl StartPoint {
             outputs,
             retired_outputs,
             is_changed,
+            is_on_trial: false,
             differences: changes.lines(),
             accepts_loss: permissions.allow_changes,
         };

@@ -6,7 +6,7 @@ const RUN: &str = "run job.sql --output out.jsonl";
 
 fn define(job: &FollowingJob, query: &str) {
     let table =
-        |(name, file)| format!("CREATE TABLE {name} WITH (input = '{file}', follow = true, time = 't', lag = '0s');");
+        |(name, file)| format!("CREATE TABLE {name} WITH (input = '{file}', follow = true, time = 't', time_format = 'unix', lag = '0s');");
     job.folder.write("job.sql", [("orders", "in.csv"), ("payments", "paid.csv")].map(table).concat() + query);
 }
 

@@ -9,6 +9,9 @@ const DIRECTION_MARKS = /[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]/gu;
 /** Words of the scripts that are written from right to left, with the spaces between them. */
 const RIGHT_TO_LEFT = /([\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u{10800}-\u{10fff}\u{1e800}-\u{1efff}]+(?: +[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]+)*)/u;
 
+/** Words between backticks. An operator's title may end in its step's name, between two more. */
+const QUOTED = /`([^`\n]+(?:(?<= )`[^`\n]+`(?=`))?)`/u;
+
 /** @param {string} tag @param {string} className @param {Content[]} children */
 export function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -32,7 +35,7 @@ export function ordered(text) {
  * @param {string} text
  */
 export function prose(text) {
-  const parts = text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? element("code", "", ordered(part)) : ordered(part)));
+  const parts = text.split(QUOTED).map((part, index) => (index % 2 ? element("code", "", ordered(part.replaceAll("`", ""))) : ordered(part)));
   return element("span", "prose", ...parts);
 }
 

@@ -78,7 +78,7 @@ function ask(route, timeout) {
   return answer.then((response) => response.json()).catch(() => null);
 }
 
-const pause = (milliseconds = REFRESH_MS) => new Promise((resume) => setTimeout(resume, milliseconds));
+const pause = () => new Promise((resume) => setTimeout(resume, REFRESH_MS));
 
 async function follow() {
   for (;; await pause()) {
@@ -91,9 +91,9 @@ async function follow() {
 async function awaitEnd() {
   for (;;) {
     const asked = performance.now();
-    const status = shownInstance && !hasEnded ? await ask("status/end", END_TIMEOUT_MS) : null;
+    const status = hasEnded ? null : await ask("status/end", END_TIMEOUT_MS);
     if (status) show(status);
-    else if (performance.now() - asked < REFRESH_MS) await pause(shownInstance ? REFRESH_MS : REFRESH_MS / 20);
+    else if (performance.now() - asked < REFRESH_MS) await pause();
   }
 }
 
