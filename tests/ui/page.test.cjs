@@ -93,6 +93,7 @@ for (const [shape, steps, more, width] of [["forks", FORKS, -1, 1280], ["union",
     folder.append("job.toml", `[steps]\n${SOURCES}\n${steps}`);
     const { page, faults, shows, screenshot } = await open(t, await folder.start("run job.toml --ui 0"), width);
     await shows(".vertex", /totals.*busy/);
+    await screenshot(`${shape}.png`);
     const { cards, arrows } = await page.locator("#graph").evaluate((graph) => ({
       cards: [...graph.querySelectorAll(".vertex")].map((card) => {
         const label = card.querySelector("strong");
@@ -112,7 +113,6 @@ for (const [shape, steps, more, width] of [["forks", FORKS, -1, 1280], ["union",
       assert.deepEqual(arrows.flat().filter((point) => covers(card, point)), []);
       assert.deepEqual(cards.filter((other) => covers(other, { x: card.x + 2, y: card.y + 2 })), [card]);
     }
-    await screenshot(`${shape}.png`);
     assert.deepEqual(faults, []);
   });
 }

@@ -32,7 +32,7 @@ test("a job that has ended has its last totals in its graph, and no open split",
   job.child.stdin.end(Array.from({ length: 84 }, (_, n) => `2024-01-01T00:00:06Z,${n % 54}\n`).join(""));
   await shows("#headline", "The job has finished");
   await shows(".vertex", /extract.*in85out85/);
-  await shows(".vertex", /write.*in54$/);
+  await shows(".vertex", /table-formatin54$/);
   await shows("#splits", "No split is open");
 });
 
@@ -105,11 +105,11 @@ test("a slow step behind which input piles up is the reason", async (t) => {
 
 test("a job that has read all its input says that it is finishing", async (t) => {
   const folder = new Folder(t);
-  folder.write("job.sql", `CREATE TABLE t (n BIGINT) WITH (input = '-', plugin = 'csv');
-    SELECT max(md5(repeat(k, 1000000))) FROM (SELECT CAST(n AS TEXT) AS k FROM t GROUP BY n)`);
+  folder.write("job.sql", `CREATE TABLE t (at TIMESTAMP, n BIGINT) WITH (input = '-', plugin = 'csv', time = 'at', lag = '1s');
+    SELECT n FROM HOP(t, at, INTERVAL '1' SECOND, INTERVAL '1' DAY) GROUP BY window_end, n HAVING count(*) > 1`);
   const job = await folder.start("run job.sql --workers 1 --ui 0");
   const { page, shows } = await open(t, job);
-  job.child.stdin.end(`n\n${Array.from({ length: 3000 }, (_, n) => `${n}\n`).join("")}`);
+  job.child.stdin.end(`at,n\n${Array.from({ length: 20_000 }, (_, n) => `2024-01-01T00:00:00Z,${n}\n`).join("")}`);
   await shows("#headline", "The job is finishing");
   assert.equal(await page.locator("#detail .advice").count(), 0);
 });

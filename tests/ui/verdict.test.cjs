@@ -108,7 +108,7 @@ test("each output has its own reason, and advice that can be copied", async (t) 
   await shows("#verdict.waiting", /For hours.*quiet\.jsonl/);
   await shows("#outputs tr", /raw\.csv.*Results are coming out/);
   await shows("#outputs tr", /hours\.csv.*The input has paused/);
-  await shows("#detail .advice", 'max-lull = "5s" in step `hours`');
+  await shows("#detail .advice", 'max-lull = "5s" in step hours');
 });
 
 test("the busiest step is named as the limit", async (t) => {

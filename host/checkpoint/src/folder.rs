@@ -58,9 +58,9 @@ pub fn read_checkpoint(store: &Path) -> Result<Option<Checkpoint>> {
     }
 }
 
-/// Whether a run that began at this checkpoint is known to have saved one of its own.
-pub fn has_checkpoint_after(store: &Path, number: u64) -> bool {
-    matches!(read_checkpoint(store), Ok(Some(Checkpoint::Manifest(manifest))) if manifest.number > number)
+/// Whether a run that began at this checkpoint has saved one of its own.
+pub fn has_checkpoint_after(store: &Path, number: u64) -> Result<bool> {
+    Ok(matches!(read_checkpoint(store)?, Some(Checkpoint::Manifest(manifest)) if manifest.number > number))
 }
 
 pub struct CheckpointFolder {

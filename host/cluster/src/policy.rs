@@ -200,7 +200,7 @@ impl Policy {
     pub fn admit_checkpoint(&self, saved: &mut Manifest) -> Result<()> {
         saved.job.working_folder = self.root.to_string_lossy().into();
         for output in saved.outputs.iter_mut().filter(|output| !Target::is_plugin(&output.address)) {
-            self.admit_target(&Target::parse(&output.address, false)?)
+            self.admit_target(&Target::parse(&output.address, None)?)
                 .context("the checkpoint has an output that the node refuses")?;
             output.transactions.iter_mut().for_each(|topic| topic.properties = self.kafka_config.clone());
         }

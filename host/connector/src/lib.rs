@@ -10,6 +10,7 @@
     )
 )]
 
+mod arrow;
 #[cfg(feature = "avro")]
 mod avro;
 mod column_type;
@@ -35,6 +36,7 @@ mod target;
 pub mod typed;
 mod webhook;
 
+pub use arrow::ArrowStdoutSink;
 pub use discard::DiscardingSink;
 pub use format::{Format, RowEncoder, SCHEMA_FORMATS};
 pub use live_table::LiveTableSpec;
@@ -48,5 +50,5 @@ pub use source::{
 pub use split::{Polling, Position, Split, SplitKind, SplitProgress};
 pub use staging::Staging;
 pub use stdout::{Closed, Stdout, StdoutSink};
-pub use target::{NOWHERE, PARQUET, Target, require_known_input, require_known_store};
+pub use target::{ARROW, NOWHERE, PARQUET, Target, require_known_input, require_known_store};
 pub use webhook::Webhook;

@@ -95,7 +95,7 @@ mod tests {
             ("o/", "o/all.csv", false),
         ] {
             let [one, other] =
-                [one, other].map(|address| (address, Target::parse(address, false).unwrap().names().unwrap()));
+                [one, other].map(|address| (address, Target::parse(address, None).unwrap().names().unwrap()));
             assert_eq!([one.1.meets(&other.1), other.1.meets(&one.1)], [meet; 2], "{} {}", one.0, other.0);
         }
     }

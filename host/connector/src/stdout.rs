@@ -36,6 +36,10 @@ impl Stdout {
         Ok(Self { is_terminal: file.is_terminal(), file })
     }
 
+    pub fn is_terminal(&self) -> bool {
+        self.is_terminal
+    }
+
     /// In lines and columns, if it is a terminal that says.
     pub fn size(&self) -> Option<(usize, usize)> {
         let size = rustix::termios::tcgetwinsize(&self.file).ok().filter(|size| size.ws_row > 0 && size.ws_col > 0)?;

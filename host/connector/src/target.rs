@@ -6,6 +6,7 @@ use anyhow::{Result, bail, ensure};
 use millrace_remote::s3;
 use serde::{Deserialize, Serialize};
 
+use super::arrow::Framing;
 use super::file::{FileSink, Location, resolve, resolved_folder};
 use super::file_set::FileSet;
 use super::kafka::{self, Topic};
@@ -29,7 +30,9 @@ pub enum Target {
     },
 }
 
+/// The formats that the host writes itself, with no formatter.
 pub const PARQUET: &str = "parquet";
+pub const ARROW: &str = "arrow";
 /// The address of an output that keeps nothing.
 pub const NOWHERE: &str = "blackhole://";
 const PLUGIN_SCHEME: &str = "plugin://";
@@ -78,7 +81,7 @@ pub fn require_known_store(address: &str) -> Result<()> {
 }
 
 impl Target {
-    /// The bundled format that suits an address, or [`PARQUET`].
+    /// The bundled format that suits an address, or [`PARQUET`] or [`ARROW`].
     pub fn format_of(address: &str) -> Result<&'static str> {
         if scheme_of(address).is_some() && !s3::is_address(address) {
             return Ok("json");
@@ -91,6 +94,7 @@ impl Target {
             "csv" => "csv",
             "json" | "jsonl" | "ndjson" => "json",
             "parquet" | "parq" => PARQUET,
+            other if Framing::of_extension(other).is_some() => ARROW,
             "bz2" | "xz" | "lz4" => {
                 millrace_console::warn_once(&format!("{address} is not packed; only .gz and .zst are"));
                 "table"
@@ -100,7 +104,8 @@ impl Target {
         })
     }
 
-    pub fn parse(text: &str, is_parquet: bool) -> Result<Self> {
+    /// `own_format` is [`PARQUET`] or [`ARROW`], if it is to be written in one of those.
+    pub fn parse(text: &str, own_format: Option<&str>) -> Result<Self> {
         require_no_misspelled_address(text)?;
         let target = match scheme_of(text) {
             _ if text == "-" => Self::Stdout,
@@ -116,9 +121,18 @@ impl Target {
                 "`{scheme}://` is not a kind of address that Millrace knows; \
                  give a path, `-`, or an address that starts with s3://, kafka://, postgres://, http:// or https://"
             ),
-            _ => FileSet::at(text, is_parquet)?.map_or_else(|| Self::Files(FileSink::at(text)), Self::FileSet),
+            _ => FileSet::at(text, own_format)?.map_or_else(|| Self::Files(FileSink::at(text)), Self::FileSet),
         };
-        ensure!(!is_parquet || matches!(target, Self::FileSet(_)), "Parquet is written only to files and to S3");
+        match (own_format, &target) {
+            (None, _) | (Some(ARROW), Self::Stdout) => {}
+            // A checkpoint knows the format of the rows that wait for a file only by its name.
+            (Some(format), Self::FileSet(set)) => ensure!(
+                (format == ARROW) == set.is_arrow(),
+                "the name of a file must end in .arrow, .arrows or .feather just if it is Arrow"
+            ),
+            (Some(ARROW), _) => bail!("Arrow is written only to standard output, to files and to S3"),
+            (Some(_), _) => bail!("Parquet is written only to files and to S3"),
+        }
         Ok(target)
     }
 

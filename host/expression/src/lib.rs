@@ -15,4 +15,4 @@ mod tree;
 
 pub use functions::time_patterns::from_either as reading_pattern;
 pub use program::{Evaluated, Program, Step, StepMistake};
-pub use tree::{Expression, function_usages, is_function, names_of_range, no_such_function};
+pub use tree::{Expression, function_names, function_usages, is_function, names_of_range, no_such_function};

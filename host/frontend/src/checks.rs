@@ -59,7 +59,7 @@ pub fn check_addresses(named: &NamedStep) -> Result<()> {
     let output = step
         .output
         .as_deref()
-        .map(|output| Target::parse(output, false))
+        .map(|output| Target::parse(output, None))
         .transpose()
         .with_context(|| named.at("output"))?;
     let is_posted = matches!(output, Some(Target::Webhook(_) | Target::Topic(_)));

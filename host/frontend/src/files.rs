@@ -1,4 +1,4 @@
-//! The files that a job is made of, as against those that it reads.
+//! The files that a job is made of, as against those that it reads, and what its command fills in.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -9,6 +9,8 @@ use anyhow::{Context, Result, ensure};
 use millrace_connector::file;
 use millrace_plugin::Code;
 
+use super::{StandIns, Variables};
+
 const LARGEST: u64 = 1 << 20;
 
 #[derive(Default)]
@@ -17,6 +19,11 @@ pub struct JobFiles {
     pub texts: BTreeMap<String, String>,
     /// If its files came with it, its plugins. Then none is read from this machine.
     pub brought: Option<Vec<Code>>,
+    pub variables: Variables,
+    /// The inputs that its SQL may read by name.
+    pub tables: Vec<(String, String)>,
+    /// If it is being tested.
+    pub stand_ins: Option<StandIns>,
 }
 
 impl JobFiles {

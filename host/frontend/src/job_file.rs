@@ -9,7 +9,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use toml::Spanned;
+use toml::de::{DeTable, Deserializer};
 
+use super::Variables;
 use super::step::{NamedStep, Step};
 
 /// A Millrace job: a graph of named steps.
@@ -29,14 +31,17 @@ pub fn json_schema() -> String {
     format!("{:#}", schemars::schema_for!(JobFile).as_value())
 }
 
-pub fn read(path: &Path, text: &str) -> Result<Vec<NamedStep>> {
+pub fn read(path: &Path, text: &str, variables: &mut Variables) -> Result<Vec<NamedStep>> {
     let file = path.display().to_string();
+    let text = &variables.fill_toml_outside_quotes(&file, text)?;
     let line = |offset: usize| text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
     let explain = |error: toml::de::Error| {
         anyhow!("{file}, line {}: {}", line(error.span().unwrap_or(0..0).start), error.message())
     };
-    let (JobFile { steps }, spans): (_, Spans) =
-        (toml::from_str(text).map_err(explain)?, toml::from_str(text).map_err(explain)?);
+    let mut table = DeTable::parse(text).map_err(explain)?;
+    variables.fill_toml_strings(&file, text, table.get_mut())?;
+    let JobFile { steps } = JobFile::deserialize(Deserializer::from(table)).map_err(explain)?;
+    let spans: Spans = toml::from_str(text).map_err(explain)?;
     ensure!(!steps.is_empty(), "{file} has no steps");
 
     let folder = path.parent().unwrap_or(Path::new(""));

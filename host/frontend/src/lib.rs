@@ -12,7 +12,9 @@ mod job_file;
 mod lower;
 mod schemas;
 mod sql;
+mod stand_ins;
 mod step;
+mod variables;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -24,9 +26,14 @@ use millrace_connector::require_known_store;
 use millrace_plan::logical::{self, Location};
 use millrace_plan::{LogicalPlan, Options, SavedInputs};
 use millrace_plugin::PluginRegistry;
-pub use sql::function_list;
-use step::NamedStep;
+pub use sql::{Piece, Purpose, function_list, pieces, without_secrets, words};
+pub use stand_ins::StandIns;
 pub use step::Step;
+use step::{NamedStep, Role};
+pub use variables::{Variables, is_name};
+
+/// What messages call SQL that is in no file.
+const QUERY: &str = "the query";
 
 /// Also returns the plugins that it loaded. With `may_wait`, it waits for live input whose fields it must know.
 pub fn logical_plan(
@@ -40,6 +47,7 @@ pub fn logical_plan(
     let store = options.checkpoint.as_ref().map(|store| store.to_string_lossy());
     store.map_or(Ok(()), |store| require_known_store(&store))?;
     let mut plugins = if file.is_some() { std::mem::take(&mut flags.plugin) } else { Vec::new() };
+    flags.sql = flags.sql.map(|query| files.variables.fill_sql(QUERY, &query)).transpose()?;
     let mut steps = match file {
         None => vec![NamedStep::new(logical::Step::MAIN.into(), flags.clone(), None)],
         Some(file) if flags != flags_beside(file, &flags) => bail!(
@@ -55,31 +63,37 @@ pub fn logical_plan(
                 is_sql: true,
                 takes_flags: false,
             };
+            let script = files.text(file)?;
             let step = Step {
-                sql: Some(files.text(file)?),
+                sql: Some(files.variables.fill_sql(&location.file, &script)?),
                 plugin: std::mem::take(&mut plugins),
                 ..flags.take_table_defaults()
             };
             vec![NamedStep::new(logical::Step::MAIN.into(), step, Some(location))]
         }
-        Some(file) => job_file::read(file, &files.text(file)?)?,
+        Some(file) => job_file::read(file, &files.text(file)?, &mut files.variables)?,
     };
     let tables = steps_used_as_tables(&steps, file)?;
     if file.is_some() && flags != Step::default() {
         apply_to_printing_step(flags, &mut steps, &tables)?;
     }
+    add_named_tables(&files.tables, &mut steps)?;
     options.tz = options.tz.or(zone_of(&steps)?);
     for named in &steps {
         sql_source(named, file)?.map_or(Ok(()), |source| sql::apply_settings(&source, &mut options))?;
     }
     options.plugins.job_folder = file.and_then(Path::parent).filter(|folder| *folder != Path::new("")).map(Into::into);
     let mut registry = options.registry()?;
+    for (address, digest) in &saved.digests {
+        registry.digests.insert(address.clone(), digest.parse()?);
+    }
     if let Some(plugins) = &files.brought {
         registry.files.extend(plugins.iter().map(|code| (code.origin.clone(), code.clone())));
         registry.may_read = false;
     }
     let job = LogicalPlan {
         streamed_tables: Vec::new(),
+        digests: Default::default(),
         steps: Vec::new(),
         nodes: Vec::new(),
         callables: Vec::new(),
@@ -95,8 +109,28 @@ pub fn logical_plan(
             "beside a job file, --plugin takes functions and aggregates; name {origin} in the step that it belongs to"
         );
     }
-    let job = lower::plan(steps, &tables, file, builder)?;
+    let mut job = lower::plan(steps, &tables, file, builder)?;
+    let fetched = registry.digests.iter().filter(|(address, _)| registry.files.contains_key(*address));
+    job.digests = fetched.map(|(address, digest)| (address.clone(), digest.to_string())).collect();
     Ok((job, registry))
+}
+
+/// Adds a step for each `--table`, which takes the same flags as a quoted path.
+fn add_named_tables(tables: &[(String, String)], steps: &mut Vec<NamedStep>) -> Result<()> {
+    for (name, input) in tables {
+        ensure!(
+            steps.iter().any(|named| named.step.sql.is_some()),
+            "--table names an input for SQL, and the job has none"
+        );
+        ensure!(
+            steps.iter().all(|named| !named.name().eq_ignore_ascii_case(name)),
+            "--table {name}: the job has a table or a step of this name already"
+        );
+        let Step { time_format, encoding, year, .. } = steps[0].of_tables.clone();
+        let step = Step { input: vec![input.clone()], time_format, encoding, year, ..Step::default() };
+        steps.push(NamedStep { role: Role::Table(Vec::new()), ..NamedStep::new(name.clone(), step, None) });
+    }
+    Ok(())
 }
 
 fn is_sql(file: &Path) -> bool {
@@ -106,7 +140,7 @@ fn is_sql(file: &Path) -> bool {
 /// A step's SQL, if it has some. `file` is the job's.
 fn sql_source<'a>(named: &'a NamedStep, file: Option<&Path>) -> Result<Option<sql::Source<'a>>> {
     let name = match file {
-        None => "the query".into(),
+        None => QUERY.into(),
         Some(file) if is_sql(file) => file.display().to_string(),
         Some(_) => format!("{}, in its query", named.at("sql")),
     };

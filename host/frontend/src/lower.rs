@@ -114,6 +114,9 @@ impl<'a> Catalog<'a> for Lowering<'a> {
     fn add_step(&mut self, mut named: NamedStep) -> Result<usize> {
         ensure!(self.steps.len() < MOST_STEPS, "the job has over {MOST_STEPS} steps, tables and views");
         check_addresses(&named)?;
+        if let Some(stand_ins) = &mut self.builder.files.stand_ins {
+            stand_ins.apply(&mut named, self.builder.registry)?;
+        }
         schemas::resolve(&mut named, self.builder.files)?;
         // Decided here, since the other nodes of a cluster have other folders.
         if let Some(output) =

@@ -122,6 +122,8 @@ pub struct SavedInputs {
     pub reads: Vec<stored::Read>,
     pub tables: Vec<stored::Table>,
     pub streamed_tables: Vec<String>,
+    /// By address, those of the plugins that were fetched.
+    pub digests: BTreeMap<String, String>,
     /// Those that have been read to their ends.
     pub finished_files: Vec<Location>,
     /// They are of format 2 or earlier, which recorded no declarations.
@@ -133,6 +135,7 @@ impl SavedInputs {
         reads: Vec::new(),
         tables: Vec::new(),
         streamed_tables: Vec::new(),
+        digests: BTreeMap::new(),
         finished_files: Vec::new(),
         is_untyped: false,
     };
@@ -149,6 +152,7 @@ impl SavedInputs {
             reads,
             tables: manifest.tables.clone(),
             streamed_tables: manifest.job.streamed_tables.clone(),
+            digests: manifest.job.digests.clone(),
             is_untyped,
         }
     }

@@ -4,7 +4,7 @@
 
 use millrace_checkpoint::stored;
 
-use super::logical::Step;
+use super::logical::{LogicalPlan, Step};
 
 pub const FROM: &str = "from";
 pub const INPUT: &str = "input";
@@ -47,9 +47,14 @@ impl Description {
         values_of(&self.0[step], name).iter().any(|known| known == value)
     }
 
-    pub fn into_job(self, streamed_tables: Vec<String>) -> stored::Job {
+    pub fn into_job(self, job: &LogicalPlan) -> stored::Job {
         let working_folder = std::env::current_dir().unwrap_or_default().to_string_lossy().into();
-        stored::Job { working_folder, steps: self.0, streamed_tables }
+        stored::Job {
+            working_folder,
+            steps: self.0,
+            streamed_tables: job.streamed_tables.clone(),
+            digests: job.digests.clone(),
+        }
     }
 }
 

@@ -15,13 +15,13 @@ mod timing;
 mod typing;
 mod upstream;
 
-pub use catalog::{awaits_first_record, InputCatalog, Inputs, SavedInputs};
+pub use catalog::{InputCatalog, Inputs, SavedInputs, awaits_first_record};
 pub use description::tight_expression;
 pub use explain::Notation;
 pub use large_tables::MustStream;
 pub use logical::LogicalPlan;
 pub use options::Options;
 pub use physical::{Affinity, Edge, Operation, Output, Plan, Read, Route, Vertex};
-pub use planner::{FieldSearch, Survey};
+pub use planner::{FieldSearch, Survey, TypeOrigin};
 pub use signature::with_settings;
 pub use typing::{Typing, Widened};

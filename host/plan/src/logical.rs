@@ -36,6 +36,8 @@ pub struct LogicalPlan {
     pub planned_at: Time,
     /// The steps whose tables are joined, for being too large to look rows up in.
     pub streamed_tables: Vec<String>,
+    /// By address, those of the plugins that were fetched.
+    pub digests: BTreeMap<String, String>,
 }
 
 /// A script, or the expression of a flag.
@@ -550,7 +552,7 @@ pub struct Aggregate {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Write {
-    /// The formatter, or the sink if the target is a plugin. Parquet and a database have neither.
+    /// The formatter, or the sink if the target is a plugin. Parquet, Arrow and a database have neither.
     pub plugin: Option<String>,
     pub target: Target,
     pub overwrite: bool,

@@ -16,6 +16,7 @@ use millrace_operator::{
 };
 
 use super::logical::Lag;
+use super::needs::Carried;
 use super::timing::Timing;
 use super::typing::SharedTyping;
 use super::{InputCatalog, Options};
@@ -34,6 +35,7 @@ pub struct Plan {
     pub splits: Vec<Split>,
     pub description: stored::Job,
     pub(super) shared_typing: SharedTyping,
+    pub(super) carried: Carried,
 }
 
 impl Plan {

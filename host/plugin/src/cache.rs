@@ -24,6 +24,11 @@ pub fn location() -> Option<PathBuf> {
     Some(dirs::cache_dir()?.join("millrace"))
 }
 
+/// Where fetched plugins are kept too.
+pub fn folder() -> Option<&'static Path> {
+    FOLDER.as_deref()
+}
+
 fn private_folder() -> Option<PathBuf> {
     let folder = location()?;
     DirBuilder::new().recursive(true).mode(0o700).create(&folder).ok()?;

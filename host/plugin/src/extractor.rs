@@ -23,7 +23,7 @@ const MOST_TIMEOUTS: usize = 3;
 const MOST_BYTES: usize = 128 << 20;
 const MOST_CELLS: usize = 1 << 20;
 const MOST_NAMES_IN_PATH: usize = 31;
-const NO_PLUGIN: &str = "it is neither Parquet nor Avro, as the other inputs are";
+const NO_PLUGIN: &str = "it is not Parquet, Arrow or Avro, as the other inputs are";
 
 /// The plugins of which a skipped record has been shown.
 static SHOWN_SKIPPING: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());

@@ -1,4 +1,4 @@
-//! From a name or a file to a plugin that has described itself.
+//! From a name, a file or an address to a plugin that has described itself.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -10,6 +10,7 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use millrace_arithmetic::aggregate::opaque::Declaration;
 use millrace_data::Signature;
+use millrace_remote::artifact::{self, Address, Digest, Interfaces};
 use semver::{Version, VersionReq};
 use serde::{Deserialize, Serialize};
 use wasmtime::component::InstancePre;
@@ -43,7 +44,7 @@ pub fn bundled() -> Bundle {
 /// A plugin's WebAssembly.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Code {
-    /// The bundled plugin's name, or the file's path.
+    /// The bundled plugin's name, the file's path, or the address.
     pub origin: String,
     #[serde(with = "serde_bytes")]
     pub wasm: Vec<u8>,
@@ -54,7 +55,28 @@ impl Code {
         bundled().iter().any(|&(bundled, _)| bundled == name)
     }
 
+    /// `saved` is the digest that the address had when the job began. Also returns the one that it has.
+    pub fn fetch(origin: &str, saved: Option<Digest>) -> Result<(Self, Digest)> {
+        let mut address = Address::parse(origin)?;
+        let is_pinned = address.digest.is_some();
+        address.digest = address.digest.or(saved);
+        let fetched = artifact::fetch(&address, cache::folder(), LARGEST).with_context(|| match saved {
+            Some(_) if !is_pinned => format!(
+                "cannot fetch the plugin {address} as it was when the job began; to go on with another, add its @sha256:DIGEST"
+            ),
+            _ => format!("cannot fetch the plugin {address}"),
+        })?;
+        if !is_pinned {
+            let kept = if saved.is_some() { ", as when the job began" } else { "" };
+            millrace_console::line(&format!("the plugin is {address}@{}{kept}", fetched.digest));
+        }
+        Ok((Self { origin: origin.into(), wasm: fetched.wasm }, fetched.digest))
+    }
+
     pub fn read(origin: &str) -> Result<Self> {
+        if artifact::is_address(origin) {
+            return Ok(Self::fetch(origin, None)?.0);
+        }
         if let Some((_, wasm)) = bundled().iter().find(|(name, _)| *name == origin) {
             return Ok(Self { origin: origin.into(), wasm: wasm.to_vec() });
         }
@@ -152,9 +174,16 @@ impl Plugin {
         Ok(Self { origin, roles, imports, interface, function, aggregate, footprint, pre })
     }
 
+    pub fn interfaces(&self) -> Interfaces {
+        let exports = self.roles.keys().map(|role| format!("{PACKAGE}{role}@{}", self.interface)).collect();
+        Interfaces { exports, imports: self.imports.clone() }
+    }
+
     /// Whether flags may call it this: by a name that it gives itself, or by that of its file.
     pub fn answers_to(&self, name: &str) -> bool {
-        let stem = Path::new(&self.origin).file_stem().and_then(|stem| stem.to_str());
+        let address = Address::parse(&self.origin).ok();
+        let file = address.as_ref().map_or(self.origin.as_str(), Address::file_name);
+        let stem = Path::new(file).file_stem().and_then(|stem| stem.to_str());
         (self.roles.values().map(|role| role.name.as_str()).chain(stem))
             .any(|own| own.replace('_', "-") == name.replace('_', "-"))
     }

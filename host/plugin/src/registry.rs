@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use millrace_data::time::TimeZone;
+use millrace_remote::artifact::{self, Digest};
 use serde::{Deserialize, Serialize};
 
 use super::{Code, Configured, Grants, Plugin, PluginOptions, Role, Settings};
@@ -29,7 +30,9 @@ pub struct PluginRegistry {
     sets: Vec<SetFlag>,
     /// The code of the plugins that are not bundled. On a node, it comes from the submitter.
     pub files: BTreeMap<String, Code>,
-    /// Whether plugins may be read from this machine's files.
+    /// By address, for the plugins that are fetched. One that is here beforehand is insisted on.
+    pub digests: BTreeMap<String, Digest>,
+    /// Whether plugins may be read from this machine's files, or fetched.
     pub may_read: bool,
     loaded: BTreeMap<String, Arc<Plugin>>,
     /// Each plugin that has a role, with its step's name.
@@ -50,6 +53,7 @@ impl PluginRegistry {
             zone,
             sets,
             files: BTreeMap::new(),
+            digests: BTreeMap::new(),
             may_read: true,
             loaded: BTreeMap::new(),
             used: Vec::new(),
@@ -62,13 +66,22 @@ impl PluginRegistry {
                 self.may_read || self.files.contains_key(origin) || Code::is_bundled(origin),
                 "plugin {origin} did not come with the job"
             );
-            let code = self.files.remove(origin).map_or_else(|| Code::read(origin), Ok)?;
+            let code = self.files.remove(origin).map_or_else(|| self.read(origin), Ok)?;
             self.loaded.insert(origin.into(), Arc::new(Plugin::load(&code, self.options.limits())?));
             if !Code::is_bundled(origin) {
                 self.files.insert(origin.into(), code);
             }
         }
         Ok(self.loaded[origin].clone())
+    }
+
+    fn read(&mut self, origin: &str) -> Result<Code> {
+        if !artifact::is_address(origin) {
+            return Code::read(origin);
+        }
+        let (code, digest) = Code::fetch(origin, self.digests.get(origin).copied())?;
+        self.digests.insert(origin.into(), digest);
+        Ok(code)
     }
 
     /// The options given for a plugin in a step, those of the command line last.

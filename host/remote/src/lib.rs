@@ -1,5 +1,6 @@
-//! What the clients of other systems share: waiting, trying again, TLS, and object stores.
+//! What the clients of other systems share: waiting, trying again, TLS, object stores and registries.
 
+pub mod artifact;
 mod outage;
 mod retry;
 pub mod s3;

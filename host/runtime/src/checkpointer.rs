@@ -198,6 +198,7 @@ impl Checkpointer {
             is_finished,
             job: job.plan.description.clone(),
             resets: job.start.resets.clone(),
+            lacking: job.start.lacking.clone(),
             counts: accounts.counts.into(),
             reads: reads(job, accounts, &snapshots),
             tables: job.plan.catalog.stored_tables(),

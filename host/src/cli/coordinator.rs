@@ -92,7 +92,9 @@ fn attend(monitor: &Monitor) -> Report {
     }
 }
 
-fn coordinate(Charge { submission, policy, secret, nodes, lease, began_at, is_fallback, has_fallback }: Charge) -> Result<Report> {
+fn coordinate(
+    Charge { submission, policy, secret, nodes, lease, began_at, is_fallback, has_fallback }: Charge,
+) -> Result<Report> {
     let Submission { source, plugins, planned } = submission;
     std::env::set_current_dir(&policy.root)?;
     confine_inputs_to(&policy.root);

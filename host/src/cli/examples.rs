@@ -13,11 +13,14 @@ Examples:
   host run --input app.jsonl --follow --time at --where 'status >= 500' --window sliding:5m/1m
   host run --input app.log --plugin my_parser.wasm --window session:5m --format json
   host run --plugin generator --window sliding:30s/10s --agg sum:n --format line
-  host run job.toml --checkpoint saved/ --ui 8080";
+  host run job.toml --checkpoint saved/ --ui 8080
+  host run job.sql --var DAY=2024-03-01";
 
 pub const SQL: &str = r#"Examples:
   host sql "SELECT window_end, count(*) FROM TUMBLE('log.csv', ts, INTERVAL '1 hour') GROUP BY ALL"
-  host sql "SELECT * FROM 'orders.csv' o JOIN 'users.csv' u ON o.user = u.id" --format json"#;
+  host sql "SELECT * FROM 'orders.csv' o JOIN 'users.csv' u ON o.user = u.id" --format json
+  host sql "DESCRIBE 'orders.csv'"
+  host sql --table orders=orders.parquet"#;
 
 pub const EXPLAIN: &str = "\
 Examples:
@@ -47,8 +50,13 @@ Examples:
 
 pub const TEST: &str = "\
 Examples:
+  host test job.sql --given sales=sales.jsonl --expect report=report.csv
   host test my_parser.wasm --input sample.txt
   host test my_spread.wasm --input sample.csv --agg my_spread:celsius";
+
+pub const PUSH: &str = "\
+Examples:
+  host push my_parser.wasm oci://localhost:5000/team/my-parser:1.0";
 
 pub const NODE: &str = "\
 Examples:

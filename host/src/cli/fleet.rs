@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 use clap::Parser;
-use millrace_cluster::jobs::{Health, Refusal, Source, State, Status, Submission, Verdict};
+use millrace_cluster::jobs::{Health, Refusal, STUCK_TRIAL, Source, State, Status, Submission, Verdict};
 use millrace_cluster::{self as cluster, Discovery};
 use millrace_console::{self as console, count, printable};
-use millrace_frontend::JobFiles;
+use millrace_frontend::{JobFiles, Variables};
 use millrace_page::ui;
 use millrace_plan::LogicalPlan;
 use millrace_plan::resume::Permissions;
@@ -16,8 +16,8 @@ use millrace_plugin::Code;
 use super::handover::Version;
 use super::{Cli, Command, JobArguments, Mistake, print};
 
-/// How long `host submit` waits for a changed job's first checkpoint, which an output may be holding up.
-const TRIAL_PATIENCE: Duration = Duration::from_secs(10);
+/// How long `host submit` waits for a changed job's first checkpoint.
+const TRIAL_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -73,15 +73,19 @@ pub fn submit(SubmitArguments { name, min_nodes, discovery, job, permissions }: 
     let (Version { job, plugins }, mut cluster) = (Version::of(job, &registry), discovery.find()?);
     cluster.members(min_nodes)?;
     let arguments = std::env::args_os().map(|argument| argument.to_string_lossy().into()).collect();
-    let source = Source { arguments, files: files.texts };
+    let source = Source { arguments, files: files.texts, environment: files.variables.of_environment };
     let id =
         cluster.submit(&name, Submission { source, plugins, planned: Some((job, permissions)) }).map_err(Mistake)?;
     let mut began = None;
     let status = cluster.await_status(&name, id, |status: &Status| {
-        let is_undecided = status.is_on_trial && began.get_or_insert_with(Instant::now).elapsed() < TRIAL_PATIENCE;
-        status.has_run && !is_undecided && status.state == State::Running
-            || status.state.has_ended()
-            || status.failures > 0
+        if status.state.has_ended() || status.failures > 0 {
+            return true;
+        }
+        if status.is_on_trial {
+            let patience = if status.replaces_stuck { STUCK_TRIAL } else { TRIAL_PATIENCE };
+            return began.get_or_insert_with(Instant::now).elapsed() > patience;
+        }
+        status.has_run && status.state == State::Running
     })?;
     if let Some(Refusal { cause, is_mistake }) = status.refusal {
         let error = anyhow!("{cause}\n`{name}` is as it was, and is {}", status.state.word());
@@ -106,11 +110,16 @@ pub fn submit(SubmitArguments { name, min_nodes, discovery, job, permissions }: 
 }
 
 /// Plans a job that was submitted to another build.
-pub fn plan_again(Source { arguments, files }: Source, plugins: &[Code]) -> Result<(LogicalPlan, Permissions)> {
+pub fn plan_again(
+    Source { arguments, files, environment }: Source,
+    plugins: &[Code],
+) -> Result<(LogicalPlan, Permissions)> {
     let Command::Submit(SubmitArguments { job, permissions, .. }) = Cli::try_parse_from(arguments)?.command else {
         bail!("the job's command is no `host submit`");
     };
-    let (job, _) = job.logical_plan(true, &mut JobFiles { texts: files, brought: Some(plugins.into()) })?;
+    let variables = Variables::brought(environment);
+    let mut files = JobFiles { texts: files, brought: Some(plugins.into()), variables, ..JobFiles::default() };
+    let (job, _) = job.logical_plan(true, &mut files)?;
     Ok((job, permissions))
 }
 

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use millrace_checkpoint::has_checkpoint_after;
 use millrace_console as console;
-use millrace_page::monitor::{Cause, Monitor, Past};
+use millrace_page::monitor::{Cause, Monitor, Past, is_output_stuck};
 use millrace_page::ui::Token;
 use millrace_plan::LogicalPlan;
 use millrace_plugin::{Code, PluginRegistry};
@@ -54,6 +54,8 @@ pub struct Handover {
     pub version: Version,
     /// If that is new, the one that goes on if it fails before it has saved a checkpoint.
     pub fallback: Option<Version>,
+    /// That one was stuck, so to be stuck is no reason to go back.
+    pub replaces_stuck: bool,
     pub past: Past,
     /// Where the status page was served, and with which token.
     pub page: Option<(SocketAddr, Token)>,
@@ -74,7 +76,7 @@ impl Handover {
     /// For a job's first process.
     pub fn first(version: Version) -> Self {
         let (fallback, past, page, began_at, stamps) = Default::default();
-        Self { version, fallback, past, page, began_at, stamps }
+        Self { version, fallback, replaces_stuck: false, past, page, began_at, stamps }
     }
 
     pub fn receive() -> Result<Option<Self>> {
@@ -109,7 +111,7 @@ impl Handover {
 }
 
 /// What this process would hand over, as things stand.
-pub struct Legacy {
+pub struct ProcessState {
     pub handover: Handover,
     /// The number of the checkpoint that this process began at.
     pub checkpoint: Option<u64>,
@@ -119,19 +121,30 @@ pub struct Legacy {
     pub next: Option<Version>,
 }
 
-impl Legacy {
+impl ProcessState {
     /// Takes in what has happened in this process.
     pub fn settle(&mut self) {
         if let Some(monitor) = self.monitor.take() {
             self.handover.past = monitor.past();
         }
-        let store = self.handover.version.job.options.checkpoint.as_ref();
-        if store.zip(self.checkpoint).is_some_and(|(store, number)| has_checkpoint_after(store, number)) {
+        if self.may_have_saved() {
             self.handover.fallback = None;
         }
     }
 
+    /// If the store cannot be read, the job that was replaced must not be put on what may be another's checkpoint.
+    pub fn may_have_saved(&self) -> bool {
+        let store = self.handover.version.job.options.checkpoint.as_ref();
+        store.zip(self.checkpoint).is_some_and(|(store, number)| has_checkpoint_after(store, number).unwrap_or(true))
+    }
+
+    /// Whether the job waits for another system, without which it cannot save.
+    pub fn is_stuck(&self) -> bool {
+        if self.monitor.is_some() { is_output_stuck() } else { !millrace_remote::outages().is_empty() }
+    }
+
     pub fn go_on_as(&mut self, new: Version) -> Result<()> {
+        self.handover.replaces_stuck = self.is_stuck();
         self.settle();
         let replaced = new.plugins_new_since(&self.handover.version);
         let old = std::mem::replace(&mut self.handover.version, new);

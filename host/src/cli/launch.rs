@@ -38,6 +38,24 @@ pub fn workers(options: &Options, cores: usize) -> Result<usize> {
     Ok(workers)
 }
 
+/// Has the job join each table that turns out too large to look rows up in.
+pub fn physical_plan(
+    job: &mut LogicalPlan,
+    registry: &mut PluginRegistry,
+    workers: usize,
+    saved: &SavedInputs,
+) -> Result<Plan, Mistake> {
+    loop {
+        match Plan::new(job, registry, Inputs::Inspect { workers, may_wait: true, saved })
+            .map_err(anyhow::Error::downcast)
+        {
+            Ok(plan) => return Ok(plan),
+            Err(Ok(MustStream(step))) => job.stream_table(&step),
+            Err(Err(error)) => return Err(Mistake(error)),
+        }
+    }
+}
+
 pub struct Run {
     pub job: LogicalPlan,
     pub registry: PluginRegistry,
@@ -187,14 +205,8 @@ impl Run {
     fn plan(&mut self, topology: Topology) -> Result<Plan> {
         let mut saved = self.checkpoints.as_ref().map(Checkpoints::inputs).unwrap_or_default();
         saved.streamed_tables.iter().for_each(|step| self.job.stream_table(step));
-        let mut plan_with = |saved: &SavedInputs| loop {
-            let inputs = Inputs::Inspect { workers: topology.all_workers(), may_wait: true, saved };
-            match Plan::new(&self.job, &mut self.registry, inputs).map_err(anyhow::Error::downcast) {
-                Ok(plan) => break Ok(plan),
-                Err(Ok(MustStream(step))) => self.job.stream_table(&step),
-                Err(Err(error)) => break Err(Mistake(error)),
-            }
-        };
+        let mut plan_with =
+            |saved: &SavedInputs| physical_plan(&mut self.job, &mut self.registry, topology.all_workers(), saved);
         let mut plan = plan_with(&saved)?;
         if saved.is_untyped && forget_ordered_texts(&plan, &mut saved) {
             plan = plan_with(&saved)?;
@@ -204,7 +216,8 @@ impl Run {
             require_replayable(&plan).map_err(Mistake)?;
         }
         let graph = plan.explain(topology.workers, Notation::Text);
-        console::detail(&format!("planned in {:.2} s:\n{}", self.started.elapsed().as_secs_f64(), graph.trim_end()));
+        let message = format!("planned in {:.2} s:\n{}", self.started.elapsed().as_secs_f64(), graph.trim_end());
+        console::say(console::Level::Debug, &message, &[("live", plan.reads.iter().any(|read| read.is_live).into())]);
         Ok(plan)
     }
 }

@@ -6,13 +6,16 @@ mod files;
 mod fleet;
 mod handover;
 mod inspect;
+mod job;
 mod launch;
 mod manual;
 mod new;
 mod progress;
+mod push;
 mod reload;
 mod resume;
 mod run;
+mod shell;
 mod signals;
 mod slots;
 mod summary;
@@ -21,13 +24,13 @@ mod test;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use clap::{Parser, Subcommand};
+use job::JobArguments;
 use millrace_cluster::{self as cluster, Discovery};
 use millrace_connector::{Closed, Stdout};
 use millrace_console::{self as console, Level};
-use millrace_frontend::{self as frontend, JobFiles, Step};
-use millrace_plan::{LogicalPlan, Notation, Options};
-use millrace_plugin::PluginRegistry;
+use millrace_frontend as frontend;
+use millrace_plan::Notation;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Millrace: event-time windows over streams, with sandboxed WebAssembly plugins
@@ -57,9 +60,9 @@ enum Command {
     /// Run a job, given as flags or as a file
     #[command(before_help = examples::RUN)]
     Run(run::Arguments),
-    /// Run a query, or a script of SQL
+    /// Run a query or a script of SQL, or with none, a shell
     #[command(before_help = examples::SQL)]
-    #[command(mut_arg("file", |query| query.value_name("QUERY").required(true).allow_hyphen_values(true).help("The SQL, in which a quoted path is a table")))]
+    #[command(mut_arg("file", |query| query.value_name("QUERY").allow_hyphen_values(true).help("The SQL, in which a quoted path is a table, or `-` to read it from standard input")))]
     #[command(mut_arg("sql", |flag| flag.hide(true).conflicts_with("file")))]
     #[command(mut_args(hidden_if_of_table))]
     Sql(run::Arguments),
@@ -81,7 +84,7 @@ enum Command {
     /// Describe a plugin or a checkpoint
     #[command(before_help = examples::INSPECT)]
     Inspect {
-        /// A bundled plugin, a .wasm file or a checkpoint folder
+        /// A bundled plugin, a .wasm file, a plugin's address or a checkpoint folder
         subject: String,
     },
     /// List the replication slots that jobs have made for a PostgreSQL table, or drop one
@@ -90,9 +93,13 @@ enum Command {
     /// Write a plugin project
     #[command(before_help = examples::NEW)]
     New(new::Arguments),
-    /// Try a plugin on a sample, and check it against its role's contract
+    /// Check a job's results on sample files, or a plugin against its role's contract
     #[command(before_help = examples::TEST)]
+    #[command(mut_arg("file", test::as_subject))]
     Test(test::Arguments),
+    /// Send a plugin to an OCI registry
+    #[command(before_help = examples::PUSH)]
+    Push(push::Arguments),
     /// Wait for jobs as a member of a cluster
     #[command(before_help = examples::NODE)]
     Node(fleet::NodeArguments),
@@ -164,24 +171,6 @@ fn hidden_if_of_table(flag: clap::Arg) -> clap::Arg {
     if is_of_table { flag.hide(true) } else { flag }
 }
 
-#[derive(Args, Clone)]
-struct JobArguments {
-    /// A job file in TOML or SQL, in place of the flags that describe a step
-    #[arg(value_name = "JOB.toml|JOB.sql")]
-    file: Option<PathBuf>,
-    #[command(flatten)]
-    step: Step,
-    #[command(flatten)]
-    options: Options,
-}
-
-impl JobArguments {
-    fn logical_plan(self, may_wait: bool, files: &mut JobFiles) -> Result<(LogicalPlan, PluginRegistry), Mistake> {
-        let saved = resume::saved_inputs(self.options.checkpoint.as_deref());
-        frontend::logical_plan(self.file.as_deref(), self.step, self.options, may_wait, &saved, files).map_err(Mistake)
-    }
-}
-
 /// Marks an error as a mistake in the command or the job file.
 #[derive(Debug)]
 struct Mistake(anyhow::Error);
@@ -212,13 +201,14 @@ pub fn main() -> i32 {
     console::configure(least, log);
     let outcome = match command {
         Command::Run(arguments) => run::run(arguments),
-        Command::Sql(arguments) => run::run(arguments.with_query_for_file()),
+        Command::Sql(arguments) => run::sql(arguments),
         Command::Explain { notation, run } => run::explain(run, notation),
         Command::Plugins => inspect::list(),
         Command::Functions => print(&frontend::function_list()),
         Command::Inspect { subject } => inspect::describe(&subject),
         Command::New(arguments) => new::write(&arguments),
         Command::Test(arguments) => test::run(arguments),
+        Command::Push(arguments) => push::run(arguments),
         Command::Node(arguments) => fleet::node(arguments),
         Command::Nodes(discovery) => fleet::nodes(&discovery),
         Command::Submit(arguments) => fleet::submit(arguments),

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use crossbeam_channel::Receiver;
+use millrace_cluster::jobs::STUCK_TRIAL;
 use millrace_console as console;
-use millrace_page::monitor::is_output_stuck;
+use millrace_page::monitor::{Cause, Finding};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::handover::{Legacy, Version, own_program};
+use super::handover::{ProcessState, Version, own_program};
 use super::{JobArguments, signals};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
@@ -44,33 +45,64 @@ pub struct Reloader {
     pub arguments: JobArguments,
     pub hangups: Receiver<()>,
     pub watches: bool,
-    pub legacy: Arc<Mutex<Legacy>>,
+    pub state: Arc<Mutex<ProcessState>>,
 }
 
 pub fn say_refused(cause: &anyhow::Error) {
     console::say(console::Level::Error, &format!("the job goes on as it was, since the new one fails: {cause:#}"), &[]);
 }
 
+/// Goes back to a healthy job if the one that has replaced it keeps waiting for another system.
+fn watch_trial(state: &Mutex<ProcessState>) -> Result<()> {
+    let mut unstuck = Instant::now();
+    loop {
+        std::thread::sleep(LOOK_EVERY);
+        let mut state = state.lock();
+        if state.handover.fallback.is_none() || state.handover.replaces_stuck || state.may_have_saved() {
+            return Ok(());
+        }
+        if !state.is_stuck() || state.next.is_some() || signals::is_stopping() {
+            unstuck = Instant::now();
+        } else if unstuck.elapsed() > STUCK_TRIAL {
+            let reason =
+                Finding::before_start().map_or(String::new(), |finding| format!(". {}", finding.verdict().detail));
+            let cause = anyhow!("it has been unable to go on for {STUCK_TRIAL:?}{reason}");
+            state.settle();
+            let Some(old) = state.handover.fallback.take() else { return Ok(()) };
+            say_refused(&cause);
+            state.handover.version = old;
+            state.go_on_after(Cause::Refused(cause.to_string()))?;
+            std::process::exit(0);
+        }
+    }
+}
+
+fn exit_on_error(outcome: Result<()>) {
+    if let Err(error) = outcome {
+        console::say(console::Level::Error, &format!("{error:#}"), &[]);
+        std::process::exit(1);
+    }
+}
+
 impl Reloader {
     pub fn start(self) -> Result<()> {
+        let state = self.state.clone();
+        std::thread::Builder::new().name("trial".into()).spawn(move || exit_on_error(watch_trial(&state)))?;
         std::thread::Builder::new().name("reload".into()).spawn(move || {
             let version = loop {
                 let stamps = self.wait_for_cause();
-                self.legacy.lock().handover.stamps = stamps;
+                self.state.lock().handover.stamps = stamps;
                 console::line("reading the job and its plugins again");
                 match self.read() {
                     Ok(version) => break version,
                     Err(cause) => {
                         say_refused(&cause);
-                        self.legacy.lock().monitor.iter().for_each(|monitor| monitor.note_unread(format!("{cause:#}")));
+                        self.state.lock().monitor.iter().for_each(|monitor| monitor.note_unread(format!("{cause:#}")));
                     }
                 }
             };
-            self.legacy.lock().next = Some(version);
-            if let Err(error) = self.stop_job() {
-                console::say(console::Level::Error, &format!("{error:#}"), &[]);
-                std::process::exit(1);
-            }
+            self.state.lock().next = Some(version);
+            exit_on_error(self.stop_job());
         })?;
         Ok(())
     }
@@ -78,18 +110,15 @@ impl Reloader {
     /// A job that waits for another system cannot save, and the change may be just what it needs.
     fn stop_job(&self) -> Result<()> {
         for looks in 0.. {
-            let mut legacy = self.legacy.lock();
-            legacy.monitor.iter().for_each(|monitor| monitor.job.interrupt());
-            let is_stuck =
-                if legacy.monitor.is_some() { is_output_stuck() } else { !millrace_remote::outages().is_empty() };
-            if let Some(version) =
-                legacy.next.take_if(|_| is_stuck && looks >= PATIENT_LOOKS && !signals::is_stopping())
-            {
+            let mut state = self.state.lock();
+            state.monitor.iter().for_each(|monitor| monitor.job.interrupt());
+            let must_give_up = looks >= PATIENT_LOOKS && state.is_stuck() && !signals::is_stopping();
+            if must_give_up && let Some(version) = state.next.take() {
                 console::warn("the job is waiting for another system, so the new one goes on from the last checkpoint");
-                legacy.go_on_as(version)?;
+                state.go_on_as(version)?;
                 std::process::exit(0);
             }
-            drop(legacy);
+            drop(state);
             std::thread::sleep(LOOK_EVERY);
         }
         Ok(())
@@ -97,7 +126,7 @@ impl Reloader {
 
     /// Returns the files as they are then. One that is still being written is waited for.
     fn wait_for_cause(&self) -> Stamps {
-        let read = self.legacy.lock().handover.stamps.clone();
+        let read = self.state.lock().handover.stamps.clone();
         let mut last_seen = read.clone();
         while self.hangups.recv_timeout(LOOK_EVERY).is_err() {
             if self.watches {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Error, Result, ensure};
+use anyhow::{Error, Result, anyhow, ensure};
 use crossbeam_channel::Receiver;
 use millrace_cluster::{self as cluster, Attempt, Discovery, Lost};
 use millrace_connector::Closed;
@@ -15,11 +15,11 @@ use millrace_plan::{Inputs, Notation, Plan, SavedInputs};
 use millrace_plugin::PluginRegistry;
 use parking_lot::Mutex;
 
-use super::handover::{Handover, Legacy, Version};
+use super::handover::{Handover, ProcessState, Version};
 use super::launch::{Members, Run, workers};
 use super::reload::{self, Reloader};
 use super::resume::Checkpoints;
-use super::{JobArguments, Mistake, signals};
+use super::{JobArguments, Mistake, shell, signals};
 
 const CALL_LOST_EVERY: Duration = Duration::from_secs(2);
 
@@ -37,12 +37,21 @@ pub struct Arguments {
     cluster: ClusterArguments,
 }
 
-impl Arguments {
-    /// `host sql` takes a query where `host run` takes a file.
-    pub fn with_query_for_file(mut self) -> Self {
-        self.job.step.sql = self.job.file.take().map(|query| query.to_string_lossy().into());
-        self
-    }
+/// `host sql` takes a query where `host run` takes a file.
+pub fn sql(mut arguments: Arguments) -> Result<()> {
+    let Some(query) = arguments.job.file.take() else { return shell::run(arguments.job) };
+    let query = match query.to_string_lossy() {
+        query if query != "-" => query.into(),
+        _ if arguments.job.options.checkpoint.is_some() => {
+            return Err(Mistake(anyhow!(
+                "a job with --checkpoint may read its query again; put it in a file, for `host run`"
+            ))
+            .into());
+        }
+        _ => shell::read_script().map_err(Mistake)?,
+    };
+    arguments.job.step.sql = Some(query);
+    run(arguments)
 }
 
 #[derive(clap::Args)]
@@ -141,9 +150,9 @@ impl Process {
         let members = cluster.members(&past.lost_nodes, number)?;
         handover.stamps = std::mem::take(&mut handover.stamps).with_files_of(&arguments, &handover.version);
         let (is_on_trial, lost) = (handover.fallback.is_some(), past.lost_nodes.clone());
-        let legacy = Arc::new(Mutex::new(Legacy { handover, checkpoint: number, monitor: None, next: None }));
+        let state = Arc::new(Mutex::new(ProcessState { handover, checkpoint: number, monitor: None, next: None }));
         let Self { page, hangups, started } = self;
-        let reloader = hangups.map(|hangups| Reloader { arguments, hangups, watches: watch, legacy: legacy.clone() });
+        let reloader = hangups.map(|hangups| Reloader { arguments, hangups, watches: watch, state: state.clone() });
         reloader.map_or(Ok(()), Reloader::start)?;
 
         let run = |checkpoints| Run { job, registry, checkpoints, page, past, started, policy: None, is_on_trial };
@@ -153,18 +162,21 @@ impl Process {
                     console::line("the job goes on with what was read again");
                 }
                 let Some(begun) = begun else { return Ok(None) };
-                legacy.lock().monitor = Some(begun.monitor.clone());
+                state.lock().monitor = Some(begun.monitor.clone());
                 watch_for_returns(lost, &cluster.discovery, begun.monitor.clone())?;
-                begun.wait(|| legacy.lock().next.take().filter(|_| !signals::is_stopping()))
+                begun.wait(|| state.lock().next.take().filter(|_| !signals::is_stopping()))
             });
-        let mut legacy = legacy.lock();
+        let mut state = state.lock();
         match outcome {
             Ok(None) => Ok(()),
-            Ok(Some(new)) => legacy.go_on_as(new),
+            Ok(Some(new)) => state.go_on_as(new),
             Err(error) => {
-                legacy.settle();
-                let cause = outlive(error, &mut legacy.handover, &members)?;
-                legacy.go_on_after(cause)
+                state.settle();
+                let cause = outlive(error, &mut state.handover, &members)?;
+                // It may have been stopping for a change.
+                let Some(next) = state.next.take() else { return state.go_on_after(cause) };
+                state.handover.past.add(cause);
+                state.go_on_as(next)
             }
         }
     }

@@ -3,11 +3,13 @@
 //! Left to itself, the parser makes `a OR b OR c …` one level deeper for each operator. Here such a chain becomes a
 //! balanced tree instead. It prints as it was written, and [`chain`] gives its operands back in that order.
 
+use std::ops::Range;
+
 use sqlparser::ast::{BinaryOperator, Expr, Visit};
 use sqlparser::dialect::GenericDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
+use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer, Whitespace};
 
 use crate::dialect::ChainDialect;
 use crate::place::Mistake;
@@ -42,6 +44,29 @@ pub fn expression(text: &str) -> Result<Expr, Mistake> {
         return Err(Mistake::at(pair[1].span.start, "a subquery is not supported"));
     }
     parse(&tokens, "the expression", "name a part of it with --let", |parser| parser.parse_expr())
+}
+
+/// Every token, spaces and comments too, with the bytes that it is written in.
+pub fn lexemes(text: &str) -> Result<Vec<(Token, Range<usize>)>, Mistake> {
+    let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(ParserError::from)?;
+    let mut letters = text.chars();
+    let mut place = Location::new(1, 1);
+    let mut offset = 0;
+    let with_bytes = |TokenWithSpan { token, span }| {
+        let start = offset;
+        while place < span.end
+            && let Some(letter) = letters.next()
+        {
+            offset += letter.len_utf8();
+            place = if letter == '\n' {
+                Location::new(place.line + 1, 1)
+            } else {
+                Location::new(place.line, place.column + 1)
+            };
+        }
+        (token, start..offset)
+    };
+    Ok(tokens.into_iter().map(with_bytes).collect())
 }
 
 /// All but spaces and comments. Refuses what is too long, and the forms that can be deep without being nested.

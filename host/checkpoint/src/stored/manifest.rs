@@ -33,6 +33,8 @@ pub struct Manifest {
     /// The steps that the run was told to reset. The next run does not reset them again for being told the same.
     #[serde(default)]
     pub resets: Vec<String>,
+    #[serde(default)]
+    pub lacking: Vec<LackingField>,
     pub counts: Counts,
     pub reads: Vec<Read>,
     /// The tables that rows are looked up in.
@@ -66,6 +68,14 @@ impl Manifest {
     }
 }
 
+/// A field that an operator came to hold by a change to the job, and that is null in any row which has waited since.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct LackingField {
+    pub operator: String,
+    pub port: usize,
+    pub name: String,
+}
+
 /// What a job means, in one spelling.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Job {
@@ -75,6 +85,9 @@ pub struct Job {
     /// The steps whose tables are joined, for being too large to look rows up in. They stay so.
     #[serde(default)]
     pub streamed_tables: Vec<String>,
+    /// By address, those of the plugins that were fetched. The job keeps to them.
+    #[serde(default)]
+    pub digests: std::collections::BTreeMap<String, String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -12,7 +12,7 @@ pub mod topic;
 
 pub use committable::{CommitData, Committable};
 pub use manifest::{
-    Blob, BlobRef, Column, Job, Manifest, Operator, Output, OutputFile, Read, RunPart, Setting, SignedOperator, Step,
-    Table, Tail, Wanted, size_of_state,
+    Blob, BlobRef, Column, Job, LackingField, Manifest, Operator, Output, OutputFile, Read, RunPart, Setting,
+    SignedOperator, Step, Table, Tail, Wanted, size_of_state,
 };
 pub use split::{Between, Constant, FileOffset, Replication, Split, SplitKind, Wrapper};

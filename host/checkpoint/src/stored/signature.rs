@@ -10,6 +10,9 @@ pub struct Signature {
     pub keys: Vec<Field>,
     /// For each of its ports, the fields of the rows that wait in it. Empty if no rows do.
     pub held: Vec<Vec<Field>>,
+    /// For each side of a join, the reading steps whose rows reach it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<Vec<String>>,
 }
 
 /// Lengths are in milliseconds.

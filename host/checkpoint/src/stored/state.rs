@@ -312,7 +312,7 @@ pub struct RunningGroup {
     pub due: i64,
     /// The start, the end and the rows of each frame, or stretch of a session.
     pub parts: Vec<(i64, i64, i64)>,
-    /// For each aggregate, the states of all the parts.
+    /// For each aggregate, the states of all the parts. Those that the job gained after its first row are left out.
     pub states: Vec<ByteBuf>,
     /// The start, the end and the aggregates' values of each result as it stands.
     pub given: Vec<(i64, i64, ByteBuf)>,

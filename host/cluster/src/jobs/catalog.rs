@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::records::{Records, Wish};
-use super::{Snapshot, State, Status, Submission, watcher};
+use super::{Snapshot, Status, Submission, watcher};
 use crate::node::Node;
 use crate::protocol::Answer;
 
@@ -118,7 +118,8 @@ impl Node {
     }
 
     pub(crate) fn submit(self: &Arc<Self>, name: &str, submission: &Submission) -> Result<Answer> {
-        let ((job, _), _alone) = (submission.planned.as_ref().context("it has no plan")?, self.catalog.wishing.lock());
+        let (job, _) = submission.planned.as_ref().context("it has no plan")?;
+        let _alone = self.catalog.wishing.lock();
         ensure!(is_name(name), "a job's name has up to {LONGEST_NAME} letters, digits, `-` and `_`");
         let store = job.options.checkpoint.clone().context("a submitted job needs --checkpoint")?;
         self.policy.admit_whole(&mut job.clone()).context("the node refuses the job")?;
@@ -143,23 +144,23 @@ impl Node {
             name: name.into(),
             submission: before.as_ref().map_or(0, |before| before.submission) + 1,
             is_to_stop: false,
-            before: before.map_or(Ok(None), |before| prepare_way_back(&records, &before))?,
         };
         records.set_submission(submission)?;
         self.make_wish(&records, &wish, store)
     }
 
     pub(crate) fn stop(self: &Arc<Self>, name: &str) -> Result<Answer> {
-        let (records, _alone) = (self.records(name)?, self.catalog.wishing.lock());
+        let _alone = self.catalog.wishing.lock();
+        let records = self.records(name)?;
         let wish = Wish { is_to_stop: true, ..records.wish()?.context("its store is gone")? };
         self.make_wish(&records, &wish, self.catalog.get(name).context("it is not listed")?.store)
     }
 
     pub(crate) fn remove(self: &Arc<Self>, name: &str) -> Result<Answer> {
-        let (records, _alone) = (self.records(name), self.catalog.wishing.lock());
+        let _alone = self.catalog.wishing.lock();
         let listed = self.catalog.get(name).with_context(|| format!("there is no job `{name}`"))?;
-        // One that this node may not reach, or whose store is gone, can never be stopped.
-        if records.map_or(Ok(None), |records| records.wish())?.is_some() {
+        // One that this node may not reach, or whose store is gone, can never be stopped. Its supervisor stops it, if it has one.
+        if self.records(name).map_or(Ok(None), |records| records.wish())?.is_some() {
             ensure!(
                 self.status(name)?.state.has_ended(),
                 "`{name}` is running; stop it first, with `host stop {name}`"
@@ -180,17 +181,4 @@ impl Node {
         self.learn_of_job(name, Listed { store, changed, is_removed }, true);
         self.spread_news();
     }
-}
-
-/// Keeps what a new submission may have to go back to, and says what that is.
-fn prepare_way_back(records: &Records, last: &Wish) -> Result<Option<State>> {
-    let status = records.status()?;
-    Ok(match status.state {
-        _ if status.submission != last.submission => last.before,
-        State::Failed => None,
-        State::Stopped | State::Finished => Some(status.state),
-        _ if last.is_to_stop => Some(State::Stopped),
-        _ if status.refusal.is_some() || !status.has_run || status.is_on_trial && status.is_stuck => last.before,
-        _ => records.keep_as_fallback().map(|()| Some(State::Running))?,
-    })
 }

@@ -17,3 +17,6 @@ pub(super) use catalog::{Catalog, Listed};
 pub use coordinator::{Charge, Report, Snapshot};
 pub use status::{Health, Refusal, State, Status, Verdict};
 pub use submission::{Source, Submission};
+
+/// A changed job that waits this long for another system before its first checkpoint is taken back.
+pub const STUCK_TRIAL: std::time::Duration = std::time::Duration::from_secs(5);

@@ -8,11 +8,13 @@ use millrace_checkpoint::SharedStore;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Snapshot, State, Status, Submission};
+use super::{Snapshot, Status, Submission};
 use crate::Secret;
 
 const SUBMISSION: &str = "job";
-/// The submission that ran before that one.
+/// The submission that the status is of, which a later one may have replaced as that.
+const TAKEN_UP: &str = "taken-up";
+/// The last one that stood.
 const FALLBACK: &str = "fallback";
 const PAGE: &str = "page";
 const WISH: &str = "wish";
@@ -26,9 +28,6 @@ pub struct Wish {
     /// Counts the job's submissions from 1.
     pub submission: u64,
     pub is_to_stop: bool,
-    /// What the job goes back to, if this submission fails before it has saved a checkpoint.
-    #[serde(default)]
-    pub before: Option<State>,
 }
 
 #[derive(Clone)]
@@ -92,16 +91,27 @@ impl Records {
         self.read_bytes(name)?.context("the store has no job")
     }
 
-    /// The last, or the one before if that was refused.
+    /// The one that has been taken up, or if that was refused, the last that stood.
     pub fn submission(&self, is_refused: bool) -> Result<Submission> {
-        Submission::decode(&self.job(if is_refused { FALLBACK } else { SUBMISSION })?)
+        let own = self.read_bytes(if is_refused { FALLBACK } else { TAKEN_UP })?;
+        // A store of format 2 has only the submission itself.
+        Submission::decode(&own.map_or_else(|| self.job(SUBMISSION), Ok)?)
     }
 
     pub fn set_submission(&self, submission: &Submission) -> Result<()> {
         self.store.write(SUBMISSION, self.secret.seal(SUBMISSION, submission.encode()?)?, None)
     }
 
-    pub fn keep_as_fallback(&self) -> Result<()> {
-        self.store.write(FALLBACK, self.secret.seal(FALLBACK, self.job(SUBMISSION)?)?, None)
+    pub fn take_up_submission(&self, lease: u64) -> Result<()> {
+        self.copy(SUBMISSION, TAKEN_UP, lease)
+    }
+
+    /// Of the one that has been taken up.
+    pub fn keep_as_fallback(&self, lease: u64) -> Result<()> {
+        self.copy(TAKEN_UP, FALLBACK, lease)
+    }
+
+    fn copy(&self, from: &str, to: &str, lease: u64) -> Result<()> {
+        self.store.write(to, self.secret.seal(to, self.job(from)?)?, Some(lease))
     }
 }

@@ -96,6 +96,10 @@ pub struct Status {
     pub is_on_trial: bool,
     /// It waits for something without which it cannot save one.
     pub is_stuck: bool,
+    /// What the job goes back to if this submission fails, until it has saved a checkpoint.
+    pub way_back: Option<State>,
+    /// The one that it has replaced was stuck, so to be stuck is no reason to go back.
+    pub replaces_stuck: bool,
     /// The checkpoint that this submission began at. Once there is a later one, its `--allow-changes` and `--reset` are spent.
     pub began_at: Option<u64>,
     /// What its own process says, while it runs.

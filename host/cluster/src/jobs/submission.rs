@@ -26,6 +26,8 @@ pub struct Source {
     pub arguments: Vec<String>,
     /// By path: its job file and its schemas.
     pub files: BTreeMap<String, String>,
+    /// The variables that those took from the submitter's environment.
+    pub environment: BTreeMap<String, String>,
 }
 
 /// The build, the source, each plugin's origin and code, and that build's plan. This must never change.

@@ -11,8 +11,8 @@ use millrace_data::{Time, Value};
 
 use super::coordinator::{Charge, Coordinator, Report, Snapshot};
 use super::records::{Records, Wish};
-use super::vetting::{Standing, Vetting};
-use super::{Refusal, State, Status};
+use super::vetting::{Fitness, Vetting};
+use super::{Refusal, STUCK_TRIAL, State, Status};
 use crate::channel::{HEARTBEAT, PATIENCE};
 use crate::node::Node;
 
@@ -44,18 +44,17 @@ pub struct Supervisor<'a> {
 
 impl<'a> Supervisor<'a> {
     pub fn new(node: &'a Node, records: Records, status: Status) -> Result<Self> {
-        let (wish, log) = (records.wish()?.context("its store is gone")?, records.log()?);
-        let (last_heartbeat, losses) = (Instant::now(), BTreeMap::new());
+        let wish = records.wish()?.context("its store is gone")?;
         let vetting = Vetting::new(&node.catalog.get(&wish.name).context("it is not listed")?.store, &node.secret);
         Ok(Self {
             node,
+            log: records.log()?,
             records,
             status,
             wish,
-            log,
             has_new_lines: false,
-            last_heartbeat,
-            losses,
+            last_heartbeat: Instant::now(),
+            losses: BTreeMap::new(),
             vetting,
         })
     }
@@ -65,10 +64,9 @@ impl<'a> Supervisor<'a> {
         cause.into_iter().for_each(|cause| self.restart_for(cause));
         loop {
             if self.status.submission != self.wish.submission {
-                self.status = self.status.before(self.wish.submission);
-                self.status.history.add("It was submitted.");
+                self.take_up_submission()?;
             }
-            if self.wish.is_to_stop && !self.status.state.has_ended() {
+            if self.is_to_stop() && !self.status.state.has_ended() {
                 self.status.state = State::Stopped;
                 self.status.history.add("It was stopped.");
             }
@@ -88,7 +86,35 @@ impl<'a> Supervisor<'a> {
         }
     }
 
+    /// Only here is it known what the last submission has come to, and so what the new one can go back to.
+    fn take_up_submission(&mut self) -> Result<()> {
+        self.end_trial_if_saved()?;
+        let last = &self.status;
+        let has_stood = last.has_run && last.refusal.is_none() && last.way_back != Some(State::Running);
+        let way_back = match last.state {
+            State::Failed => None,
+            State::Stopped | State::Finished => Some(last.state),
+            _ if has_stood => self.records.keep_as_fallback(last.lease).map(|()| Some(State::Running))?,
+            _ => last.way_back,
+        };
+        self.records.take_up_submission(last.lease)?;
+        self.status = Status { way_back, replaces_stuck: last.is_stuck, ..last.before(self.wish.submission) };
+        self.status.history.add("It was submitted.");
+        self.publish()
+    }
+
+    fn end_trial_if_saved(&mut self) -> Result<()> {
+        if let (Some(_), None, Some(first)) = (self.status.way_back, &self.status.refusal, self.status.began_at)
+            && has_checkpoint_after(&self.records.path, first)?
+        {
+            self.status.way_back = None;
+            self.status.has_run = true;
+        }
+        Ok(())
+    }
+
     fn conclude(&mut self, report: Report) -> Result<()> {
+        self.end_trial_if_saved()?;
         match report {
             Report::Finished => {
                 (self.status.state, self.status.cause) = (State::Finished, None);
@@ -104,7 +130,12 @@ impl<'a> Supervisor<'a> {
                 self.note(format!("error: the job goes on as it was, since the new one fails: {cause}"));
                 self.status.history.add(&format!("That submission was taken back: {cause}"));
                 let refusal = Some(Refusal { cause, is_mistake });
-                self.status = Status { state, refusal, ..self.status.before(self.status.submission) };
+                self.status = Status {
+                    state,
+                    refusal,
+                    way_back: self.status.way_back,
+                    ..self.status.before(self.status.submission)
+                };
             }
             Report::Failed { cause, is_mistake } => {
                 self.status.failures += 1;
@@ -118,7 +149,7 @@ impl<'a> Supervisor<'a> {
                     self.pause(HEARTBEAT * (1 << (self.status.failures - 1)))?;
                 }
             }
-            _ if self.wish.is_to_stop || self.wish.submission != self.status.submission => self.status.cause = None,
+            _ if self.is_to_stop() || self.wish.submission != self.status.submission => self.status.cause = None,
             _ => {
                 self.status.history.add("It saved, to go on with other members.");
                 (self.status.cause, self.status.failures) = (Some("its members have changed".into()), 0);
@@ -129,11 +160,7 @@ impl<'a> Supervisor<'a> {
 
     /// The state that a submission which has just failed leaves the job in, if it is taken back.
     fn way_back(&self, is_mistake: bool) -> Option<State> {
-        let before = self.wish.before.filter(|_| self.wish.submission == self.status.submission)?;
-        let has_saved = || self.status.began_at.is_some_and(|first| has_checkpoint_after(&self.records.path, first));
-        if self.status.refusal.is_some() || has_saved() {
-            return None;
-        }
+        let before = self.status.way_back.filter(|_| self.status.refusal.is_none())?;
         if before.has_ended() { is_mistake.then_some(before) } else { Some(State::Restarting) }
     }
 
@@ -154,7 +181,22 @@ impl<'a> Supervisor<'a> {
     }
 
     fn is_told_to_stop(&self) -> bool {
-        self.wish.is_to_stop || self.wish.submission != self.status.submission || self.node.is_leaving()
+        self.is_to_stop() || self.wish.submission != self.status.submission || self.node.is_leaving()
+    }
+
+    /// A node that cannot see the store cannot tell that the job runs, and may remove it.
+    fn is_to_stop(&self) -> bool {
+        self.wish.is_to_stop || self.node.catalog.get(&self.wish.name).is_none()
+    }
+
+    /// Why a change that keeps a healthy job waiting is taken back.
+    fn stuck_change(&self) -> Option<String> {
+        let Status { is_on_trial: true, is_stuck: true, replaces_stuck: false, diagnosis: Some(verdict), .. } =
+            &self.status
+        else {
+            return None;
+        };
+        Some(format!("it has been unable to go on for {STUCK_TRIAL:?}. {}. {}", verdict.headline, verdict.detail))
     }
 
     /// The members that a run would have now, this one first, and whether others have yet to answer.
@@ -164,12 +206,14 @@ impl<'a> Supervisor<'a> {
         };
         let (own, mut others) = self.node.own_and_other_members();
         others.retain(|member| !is_out(member));
-        let (mut members, mut awaits_some, before) = (vec![own], false, std::mem::take(&mut self.status.left_out));
+        let before = std::mem::take(&mut self.status.left_out);
+        let mut members = vec![own];
+        let mut awaits_some = false;
         for member in others {
-            match self.vetting.standing(&member, self.status.lease) {
-                Standing::Unknown => awaits_some = true,
-                Standing::Fit => members.push(member),
-                Standing::Unfit(cause) => {
+            match self.vetting.fitness(&member, self.status.lease) {
+                Fitness::Unknown => awaits_some = true,
+                Fitness::Fit => members.push(member),
+                Fitness::Unfit(cause) => {
                     if !before.contains_key(&member) {
                         self.note(format!("warning: node {member} is left out, since {cause}"));
                         self.status.history.add(&format!("Node {member} was left out, since {cause}."));
@@ -182,7 +226,8 @@ impl<'a> Supervisor<'a> {
     }
 
     fn start(&self) -> Result<Coordinator> {
-        let (Node { policy, secret, .. }, is_fallback) = (self.node, self.status.refusal.is_some());
+        let Node { policy, secret, .. } = self.node;
+        let is_fallback = self.status.refusal.is_some();
         Coordinator::start(&Charge {
             submission: self.records.submission(is_fallback)?,
             policy: policy.clone(),
@@ -191,7 +236,7 @@ impl<'a> Supervisor<'a> {
             lease: self.status.lease,
             began_at: self.status.began_at,
             is_fallback,
-            has_fallback: self.wish.before == Some(State::Running),
+            has_fallback: self.status.way_back == Some(State::Running),
         })
     }
 
@@ -208,7 +253,9 @@ impl<'a> Supervisor<'a> {
             Ok(coordinator) => coordinator,
             Err(error) => return failed(&format!("{error:#}")),
         };
-        let (mut last_word, mut heard, mut in_step, mut asked) = (None, Instant::now(), Instant::now(), None);
+        let mut last_word = None;
+        let mut asked = None;
+        let [mut heard, mut in_step, mut unstuck] = [Instant::now(); 3];
         loop {
             match coordinator.reports.recv_timeout(HEARTBEAT / 10) {
                 Ok(report) => (last_word, heard) = (self.hear(report)?.or(last_word), Instant::now()),
@@ -224,6 +271,11 @@ impl<'a> Supervisor<'a> {
             }
             if self.members().0 == self.status.nodes {
                 in_step = Instant::now();
+            }
+            match self.stuck_change() {
+                Some(cause) if unstuck.elapsed() > STUCK_TRIAL => return failed(&cause),
+                Some(_) => {}
+                None => unstuck = Instant::now(),
             }
             let is_running = self.status.state == State::Running;
             if asked.is_none() && (self.is_told_to_stop() || is_running && in_step.elapsed() > SETTLE) {
@@ -261,6 +313,7 @@ impl<'a> Supervisor<'a> {
                     self.note(format!("running on {}", self.status.nodes.join(", ")));
                     self.publish()?;
                 } else if has_passed_trial {
+                    self.end_trial_if_saved()?;
                     self.publish()?;
                 }
             }

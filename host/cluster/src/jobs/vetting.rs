@@ -16,14 +16,14 @@ use crate::protocol::{Answer, Purpose, Request};
 const ASK_AGAIN: Duration = Duration::from_secs(5);
 
 #[derive(Clone, PartialEq)]
-pub enum Standing {
+pub enum Fitness {
     Unknown,
     Fit,
     Unfit(String),
 }
 
 /// With when it last answered, unless it is being asked.
-type Vetted = (Standing, Option<Instant>);
+type Vetted = (Fitness, Option<Instant>);
 
 pub struct Vetting {
     /// As the job names it.
@@ -38,18 +38,18 @@ impl Vetting {
     }
 
     /// It never waits. A member that has the store sees this lease, or a later one.
-    pub fn standing(&self, member: &str, lease: u64) -> Standing {
+    pub fn fitness(&self, member: &str, lease: u64) -> Fitness {
         let mut members = self.members.lock();
         let is_new = !members.contains_key(member);
-        let (standing, answered) = members.entry(member.into()).or_insert((Standing::Unknown, None));
-        if is_new || answered.take_if(|when| *standing != Standing::Fit && when.elapsed() > ASK_AGAIN).is_some() {
+        let (standing, answered) = members.entry(member.into()).or_insert((Fitness::Unknown, None));
+        if is_new || answered.take_if(|when| *standing != Fitness::Fit && when.elapsed() > ASK_AGAIN).is_some() {
             let (member, secret, members) = (member.to_owned(), self.secret.clone(), self.members.clone());
             let request = Purpose::Request(Request::RequireStore(self.store.clone(), lease));
             thread::spawn(move || {
                 // One that cannot be reached is found to be lost soon enough.
                 let standing = match ask(&member, &secret, &request) {
-                    Ok(Answer::Refused(cause)) => Standing::Unfit(cause),
-                    _ => Standing::Fit,
+                    Ok(Answer::Refused(cause)) => Fitness::Unfit(cause),
+                    _ => Fitness::Fit,
                 };
                 members.lock().insert(member, (standing, Some(Instant::now())));
             });

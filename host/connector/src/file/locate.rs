@@ -11,6 +11,9 @@ use millrace_remote::s3;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
+use crate::ARROW;
+use crate::arrow::Framing;
+
 use super::{objects, resolve};
 use crate::lake;
 
@@ -97,6 +100,7 @@ impl Location {
             "json" | "jsonl" | "ndjson" => Some("json"),
             "parquet" | "parq" => Some("parquet"),
             "avro" => Some("avro-file"),
+            other if Framing::of_extension(other).is_some() => Some(ARROW),
             _ => None,
         })
     }

@@ -116,7 +116,7 @@ impl Read for Strict {
 }
 
 /// Files that people take for text, by their first bytes.
-const NOT_TEXT: [(&[u8], &str); 8] = [
+const NOT_TEXT: [(&[u8], &str); 9] = [
     (b"\x1f\x8b\x08", "this is a gzip archive; end its name in .gz"),
     (b"\x28\xb5\x2f\xfd", "this is a zstd archive; end its name in .zst"),
     (b"\xfd7zXZ\0", "this is an xz archive; unpack it, or pipe it to --input -"),
@@ -124,6 +124,7 @@ const NOT_TEXT: [(&[u8], &str); 8] = [
     (b"PK\x03\x04", "this is a zip archive or a spreadsheet; unpack it, or save it as CSV"),
     (b"\xd0\xcf\x11\xe0", "this is a spreadsheet; save it as CSV"),
     (b"PAR1\x15", "this is a Parquet file; end its name in .parquet, and name no extractor"),
+    (b"ARROW1\0\0", "this is an Arrow file; end its name in .arrow, and name no extractor"),
     (b"Obj\x01", "this is an Avro file; end its name in .avro, and name no extractor"),
 ];
 

@@ -1,4 +1,4 @@
-//! Files that are named by their rows, packed, in Parquet, or in an object store.
+//! Files that are named by their rows, packed, in Parquet or Arrow, or in an object store.
 //!
 //! Rows are spooled as runs, each sorted by file. Publishing merges the runs, so each of its threads has one file
 //! open at a time, however many there are. Text on a local disk is appended to at each publishing. Any other file is
@@ -25,6 +25,7 @@ pub use sink::{FileSetSink, Rows};
 use template::Template;
 
 use super::NamePattern;
+use super::arrow::Framing;
 use super::file::{Location, resolved_folder};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,16 +36,22 @@ pub struct FileSet {
 
 impl FileSet {
     /// `None` if a [`FileSink`](super::file::FileSink) is enough.
-    pub fn at(address: &str, is_parquet: bool) -> Result<Option<Self>> {
-        let name_in_folder = if is_parquet { "0.parquet" } else { "0" };
-        let set = Self { address: [address, if address.ends_with('/') { name_in_folder } else { "" }].concat() };
+    pub fn at(address: &str, own_format: Option<&str>) -> Result<Option<Self>> {
+        let name_in_folder = own_format.map_or("0".into(), |extension| format!("0.{extension}"));
+        let set = Self { address: [address, if address.ends_with('/') { &name_in_folder } else { "" }].concat() };
         let is_remote = s3::is_address(address);
         if is_remote {
             let key = s3::Address::parse(&set.address)?.key;
             ensure!(!key.is_empty(), "{address} names no object; add a path, as in {address}/results.parquet");
         }
-        let is_set = is_remote || is_parquet || set.packing().is_some() || !Template::parse(&set.address)?.is_fixed();
+        let is_set =
+            is_remote || own_format.is_some() || set.packing().is_some() || !Template::parse(&set.address)?.is_fixed();
         Ok(is_set.then_some(set))
+    }
+
+    /// Whether it is Arrow, and not Parquet, if it has no formatter.
+    pub fn is_arrow(&self) -> bool {
+        Framing::of_name(&self.address).is_some()
     }
 
     /// Unless it is in an object store.

@@ -1,6 +1,6 @@
 //! Writes the files that are due, from a spool's runs.
 
-use std::io::Write;
+use std::io::{BufWriter, Write};
 use std::panic::resume_unwind;
 use std::thread;
 
@@ -16,6 +16,7 @@ use super::names::has_whole_values;
 use super::packing::Packer;
 use super::run::{DueFile, Merge};
 use super::sink::Files;
+use crate::arrow::{self, Framing};
 use crate::column_type::{ColumnType, loses_nanos};
 use crate::{Format, parquet};
 
@@ -71,7 +72,7 @@ impl Files {
     fn warn_of_new_types(&self, before: &[ColumnType], now: &[ColumnType]) {
         let changed =
             self.format.schema().iter().zip(before.iter().zip(now)).filter(|(_, (before, now))| before != now);
-        for (field, (before, now)) in changed.filter(|_| self.is_parquet()) {
+        for (field, (before, now)) in changed.filter(|_| self.is_typed()) {
             console::warn_once(&format!(
                 "`{}` is {now} in new files of {}, and {before} in earlier ones; a CAST gives it one type in all",
                 field.name, self.address
@@ -82,14 +83,15 @@ impl Files {
     fn warn_of_lost_digits(&self, kinds: &[Kinds]) {
         for (field, _) in self.format.schema().iter().zip(kinds).filter(|(_, kinds)| loses_nanos(kinds)) {
             console::warn_once(&format!(
-                "`{}` is rounded down to microseconds in {}, since Parquet has nanoseconds only for the years \
+                "`{}` is rounded down to microseconds in {}, since 64 bits have nanoseconds only for the years \
                  1678 to 2261; CAST it AS TEXT to keep every digit",
                 field.name, self.address
             ));
         }
     }
 
-    pub(super) fn is_parquet(&self) -> bool {
+    /// Whether the files are Parquet or Arrow.
+    pub(super) fn is_typed(&self) -> bool {
         matches!(self.format, Format::Rows(_))
     }
 
@@ -108,15 +110,15 @@ impl Files {
         } else {
             self.folder.create(name, owner)?
         };
-        if self.is_parquet() {
-            self.write_parquet(&mut file, name, types, rows)?;
+        if self.is_typed() {
+            self.write_typed(&mut file, name, types, rows)?;
         } else {
             self.write_packed(&mut file, continues, rows)?;
         }
         file.finish()
     }
 
-    fn write_parquet(
+    fn write_typed(
         &self,
         file: &mut OpenFile,
         name: &str,
@@ -130,7 +132,14 @@ impl Files {
         }
         let fields = Vec::from_iter(columns.iter().map(|&column| schema[column].clone()));
         let types = Vec::from_iter(columns.iter().map(|&column| types[column].clone()));
-        parquet::write(file, &fields, &types, &self.zone, rows.map(|table| Ok(select(table?, &columns))))
+        let mut rows = rows.map(|table| Ok(select(table?, &columns)));
+        let Some(framing) = Framing::of_name(&self.address) else {
+            return parquet::write(file, &fields, &types, &self.zone, rows);
+        };
+        let mut writer = arrow::Writer::new(BufWriter::new(file), framing, &fields, &types, &self.zone)?;
+        rows.try_for_each(|table: Result<Table>| writer.write(&table?))?;
+        writer.finish()?;
+        Ok(writer.output().flush()?)
     }
 
     fn write_packed(

@@ -30,7 +30,7 @@ const MOST_THREADS: usize = 8;
 
 /// What the planner knows of an output's rows.
 pub struct Rows {
-    /// Without a formatter, it is Parquet.
+    /// Without a formatter, it is Parquet or Arrow.
     pub format: Format,
     pub formatter: Option<spool::Formatter>,
     pub time_columns: Vec<(String, TimeColumn)>,

@@ -210,7 +210,7 @@ impl SpoolWriter {
 
 impl SinkWriter for SpoolWriter {
     fn write(&mut self, table: Table) -> Result<()> {
-        if self.files.is_parquet() {
+        if self.files.is_typed() {
             let mut caster = Caster::new(self.files.zone.clone());
             for ((kinds, column), field) in self.kinds.iter_mut().zip(&table.columns).zip(self.files.format.schema()) {
                 column_type::note(kinds, column, &field.ty, &mut caster);

@@ -83,6 +83,12 @@ impl Format {
         }
     }
 
+    /// All the bytes of an output that has just these rows.
+    pub fn encode_whole(&self, table: Table) -> Result<Vec<u8>> {
+        let mut encoder = self.open(false)?;
+        Ok([encoder.encode(table)?.into_bytes(), encoder.finish()?].concat())
+    }
+
     /// Whether it is not one of the bundled formats that have a schema, in which a last line break is data.
     pub fn writes_lines(&self) -> bool {
         !matches!(self, Self::Plugin { formatter, .. } if SCHEMA_FORMATS.contains(&formatter.plugin.origin.as_str()))

@@ -13,8 +13,8 @@ use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::from_arrow::{Nulls, of_strings, validity};
-use super::shape::Meaning;
+use crate::arrow::from_arrow::{Nulls, of_strings, validity};
+use crate::arrow::shape::Meaning;
 use crate::typed::values::{MOST_COLUMN_BYTES, TOO_LARGE};
 
 /// In bytes, as it is stored.

@@ -5,8 +5,6 @@ mod absent;
 #[cfg(feature = "parquet")]
 mod dictionary;
 #[cfg(feature = "parquet")]
-mod from_arrow;
-#[cfg(feature = "parquet")]
 mod read;
 #[cfg(feature = "parquet")]
 mod shape;
@@ -14,8 +12,6 @@ mod shape;
 mod statistics;
 #[cfg(all(test, feature = "parquet"))]
 mod tests;
-#[cfg(feature = "parquet")]
-mod to_arrow;
 #[cfg(feature = "parquet")]
 mod write;
 
@@ -26,7 +22,7 @@ pub use {read::open, write::write};
 
 pub fn require_built_in() -> anyhow::Result<()> {
     #[cfg(not(feature = "parquet"))]
-    return Err(millrace_remote::absent("Parquet"));
+    return Err(millrace_remote::absent("Parquet or Arrow"));
     #[cfg(feature = "parquet")]
     Ok(())
 }

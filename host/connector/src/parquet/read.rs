@@ -23,8 +23,10 @@ use parquet::file::reader::{ChunkReader, Length, SerializedPageReader};
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use super::dictionary::{self, CodedPages, KnownDictionary};
-use super::shape::{Meaning, Shape, with_members, with_strings_as, without_meanings};
-use super::{from_arrow, statistics};
+use super::shape::{with_members, with_strings_as, without_meanings};
+use super::statistics;
+use crate::arrow::from_arrow;
+use crate::arrow::shape::{Meaning, Shape};
 use crate::file::{Contents, Cursor};
 use crate::typed::{ColumnsReader, RowGroup, StoredField, TypedFile};
 
@@ -90,7 +92,7 @@ pub fn open(contents: &Arc<Contents>) -> Result<Arc<dyn TypedFile>> {
         let stored = without_meanings(top)?;
         let nesting =
             nesting(&alone(&stored)?, &DataType::BinaryView).with_context(|| format!("field `{}`", top.name()))?;
-        let shape = Shape::of(nesting[0].data_type(), &mut leaves[first_leaf..].iter())?;
+        let shape = Shape::of_parquet(nesting[0].data_type(), &mut leaves[first_leaf..].iter())?;
         file.add(&mut Vec::new(), &stored, first_leaf, shape)?;
         first_leaf += leaf_count(top);
     }

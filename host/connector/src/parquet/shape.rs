@@ -8,40 +8,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use arrow_schema::{DataType, FieldRef};
-use millrace_data::{Field, FieldType};
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type as Physical};
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor, Type, TypePtr};
-use plugin_shared::logical::{Unit, decimal_type};
+use plugin_shared::logical::Unit;
 
-/// What a leaf's numbers or bytes stand for.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Meaning {
-    Null,
-    Boolean,
-    Signed,
-    Unsigned,
-    Float,
-    HalfFloat,
-    Decimal {
-        precision: usize,
-        scale: usize,
-    },
-    Text,
-    Json,
-    Uuid,
-    Bytes,
-    Date,
-    TimeOfDay(Unit),
-    Instant(Unit),
-    /// What a clock showed, in no stated zone.
-    LocalTime(Unit),
-    /// Nanoseconds since midnight, and a Julian day.
-    Int96,
-    Interval,
-}
+use crate::arrow::shape::{Meaning, Shape};
 
 impl Meaning {
-    fn of(leaf: &ColumnDescriptor) -> Self {
+    fn of_parquet(leaf: &ColumnDescriptor) -> Self {
         let unit = |unit: &TimeUnit| match unit {
             TimeUnit::MILLIS => Unit::Millis,
             TimeUnit::MICROS => Unit::Micros,
@@ -77,37 +51,12 @@ impl Meaning {
             },
         }
     }
-
-    pub fn field_type(self) -> FieldType {
-        match self {
-            Self::Null => FieldType::Null,
-            Self::Boolean => FieldType::Boolean,
-            Self::Signed | Self::Unsigned => FieldType::Whole,
-            Self::Float | Self::HalfFloat => FieldType::Float,
-            Self::Decimal { precision, scale } => decimal_type(precision, scale),
-            Self::Text | Self::Uuid => FieldType::Text,
-            Self::Json => FieldType::Any,
-            Self::Bytes => FieldType::Bytes,
-            Self::Date => FieldType::Date,
-            Self::TimeOfDay(_) => FieldType::TimeOfDay,
-            Self::Instant(_) | Self::LocalTime(_) | Self::Int96 => FieldType::Time,
-            Self::Interval => FieldType::Interval,
-        }
-    }
-}
-
-#[derive(Clone)]
-pub enum Shape {
-    Leaf(Meaning),
-    List(Box<Shape>),
-    Struct(Vec<(String, Shape)>),
-    Map { key: Box<Shape>, value: Box<Shape> },
 }
 
 impl Shape {
     /// `nesting` is how the library lays a field out. It takes that field's leaves, in order.
-    pub fn of(nesting: &DataType, leaves: &mut slice::Iter<ColumnDescPtr>) -> Result<Self> {
-        let mut inner = |field: &FieldRef| Self::of(field.data_type(), leaves);
+    pub fn of_parquet(nesting: &DataType, leaves: &mut slice::Iter<ColumnDescPtr>) -> Result<Self> {
+        let mut inner = |field: &FieldRef| Self::of_parquet(field.data_type(), leaves);
         Ok(match nesting {
             DataType::List(element) => Self::List(inner(element)?.into()),
             DataType::Struct(members) => Self::Struct(
@@ -119,19 +68,8 @@ impl Shape {
                 }
                 _ => bail!("a map's entries are not keys and values"),
             },
-            _ => Self::Leaf(Meaning::of(leaves.next().context("a field has no column")?)),
+            _ => Self::Leaf(Meaning::of_parquet(leaves.next().context("a field has no column")?)),
         })
-    }
-
-    pub fn field_type(&self) -> FieldType {
-        match self {
-            Self::Leaf(meaning) => meaning.field_type(),
-            Self::List(element) => FieldType::Array(element.field_type().into()),
-            Self::Struct(members) => {
-                FieldType::Struct(members.iter().map(|(name, member)| Field::new(name, member.field_type())).collect())
-            }
-            Self::Map { value, .. } => FieldType::Map(value.field_type().into()),
-        }
     }
 }
 

@@ -11,8 +11,8 @@ use parquet::basic::SortOrder;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
-use super::from_arrow;
-use super::shape::{Meaning, Shape};
+use crate::arrow::from_arrow;
+use crate::arrow::shape::{Meaning, Shape};
 
 fn ends<T: Clone>(statistics: &ValueStatistics<T>) -> Option<Vec<T>> {
     Some(vec![statistics.min_opt()?.clone(), statistics.max_opt()?.clone()])

@@ -18,7 +18,7 @@ use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 use plugin_shared::logical::Unit;
 use rayon::prelude::*;
 
-use super::to_arrow::{array, field_of};
+use crate::arrow::to_arrow::{array, field_of};
 use crate::column_type::ColumnType;
 
 /// A row group is held in memory, and ends at either of these.

@@ -157,6 +157,10 @@ impl Postgres {
         Ok(problems)
     }
 
+    fn has_types(&self) -> bool {
+        self.spec.fields.iter().all(|field| !matches!(field.ty, FieldType::Any | FieldType::Null))
+    }
+
     fn require_table(&mut self) -> Result<(), Failure> {
         self.connected(|postgres, session| postgres.make_room(session, &Table::new(postgres.spec.fields.len())))
     }
@@ -172,8 +176,7 @@ impl Destination for Postgres {
     /// The table is there at once, unless its types must wait for rows.
     fn begin(&mut self, _: usize, staging: Option<&Staging>) -> Result<(), Failure> {
         self.staging = staging.cloned();
-        let has_types = self.spec.fields.iter().all(|field| !matches!(field.ty, FieldType::Any | FieldType::Null));
-        if has_types || self.layout.is_some() { self.require_table() } else { Ok(()) }
+        if self.has_types() || self.layout.is_some() { self.require_table() } else { Ok(()) }
     }
 
     fn write(&mut self, table: &Table) -> Result<Vec<Problem>, Failure> {
@@ -199,7 +202,15 @@ impl Destination for Postgres {
             primary_key: key,
             ..self.spec.clone()
         };
+        let is_of_this_job = self.has_types() && self.spec.fields.iter().map(|field| &field.name).eq(&columns);
         self.connected(|postgres, session| {
+            // The rows may have been owed to a table on another server.
+            if session.open == Open::Nothing {
+                postgres.commits.require(&session.connection)?;
+                if is_of_this_job && postgres.layout.is_none() {
+                    postgres.make_room(session, &Table::new(columns.len()))?;
+                }
+            }
             let layout = Layout::find(&session.connection, &postgres.table, &spec)?;
             let layout = layout.context("the table was dropped, and the checkpoint has rows for it; make it again")?;
             session.commit(&postgres.commits, (&layout, &spec), committable, store)

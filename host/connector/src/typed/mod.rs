@@ -22,11 +22,15 @@ use super::file::Contents;
 pub enum TypedFormat {
     Parquet,
     Avro,
+    Arrow,
 }
 
 impl TypedFormat {
-    const ALL: [(Self, &str, &[u8; 4]); 2] =
-        [(Self::Parquet, "parquet", b"PAR1"), (Self::Avro, "avro-file", b"Obj\x01")];
+    const ALL: [(Self, &str, &[u8]); 3] = [
+        (Self::Parquet, "parquet", b"PAR1"),
+        (Self::Avro, "avro-file", b"Obj\x01"),
+        (Self::Arrow, "arrow", b"ARROW1\0\0"),
+    ];
 
     /// It stands where an extractor's name would.
     pub fn name(self) -> &'static str {
@@ -37,13 +41,14 @@ impl TypedFormat {
         Self::ALL.iter().find(|(_, own, _)| *own == name).map(|&(format, ..)| format)
     }
 
-    fn starting_with(start: &[u8; 4]) -> Option<Self> {
-        Self::ALL.iter().find(|(.., mark)| *mark == start).map(|&(format, ..)| format)
+    fn starting_with(start: &[u8]) -> Option<Self> {
+        Self::ALL.iter().find(|(.., mark)| start.starts_with(mark)).map(|&(format, ..)| format)
     }
 
     fn open(self, contents: &Arc<Contents>) -> Result<Arc<dyn TypedFile>> {
         match self {
             Self::Parquet => super::parquet::open(contents),
+            Self::Arrow => super::arrow::open(contents),
             #[cfg(feature = "avro")]
             Self::Avro => super::avro::open(contents),
             #[cfg(not(feature = "avro"))]

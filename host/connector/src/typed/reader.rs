@@ -113,7 +113,7 @@ impl TypedFiles {
         if location.is_pipe() {
             return None;
         }
-        let mut start = [0; 4];
+        let mut start = [0; 8];
         Contents::open(location).ok()?.read_exact_at(&mut start, 0).ok()?;
         TypedFormat::starting_with(&start)
     }
@@ -121,7 +121,7 @@ impl TypedFiles {
     fn open(&self, location: &Location) -> Result<(Arc<Contents>, u32, Arc<dyn TypedFile>)> {
         ensure!(
             !location.is_pipe() && location.compression().is_none(),
-            "Parquet and Avro are read only from plain files"
+            "Parquet, Arrow and Avro are read only from plain files"
         );
         let contents = Arc::new(Contents::open(location)?);
         let checksum = checksum(&contents)?;
@@ -129,7 +129,7 @@ impl TypedFiles {
         if let Some(known) = self.known.lock().iter().find(is_same) {
             return Ok((contents, checksum, known.file.clone()));
         }
-        let format = Self::format_of(location).context("it is neither Parquet nor Avro")?;
+        let format = Self::format_of(location).context("it is not Parquet, Arrow or Avro")?;
         let file = guarded(|| format.open(&contents))?;
         let mut known = self.known.lock();
         known.push_front(Known { location: location.clone(), checksum, file: file.clone() });

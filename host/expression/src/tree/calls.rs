@@ -131,7 +131,7 @@ pub fn is_function(name: &str) -> bool {
     function_names().any(|known| known == name)
 }
 
-fn function_names() -> impl Iterator<Item = &'static str> {
+pub fn function_names() -> impl Iterator<Item = &'static str> {
     let special = SPECIAL_FORMS.iter().chain(time_calls::FORMS).flat_map(|(names, _)| names.iter().copied());
     functions::names().chain(special)
 }

@@ -14,7 +14,7 @@ use sql_syntax::place::{Mistake, Place};
 use sqlparser::ast::Expr;
 
 use crate::functions::{Arithmetic, Comparison, Search};
-pub use calls::{function_usages, is_function, no_such_function};
+pub use calls::{function_names, function_usages, is_function, no_such_function};
 use from_sql::Converter;
 pub use implied::names_of_range;
 

@@ -5,7 +5,7 @@ mod join;
 
 use anyhow::{Context, Result, ensure};
 use millrace_connector::kafka::Publication;
-use millrace_connector::{PARQUET, SCHEMA_FORMATS, Target};
+use millrace_connector::{ARROW, PARQUET, SCHEMA_FORMATS, Target};
 
 use millrace_plan::logical::{
     NewWatermark, Node, Operation, Ordered, OrderedTask, Process, Processor, Rename, Retime, Routing, Write,
@@ -231,18 +231,19 @@ impl<'a> Chain<'_, 'a> {
             (None, Some(format)) => Some(format.as_str()),
             (None, None) => Some(Target::format_of(address).with_context(at)?),
         };
-        let mut target = Target::parse(address, format == Some(PARQUET)).with_context(at)?;
+        let own_format = format.filter(|format| [PARQUET, ARROW].contains(format));
+        let mut target = Target::parse(address, own_format).with_context(at)?;
         let mut plugin = formatter;
         if let Target::Database(_) = target {
             ensure!(plugin.is_none() && step.format.is_none(), "{}: a table takes rows, and has no format", at());
         } else if let Some(format) = format.filter(|format| SCHEMA_FORMATS.contains(format)) {
             ensure!(matches!(target, Target::Topic(_)), "{}: `{format}` is written only to topics", named.at("format"));
             plugin = Some(format.into());
-        } else if let Some(format) = format.filter(|&format| format != PARQUET) {
+        } else if let Some(format) = format.filter(|_| own_format.is_none()) {
             let bundled = plugin.insert(format!("{format}-format"));
             ensure!(
                 Code::is_bundled(bundled),
-                "{}: `{format}` is not table, line, csv, json, parquet, avro or protobuf",
+                "{}: `{format}` is not table, line, csv, json, parquet, arrow, avro or protobuf",
                 named.at("format")
             );
         }

@@ -53,7 +53,7 @@ pub fn lower<'a>(
                 }
                 has_insert = true;
             }
-            Statement::Query(query) if rows.is_some() => {
+            Statement::Query(query) | Statement::Describe(query) if rows.is_some() => {
                 return Err(source.error(
                     start(&**query),
                     "only one SELECT can print; INSERT the other INTO a table with an `output`",
@@ -64,6 +64,10 @@ pub fn lower<'a>(
 
                 let output = planner.results(query, early.take())?;
                 rows = Some(planner.with_own_names(output)?.relation.nodes);
+            }
+            Statement::Describe(query) => {
+                planner.begin_step(step);
+                rows = Some(planner.describe(query)?.relation.nodes);
             }
         }
     }

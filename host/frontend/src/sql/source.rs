@@ -16,7 +16,7 @@ pub struct Source<'a> {
 }
 
 /// The text with stars in place of what may hold a password or a token, so that every place in it stays the same.
-fn without_secrets(text: &str) -> String {
+pub fn without_secrets(text: &str) -> String {
     let (mut concealed, mut before, mut is_header) = (String::new(), String::new(), false);
     // The texts of the two pieces before, the earlier of which is the key of `'key' = 'value'`.
     let (mut key_in_quotes, mut last_text) = (String::new(), String::new());

@@ -36,7 +36,6 @@ impl Planner<'_, '_> {
         Ok(relation)
     }
 
-    /// Each column becomes an array, which gives its values one type.
     pub fn values(&mut self, values: &Values) -> Result<Output> {
         let width = values.rows.first().map_or(0, |row| row.content.len());
         let mut by_column: Vec<Vec<Expr>> = vec![Vec::new(); width];
@@ -51,9 +50,15 @@ impl Planner<'_, '_> {
                 column.push(self.bind_plain(value, Names::of(&Scope::default()), "VALUES")?);
             }
         }
+        self.rows_of_columns(by_column)
+    }
+
+    /// Each column, of bound values, becomes an array, which gives them one type.
+    pub fn rows_of_columns(&mut self, by_column: Vec<Vec<Expr>>) -> Result<Output> {
+        let width = by_column.len();
         let mut relation = self.one_row()?;
         let mut sources = Vec::new();
-        if values.rows.len() == 1 {
+        if by_column.iter().all(|column| column.len() == 1) {
             for value in by_column.iter().flatten() {
                 sources.push(self.compute(&mut relation, value, None)?);
             }

@@ -59,8 +59,8 @@ pub struct Step {
     #[serde(rename = "type", deserialize_with = "list")]
     #[schemars(with = "List")]
     pub types: Vec<String>,
-    /// A bundled plugin or a .wasm file; repeatable
-    #[arg(long, value_name = "NAME|FILE", help_heading = "Plugins")]
+    /// A bundled plugin, a .wasm file, or an https:// or oci:// address; repeatable
+    #[arg(long, value_name = "PLUGIN", help_heading = "Plugins")]
     #[serde(deserialize_with = "list")]
     #[schemars(with = "List")]
     pub plugin: Vec<String>,
@@ -216,7 +216,7 @@ pub struct Step {
     #[schemars(with = "List")]
     pub select: Vec<String>,
 
-    /// table, line, csv, json, parquet, avro or protobuf [default: by the output's extension, else table]
+    /// table, line, csv, json, parquet, arrow, avro or protobuf [default: by the output's extension, else table]
     #[arg(long, value_name = "NAME", help_heading = "Output")]
     pub format: Option<String>,
 

@@ -62,7 +62,8 @@ impl Finding {
 
     /// What keeps a job from beginning, if that may take any time.
     pub fn before_start() -> Option<Self> {
-        let no_input = || State::Waiting.because("No input yet", "It needs a first record, to learn the input's fields.");
+        let no_input =
+            || State::Waiting.because("No input yet", "It needs a first record, to learn the input's fields.");
         outages::of_job().or_else(|| millrace_plan::awaits_first_record().then(no_input))
     }
 

@@ -19,6 +19,8 @@ const LEAST_LETTERS: usize = 15;
 const MOST_LETTERS: usize = 32;
 const MOST_LINES: usize = 4;
 const ROUTE_NAME: (f64, f64) = (62.0, 14.0);
+/// Arrows that cross in a narrower gap are too steep to tell apart.
+const CROSSING: f64 = 90.0;
 
 #[derive(Serialize)]
 pub struct Layout {
@@ -59,6 +61,9 @@ impl Layout {
         }
         for (index, edge) in plan.edges.iter().enumerate() {
             let (width, height) = if edge.route == Route::Isolated { (0.0, 0.0) } else { ROUTE_NAME };
+            let (along, across) = turned((width, height), screen);
+            let (width, height) =
+                turned((if may_cross(plan, edge) { along.max(CROSSING) } else { along }, across), screen);
             let label = EdgeLabel { width, height, label_offset: 2.0, ..EdgeLabel::default() };
             graph.set_edge(edge.from.to_string(), edge.to.to_string(), Some(label), Some(&index.to_string()));
         }
@@ -92,6 +97,11 @@ impl Layout {
         let arrows = (0..plan.edges.len()).map(arrow).collect::<Option<_>>()?;
         Some(Self { cards, arrows })
     }
+}
+
+/// Whether it is one of several both where it starts and where it ends.
+fn may_cross(plan: &Plan, edge: &Edge) -> bool {
+    plan.edges_to(edge.to).len() > 1 && plan.edges.iter().filter(|other| other.from == edge.from).count() > 1
 }
 
 /// A point as how far it is along the flow and across it, or the other way round.
@@ -172,7 +182,7 @@ fn size_of_card(vertex: &Vertex) -> (f64, f64) {
     // Its step, its rates, how busy it is and its state; and for a join, what went unmatched.
     let other_lines = match vertex.operation {
         Operation::Join(_) | Operation::ChangingJoin(_) => 7,
-        Operation::Combine(_) | Operation::Ordered(_) | Operation::Sort(_) => 6,
+        Operation::Accumulate(_) | Operation::Combine(_) | Operation::Ordered(_) | Operation::Sort(_) => 6,
         ref changing if changing.is_changing() => 6,
         _ => 5,
     };

@@ -1,9 +1,11 @@
 //! Works back from the outputs to what each node must give, so that extractors read nothing else.
 
+mod carried;
 mod join;
 
 use std::collections::BTreeSet;
 
+pub use carried::Carried;
 pub use join::JoinNeeds;
 use millrace_arithmetic::aggregate::AggregateSpec;
 use millrace_arithmetic::changes::ChangeFormat;
@@ -172,11 +174,20 @@ pub struct NodeNeeds {
 
 /// `need` is what is needed of the nodes `ends` besides.
 pub fn needs(job: &LogicalPlan, ends: &[usize], need: &Need) -> Vec<NodeNeeds> {
+    needs_by(job, ends, need, needs_of_ports)
+}
+
+fn needs_by(
+    job: &LogicalPlan,
+    ends: &[usize],
+    need: &Need,
+    of_ports: fn(&LogicalPlan, &Node, &Need) -> Vec<Need>,
+) -> Vec<NodeNeeds> {
     let nodes = &job.nodes;
     let mut needs = vec![NodeNeeds::default(); nodes.len()];
     ends.iter().for_each(|&end| needs[end].output.merge(need));
     for (index, node) in nodes.iter().enumerate().rev() {
-        let ports = needs_of_ports(job, node, &needs[index].output);
+        let ports = of_ports(job, node, &needs[index].output);
         for (inputs, need) in node.ports.iter().zip(&ports) {
             inputs.iter().for_each(|&input| needs[input].output.merge(need));
         }

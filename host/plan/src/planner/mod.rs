@@ -15,6 +15,7 @@ mod sink;
 mod stream;
 mod survey;
 mod table;
+mod type_origin;
 mod window;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,10 +33,11 @@ use millrace_operator::Port;
 use millrace_plugin::{Configured, PluginRegistry, Role};
 use stream::{Stream, union};
 pub use survey::{FieldSearch, Survey};
+pub use type_origin::TypeOrigin;
 
 use super::description::Description;
 use super::logical::{self, Computation, LogicalPlan, Node, Step};
-use super::needs::{Need, NodeNeeds, needs};
+use super::needs::{Carried, Need, NodeNeeds, needs};
 use super::typing::{TypeError, Typing};
 use super::{Edge, InputCatalog, Inputs, MustStream, Operation, Plan, Read, Route, Vertex};
 
@@ -76,7 +78,8 @@ impl Plan {
         for callable in &job.callables {
             planner.callable(callable.name(), callable.role())?;
         }
-        planner.plan_nodes(&needs(job, &[], &Need::default()))?;
+        let needs = needs(job, &[], &Need::default());
+        planner.plan_nodes(&needs)?;
         planner.add_rejects();
         planner.plan.add_timing();
         planner.registry.require_flags_used()?;
@@ -84,8 +87,9 @@ impl Plan {
             planner.registry.require_options_used(&step.plugin_options()).with_context(|| step.at("options"))?;
         }
         Ok(Self {
-            description: planner.description.into_job(job.streamed_tables.clone()),
+            description: planner.description.into_job(job),
             shared_typing: planner.typing.into(),
+            carried: Carried::new(job, needs),
             ..planner.plan
         })
     }
@@ -104,6 +108,7 @@ impl<'a> Planner<'a> {
             splits: Vec::new(),
             description: Default::default(),
             shared_typing: Default::default(),
+            carried: Carried::default(),
         };
         let description = Description::new(&job.steps);
         Self {
@@ -223,7 +228,12 @@ impl<'a> Planner<'a> {
     }
 
     /// Says what the state of the last vertex means.
-    fn sign(&mut self, signature: Signature) {
+    fn sign(&mut self, mut signature: Signature) {
+        if let [left, right] = &self.node().ports[..] {
+            let reads = |port| self.job.upstream(port).filter(|node| node.read().is_some());
+            let steps = |port| reads(port).map(|node| self.job.steps[node.step].name.clone()).collect();
+            signature.sources = vec![steps(left), steps(right)];
+        }
         let vertex = self.plan.vertices.last_mut().expect("a vertex is added before it is signed");
         vertex.is_signed = true;
         let id = vertex.id.clone();

@@ -51,7 +51,7 @@ impl Planner<'_> {
         };
         ensure!(
             TypedFormat::named(&origin).is_none() || !read.inputs.iter().any(follows_files),
-            "{}: Parquet and Avro files are read only at rest, or followed in S3",
+            "{}: Parquet, Arrow and Avro files are read only at rest, or followed in S3",
             self.step().at("follow")
         );
         Ok(origin)

@@ -10,7 +10,8 @@ use millrace_connector::file_set::{self, FileSetSink, TimeColumn};
 use millrace_connector::kafka::{self, Publication};
 use millrace_connector::postgres::{Identity, TableSpec};
 use millrace_connector::{
-    DiscardingSink, Format, LiveTableSpec, PARQUET, Sink, StdoutSink, Target, Webhook, plugin_sink,
+    ARROW, ArrowStdoutSink, DiscardingSink, Format, LiveTableSpec, PARQUET, Sink, StdoutSink, Target, Webhook,
+    plugin_sink,
 };
 use millrace_console::machine;
 use millrace_data::{Field, field_index};
@@ -48,7 +49,12 @@ impl Planner<'_> {
             }
             _ => Format::Rows(schema.clone()),
         };
-        let own_format = if matches!(write.target, Target::Database(_)) { "postgres" } else { PARQUET };
+        let own_format = match &write.target {
+            Target::Database(_) => "postgres",
+            Target::Stdout => ARROW,
+            Target::FileSet(set) if set.is_arrow() => ARROW,
+            _ => PARQUET,
+        };
         let name = plugin.as_ref().map_or(own_format.into(), |plugin| plugin.name.clone());
         let sink: Arc<dyn Sink> = match &write.target {
             Target::Stdout => match (&changes.table_order, plugin) {
@@ -56,7 +62,8 @@ impl Planner<'_> {
                     let format = Format::plugin(formatter, schema[..schema.len() - 1].into(), zone, 1);
                     Arc::new(StdoutSink { live_table: Some(LiveTableSpec { format, order: order.clone() }) })
                 }
-                _ => Arc::new(StdoutSink::default()),
+                (_, Some(_)) => Arc::new(StdoutSink::default()),
+                (_, None) => Arc::new(ArrowStdoutSink { zone, is_live: stream.is_live || stream.has_pipe }),
             },
             Target::Nowhere => Arc::new(DiscardingSink),
             Target::Files(files) => Arc::new(files.clone()),

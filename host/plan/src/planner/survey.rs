@@ -11,6 +11,7 @@ use millrace_plugin::PluginRegistry;
 
 use super::Planner;
 use super::stream::union;
+use super::type_origin::{TypeOrigin, type_origin};
 use crate::logical::{self, LogicalPlan};
 use crate::needs::{Need, needs};
 use crate::{Inputs, SavedInputs};
@@ -22,11 +23,15 @@ pub enum FieldSearch {
     Now,
     /// If need be, it waits for a first record.
     Patient,
+    /// The nodes select their fields by name, and the job will not be run, so a pipe may be looked into too.
+    Selected,
 }
 
 pub struct Survey {
     /// `None` if they were not looked for, or if they are those of a pipe, which can be read only once.
     pub fields: Option<Vec<Field>>,
+    /// For each of those, if they were `Selected`.
+    pub type_origins: Vec<TypeOrigin>,
     /// The names of the fields that are there too if they are asked for.
     pub unlisted: Vec<String>,
     /// For each reading step that was looked at, the names of its own fields.
@@ -54,7 +59,7 @@ impl Survey {
         registry: &mut PluginRegistry,
     ) -> Result<Self> {
         let nodes = job.keep_only_what_feeds(nodes);
-        let all = search != FieldSearch::None && !reads_pipe(&job);
+        let all = search == FieldSearch::Selected || search != FieldSearch::None && !reads_pipe(&job);
         let inputs = Inputs::Inspect { workers: 1, may_wait: search == FieldSearch::Patient, saved };
         let mut planner = Planner { is_survey: true, ..Planner::new(&job, registry, inputs) };
         let streams = planner.plan_nodes(&needs(&job, &nodes, &Need::of_all(all)))?;
@@ -82,7 +87,12 @@ impl Survey {
         let files = BTreeSet::from_iter(
             planner.plan.splits.iter().filter_map(|split| split.kind.location()).map(Location::name),
         );
+        let described = if search == FieldSearch::Selected { &stream.schema[..] } else { &[] };
         Ok(Self {
+            type_origins: described
+                .iter()
+                .map(|field| type_origin(&job, &planner.plan.catalog, nodes[0], &field.name))
+                .collect(),
             bytes: files.iter().filter_map(|name| std::fs::metadata(name).ok()).map(|file| file.len()).sum(),
             fields: all.then_some(stream.schema),
             unlisted,

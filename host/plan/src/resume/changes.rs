@@ -9,7 +9,7 @@ use millrace_checkpoint::stored::signature::Kind;
 use millrace_checkpoint::stored::{Job, Manifest, Operator, Step};
 use millrace_connector::file::resolve;
 
-use super::held::FurtherField;
+use super::held::NullField;
 use super::paths::SavedPaths;
 use super::succession::Succession;
 use crate::Plan;
@@ -92,15 +92,19 @@ impl Changes {
         self.0.push(Change { step: step.into(), text, needs_reset: false });
     }
 
-    pub fn refuse_misleading(&mut self, further: &[FurtherField]) {
-        for &FurtherField { step, name, misled, .. } in further {
-            match misled {
-                Some(title) => {
-                    let text = format!("has rows that wait without `{name}`, which `{title}` may need");
-                    self.0.push(Change { step: step.into(), text, needs_reset: true });
-                }
-                None if self.is_empty() => self.add(step, format!("holds `{name}` too")),
-                None => {}
+    pub fn add_needing_reset(&mut self, step: &str, text: String) {
+        self.0.push(Change { step: step.into(), text, needs_reset: true });
+    }
+
+    pub fn refuse_misleading(&mut self, fields: &[NullField]) {
+        for field in fields {
+            let name = &field.lacking.name;
+            if field.is_computed_with {
+                let text =
+                    format!("has rows that wait without `{name}` in `{}`, and would compute with it", field.holder);
+                self.add_needing_reset(field.step, text);
+            } else if field.is_new && self.is_empty() {
+                self.add(field.step, format!("holds `{name}` too"));
             }
         }
     }
@@ -209,6 +213,14 @@ impl Changes {
         if !permissions.allow_changes && self.0.iter().any(needs_more) {
             lacking.insert(0, "--allow-changes".into());
         }
+        let is_for_good = |step: &&Step| resets.contains(step.name.as_str()) && takes_rows_back_for_good(step);
+        if let Some(step) = plan.description.steps.iter().find(is_for_good).filter(|_| !lacking.is_empty()) {
+            bail!(
+                "{self}\nIts state is untouched. Step `{}` could not take back the rows that have been given. Run the saved \
+                 job, or start this one from the beginning, with a new checkpoint folder and an empty output",
+                step.name
+            );
+        }
         let mut outcome = outcome(plan, saved, &resets);
         if !lacking.is_empty() {
             bail!(
@@ -250,6 +262,12 @@ fn takes_other_rows(then: &[String], now: &[String]) -> bool {
 fn new_times(step: &Step) -> Vec<&Kind> {
     let kinds = step.operators.iter().map(|operator| &operator.signature.kind);
     kinds.filter(|kind| matches!(kind, Kind::NewTime { .. })).collect()
+}
+
+/// Then not even a reset lets it change.
+fn takes_rows_back_for_good(step: &Step) -> bool {
+    let mut kinds = step.operators.iter().map(|operator| &operator.signature.kind);
+    kinds.any(|kind| matches!(kind, Kind::Changing(changing) if changing.correct_for.is_none()))
 }
 
 fn has_state(step: &Step) -> bool {

@@ -46,8 +46,12 @@ pub fn add_signatures(saved: &mut stored::Job, now: &stored::Job) {
             continue;
         }
         for Setting { name, values } in of_state {
-            let signature =
-                Signature { kind: Kind::Unknown { setting: name, values }, keys: Vec::new(), held: Vec::new() };
+            let signature = Signature {
+                kind: Kind::Unknown { setting: name, values },
+                keys: Vec::new(),
+                held: Vec::new(),
+                sources: Vec::new(),
+            };
             step.operators.push(SignedOperator { id: String::new(), signature });
         }
     }

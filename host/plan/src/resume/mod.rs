@@ -1,6 +1,7 @@
 //! What a job takes over from a checkpoint, also one of the job before it was changed. Nothing here writes.
 
 mod changes;
+mod figures;
 mod format1;
 mod format2;
 mod held;
@@ -26,6 +27,7 @@ use serde::{Deserialize, Serialize};
 
 pub use unseen::VertexProgress;
 
+use self::held::NullField;
 use super::Plan;
 
 /// Where a run begins.
@@ -42,6 +44,7 @@ pub struct StartPoint {
     pub vertices: Vec<VertexProgress>,
     /// The steps that the run has been told to reset, whether or not an earlier one has done so.
     pub resets: Vec<String>,
+    pub lacking: Vec<stored::LackingField>,
     /// The state that is kept.
     pub operators: Vec<stored::Operator>,
     /// That state is of format 2 or earlier, whose values have no types.
@@ -100,8 +103,11 @@ impl StartPoint {
     pub fn resume(plan: &Plan, saved: &Manifest, permissions: &Permissions) -> Result<(Self, Vec<String>)> {
         let paths = SavedPaths::new(&saved.job, &plan.description);
         let mut changes = Changes::between(&saved.job, &plan.description, &paths);
-        let further = held::further(plan, &saved.job);
-        changes.refuse_misleading(&further);
+        let mut null_fields = held::null_fields(plan, saved);
+        changes.refuse_misleading(&null_fields);
+        for step in figures::steps_with_other_columns(plan, &saved.job) {
+            changes.add_needing_reset(step, "would take rows back with other columns than it gave them".into());
+        }
         let splits = splits::resume(plan, saved, &paths, &mut changes)?;
         if saved.is_finished && !changes.is_empty() {
             bail!("{changes}\nThat job has finished, so it cannot be changed; give this one a new folder");
@@ -115,10 +121,9 @@ impl StartPoint {
             unseen::require_changes_seen(plan, &vertices, &outcome.kept)?;
         }
         let is_changed = !outcome.report.is_empty() || is_untyped || permissions.all_resets() != saved.resets;
-        for field in further.iter().filter(|field| !outcome.resets.contains(field.step)) {
-            outcome
-                .report
-                .push(format!("`{}` is null in the rows that were waiting in `{}`", field.name, field.holder));
+        null_fields.retain(|field| !outcome.resets.contains(field.step));
+        for NullField { lacking, holder, .. } in null_fields.iter().filter(|field| field.is_new) {
+            outcome.report.push(format!("`{}` is null in the rows that were waiting in `{holder}`", lacking.name));
         }
         outcome.report.extend(unseen::report(plan, &vertices, &outcome.kept));
         let spent = permissions.reset.iter().filter(|step| !outcome.resets.contains(*step));
@@ -133,6 +138,7 @@ impl StartPoint {
             next_split: splits.next_split,
             vertices,
             resets: permissions.all_resets(),
+            lacking: null_fields.into_iter().map(|field| field.lacking).collect(),
             operators: outcome.operators,
             is_untyped,
             outputs,

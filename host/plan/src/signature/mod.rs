@@ -3,7 +3,7 @@
 mod wording;
 
 use millrace_arithmetic::window::ShapeSpec;
-use millrace_checkpoint::stored::signature::{self as stored, Kind, Signature};
+use millrace_checkpoint::stored::signature::{self as stored, Changing, Kind, Signature, Work};
 use millrace_data::time::Period;
 use millrace_data::{Field, FieldType, common_type};
 use millrace_operator::{Edge, Frame, FramedFunction, OverFunction, Reading};
@@ -19,6 +19,7 @@ pub fn sign(kind: Kind, fields: &[Field], keys: &[usize], held: &[&[Field]]) -> 
         kind,
         keys: keys.iter().map(|&key| store(&fields[key])).collect(),
         held: held.iter().map(|fields| fields.iter().map(store).collect()).collect(),
+        sources: Vec::new(),
     }
 }
 
@@ -111,7 +112,53 @@ fn names(fields: &[millrace_data::stored::Field]) -> Vec<&str> {
 
 /// Whether an operator can go on from the state of a saved one. It may hold other fields than that did.
 pub fn continues(now: &Signature, saved: &Signature) -> bool {
-    now.kind == saved.kind && names(&now.keys) == names(&saved.keys)
+    (now.kind == saved.kind || gain(now, saved).is_some())
+        && names(&now.keys) == names(&saved.keys)
+        && !has_changed_sides(now, saved)
+}
+
+/// Whether an input or a field has gone from one side of a join to the other.
+fn has_changed_sides(now: &Signature, saved: &Signature) -> bool {
+    fn has_moved<T: PartialEq>(now: &[Vec<T>], saved: &[Vec<T>]) -> bool {
+        let ([left, right], [old_left, old_right]) = (now, saved) else { return false };
+        let is_only_in = |item: &T, one: &[T], other: &[T]| one.contains(item) && !other.contains(item);
+        let mut items = left.iter().chain(right);
+        items.any(|item| {
+            is_only_in(item, left, right) && is_only_in(item, old_right, old_left)
+                || is_only_in(item, right, left) && is_only_in(item, old_left, old_right)
+        })
+    }
+    let [held_now, held_before] =
+        [now, saved].map(|signature| Vec::from_iter(signature.held.iter().map(|port| names(port))));
+    has_moved(&now.sources, &saved.sources) || has_moved(&held_now, &held_before)
+}
+
+/// What an operator whose rows change may gain, and still take back the rows that it has given.
+#[derive(PartialEq)]
+pub enum Gain {
+    /// So many, after the others, in totals of rows that only come.
+    Aggregates(usize),
+    /// So many, in an output.
+    Columns(usize),
+}
+
+/// `None` unless that is all that differs.
+pub fn gain(now: &Signature, saved: &Signature) -> Option<Gain> {
+    let (Kind::Changing(now), Kind::Changing(saved)) = (&now.kind, &saved.kind) else { return None };
+    let (gain, without_it) = match (&now.work, &saved.work) {
+        (Work::Groups { window, calls, takes_changes: false }, Work::Groups { calls: before, .. })
+            if **window == Kind::Totals && now.correct_for.is_none() && calls.starts_with(before) =>
+        {
+            let work = Work::Groups { window: window.clone(), calls: before.clone(), takes_changes: false };
+            (Gain::Aggregates(calls.len() - before.len()), Changing { work, ..now.clone() })
+        }
+        (Work::Output { .. }, _) => {
+            let further = now.fields.concat().len().checked_sub(saved.fields.concat().len())?;
+            (Gain::Columns(further), Changing { fields: saved.fields.clone(), ..now.clone() })
+        }
+        _ => return None,
+    };
+    (without_it == *saved && now != saved).then_some(gain)
 }
 
 /// The fields that an operator holds and the saved one did not, each with its port.

@@ -1,76 +1,38 @@
-//! `host test`: runs each role of a plugin on a sample, shows what it gives, and checks its contract.
+//! `host test`, of a job or of a plugin.
 
-mod aggregate;
-mod processor;
-mod rows;
-mod sink;
-mod source;
+mod job;
+mod plugin;
 
-use anyhow::{Context, Result, anyhow};
-use millrace_frontend::{self as frontend, Step};
-use millrace_plan::{Inputs, Options, Plan, SavedInputs};
-use millrace_plugin::{Role, StepOptions};
+use anyhow::{Result, anyhow};
 
-use super::Mistake;
+use super::{JobArguments, Mistake};
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Arguments {
-    /// A bundled plugin or a .wasm file. Its sample is --input, or else the file here named sample.*
-    #[arg(value_name = "PLUGIN")]
-    subject: String,
     #[command(flatten)]
-    step: Step,
+    samples: job::Samples,
     #[command(flatten)]
-    options: Options,
+    job: JobArguments,
 }
 
-/// How many records or rows are shown.
-const SHOWN: usize = 10;
+/// For the argument that other commands take a job's file in.
+pub fn as_subject(file: clap::Arg) -> clap::Arg {
+    (file.value_name("JOB|PLUGIN").required(true))
+        .help("A job's .sql or .toml file; or a plugin, whose sample is --input, or else the file here named sample.*")
+}
 
 fn say(text: &str) -> Result<()> {
     super::print(&millrace_console::printable(&format!("{text}\n")))
 }
 
-/// Shows a check that holds, and fails on one that does not.
-fn check(holds: bool, promise: &str) -> Result<()> {
-    anyhow::ensure!(holds, "the plugin breaks its contract, which is that {promise}");
-    say(&format!("ok: {promise}"))
-}
-
-pub fn run(Arguments { subject, mut step, options }: Arguments) -> Result<()> {
-    let mut registry = options.registry().map_err(Mistake)?;
-    let roles: Vec<Role> = registry.load(&subject).map_err(Mistake)?.roles.keys().copied().collect();
-    let refuse = |cause: &'static str| Err(Mistake(anyhow!(cause)).into());
-    if step.window.is_some() || step.reduces() && !roles.contains(&Role::Aggregate) {
-        return refuse("`host test` takes no window or aggregate of other plugins; use `host run` for a whole job");
-    } else if roles == [Role::Aggregate] && step.agg.is_empty() {
-        return refuse("say what to try it on, as in --agg NAME:FIELD");
-    } else if roles == [Role::Function] && step.lets.is_empty() {
-        return refuse("say what to try it on, as in --let 'value=NAME(FIELD)'");
+pub fn run(Arguments { samples, job }: Arguments) -> Result<()> {
+    let subject = job.file.clone().unwrap_or_default();
+    if subject.extension().is_some_and(|own| own.eq_ignore_ascii_case("sql") || own.eq_ignore_ascii_case("toml")) {
+        return job::run(job, samples);
     }
-    if roles.contains(&Role::Source) {
-        source::test(&registry.configure(&subject, Role::Source, &StepOptions::default()).map_err(Mistake)?)?;
+    if samples != job::Samples::default() {
+        return Err(Mistake(anyhow!("--given and --expect are for a job, whose file ends in .sql or .toml")).into());
     }
-    if roles == [Role::Source] {
-        return Ok(());
-    }
-    if step.input.is_empty() && !roles.contains(&Role::Source) {
-        let sample = glob::glob("sample.*")?
-            .flatten()
-            .next()
-            .context("there is no sample; give one with --input FILE")
-            .map_err(Mistake)?;
-        step.input.push(sample.to_string_lossy().into());
-    }
-    // A sample is read as far as it goes.
-    step.follow = false;
-    // As the first processor, it gets the events just as they are extracted.
-    step.plugin.insert(0, subject.clone());
-    let (job, mut own_registry) =
-        frontend::logical_plan(None, step, options, false, SavedInputs::NONE, &mut Default::default())
-            .map_err(Mistake)?;
-    let inputs = Inputs::Inspect { workers: 1, may_wait: false, saved: SavedInputs::NONE };
-    let plan = Plan::new(&job, &mut own_registry, inputs).map_err(Mistake)?;
-    rows::test(&subject, &plan, plan.splits.first().context("the sample is empty")?, &mut registry)
+    plugin::run(subject.to_string_lossy().into(), job.step, job.options)
 }

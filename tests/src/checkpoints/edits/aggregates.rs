@@ -128,3 +128,38 @@ fn a_figure_added_to_totals_is_null_only_for_the_keys_that_were_held() {
         assert_eq!(filled.iter().filter(|row| row.ends_with(" 1 null null")).count(), fillers);
     }
 }
+
+#[test]
+fn totals_that_change_may_gain_figures_and_nothing_else() {
+    let run = "run job.sql --output out.jsonl --changes diff";
+    for (fillers, memory) in [(0, ""), (30_000, "--max-state 1MiB")] {
+        let mut job = FollowingJob::reading("1,old,1");
+        job.folder.append("in.csv", String::from_iter((0..fillers).map(|n| format!("1,filler-{n},1\n"))));
+        job.records += fillers;
+        let select = |job: &FollowingJob, columns: &str| {
+            let table = "CREATE TABLE t WITH (input = 'in.csv', follow = true)";
+            job.folder.write("job.sql", format!("{table}; SELECT k, {columns} FROM t GROUP BY k HAVING count(*) > 0"));
+            format!("{run} {memory} --allow-changes")
+        };
+        job.run(&select(&job, "count(*) AS n"));
+        for columns in [
+            "count(*) AS m, sum(v) AS n",
+            "sum(v) AS n, count(*) AS m",
+            "count(*) AS n, coalesce(sum(v), 0) AS s",
+            "count(*) AS n, count(*) AS m",
+        ] {
+            job.assert_refused(&select(&job, columns), &["could not take back", "an empty output"]);
+        }
+        job.feed("2,old,2 2,middle,4");
+        job.run(&select(&job, "count(*) AS n, sum(v) AS s"));
+        job.feed("3,old,8 3,middle,16 3,new,32");
+        job.run(&select(&job, "count(*) AS n, sum(v) AS s, max(v) AS x"));
+        let mut standing = std::collections::BTreeMap::<String, i32>::new();
+        for row in job.rows("out.jsonl", &["diff", "k", "n", "s", "x"]).iter().filter(|row| !row.contains("filler")) {
+            let (weight, values) = row.split_once(' ').unwrap();
+            *standing.entry(values.replace("absent", "null")).or_default() += weight.parse::<i32>().unwrap();
+        }
+        standing.retain(|_, weight| *weight != 0);
+        assert_eq!(standing, ["middle 2 20 null", "new 1 32 32", "old 3 null null"].map(|row| (row.into(), 1)).into());
+    }
+}

@@ -29,7 +29,9 @@ fn a_removed_input_keeps_what_it_gave_and_holds_no_window_back() {
 
 #[test]
 fn a_backfill_that_has_been_read_may_expire_and_be_taken_out() {
-    let table = |name: &str, options: &str| format!("CREATE TABLE {name} WITH ({options}, time = 't', time_format = 'unix', lag = '0s');");
+    let table = |name: &str, options: &str| {
+        format!("CREATE TABLE {name} WITH ({options}, time = 't', time_format = 'unix', lag = '0s');")
+    };
     let firsts = "CREATE VIEW firsts AS SELECT * FROM events QUALIFY row_number() OVER (PARTITION BY k ORDER BY t) = 1";
     let script = |old: &str, events: &str| {
         let live = table("live", "input = 'in.csv', follow = true");

@@ -10,17 +10,24 @@ pub use definition::{ColumnDefinition, ColumnKind, TableDefinition};
 use respelling::{drop_key_words, is_word, mark_as_of_joins, with_plain_windows};
 use sql_syntax::parse::{Parsed, parse};
 use sqlparser::ast::{Expr, FunctionArg, FunctionArgExpr, Ident, Query, TableFactor, Visit, Visitor};
+use sqlparser::dialect::GenericDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
-use sqlparser::tokenizer::{Location, Token};
+use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
 use super::Source;
 
 pub enum Statement {
     Table(Box<TableDefinition>),
-    View { name: Ident, columns: Vec<Ident>, query: Box<Query> },
+    View {
+        name: Ident,
+        columns: Vec<Ident>,
+        query: Box<Query>,
+    },
     Insert(Insert),
     Query(Box<Query>),
+    /// Of a table, it is that of all its columns.
+    Describe(Box<Query>),
     Set(Setting),
 }
 
@@ -54,7 +61,10 @@ impl Visit for Statement {
                     .try_for_each(|value| value.visit(visitor))
             }
             Self::Set(setting) => setting.value.visit(visitor),
-            Self::View { query, .. } | Self::Insert(Insert { query, .. }) | Self::Query(query) => query.visit(visitor),
+            Self::View { query, .. }
+            | Self::Insert(Insert { query, .. })
+            | Self::Query(query)
+            | Self::Describe(query) => query.visit(visitor),
         }
     }
 }
@@ -123,12 +133,31 @@ fn statement(parser: &mut Parser) -> Parsed<Statement> {
     if parser.parse_keyword(Keyword::SET) {
         return setting(parser).map(Statement::Set);
     }
-    let starts_query =
-        [Keyword::SELECT, Keyword::WITH, Keyword::VALUES].into_iter().any(|word| parser.peek_keyword(word));
-    if starts_query || parser.peek_token_ref().token == Token::LParen {
+    if parser.parse_one_of_keywords(&[Keyword::DESCRIBE, Keyword::DESC]).is_some() {
+        return described(parser).map(Statement::Describe);
+    }
+    if starts_query(parser) {
         return parser.parse_query().map(Statement::Query);
     }
-    parser.expected("SELECT, WITH, VALUES, CREATE TABLE, CREATE VIEW, INSERT INTO or SET", parser.peek_token())
+    parser
+        .expected("SELECT, WITH, VALUES, CREATE TABLE, CREATE VIEW, INSERT INTO, DESCRIBE or SET", parser.peek_token())
+}
+
+fn starts_query(parser: &Parser) -> bool {
+    [Keyword::SELECT, Keyword::WITH, Keyword::VALUES].into_iter().any(|word| parser.peek_keyword(word))
+        || parser.peek_token_ref().token == Token::LParen
+}
+
+fn described(parser: &mut Parser) -> Parsed<Box<Query>> {
+    _ = parser.parse_keyword(Keyword::TABLE);
+    if starts_query(parser) {
+        return parser.parse_query();
+    }
+    let table = parser.peek_token();
+    parser.parse_identifier()?;
+    let start = [Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM")];
+    let tokens = start.map(|token| TokenWithSpan { token, span: table.span }).into_iter().chain([table]);
+    Parser::new(&GenericDialect).with_tokens_with_locations(tokens.collect()).parse_query()
 }
 
 /// Nothing outlasts a script, so all that it creates is temporary and new.

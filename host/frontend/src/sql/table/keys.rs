@@ -16,6 +16,7 @@ const NOT_FOR_TABLES: [&str; 4] = ["from", "join", "sql", "options"];
 fn literal(value: &Expr) -> Option<Json> {
     match value {
         _ if let Some(text) = as_string(value) => Some(text.into()),
+        Expr::Nested(inner) => literal(inner),
         Expr::Value(literal) if let Value::Boolean(truth) = literal.value => Some(truth.into()),
         number => number.to_string().parse::<serde_json::Number>().ok().map(Into::into),
     }

@@ -57,7 +57,9 @@ impl Reviews {
             let group = &mut table.groups[key as usize];
             values.clear();
             if is_there {
-                results.iter().for_each(|column| key::encode_exactly(column.get(row), &mut values));
+                let whole = results[..results.len() - group.missed].iter().map(|column| column.get(row));
+                let figures = whole.chain(std::iter::repeat_n(Value::Null, group.missed));
+                figures.for_each(|figure| key::encode_exactly(figure, &mut values));
                 if windows.early.is_some() {
                     key::encode_exactly((window.end <= final_until).into(), &mut values);
                 }

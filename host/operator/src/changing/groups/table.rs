@@ -7,7 +7,7 @@ use anyhow::Result;
 use millrace_arithmetic::aggregate::RunningStates;
 use millrace_arithmetic::changes::{Given, Part, Timeline};
 use millrace_checkpoint::stored::state::RunningGroup;
-use millrace_data::{KeyList, Time};
+use millrace_data::{KeyList, Time, Value, key};
 use millrace_state::Storage;
 use serde_bytes::ByteBuf;
 use smallvec::SmallVec;
@@ -23,11 +23,19 @@ pub struct Group {
     pub closed_until: Time,
     /// The end of the window that its earliest timer is for.
     pub due: Time,
+    /// How many of the last aggregates the job gained after its first row. They are null in its results.
+    pub missed: usize,
 }
 
 impl Default for Group {
     fn default() -> Self {
-        Self { key: SmallVec::new(), timeline: Timeline::default(), closed_until: Time::START, due: Time::END }
+        Self {
+            key: SmallVec::new(),
+            timeline: Timeline::default(),
+            closed_until: Time::START,
+            due: Time::END,
+            missed: 0,
+        }
     }
 }
 
@@ -62,6 +70,14 @@ pub struct GroupTable {
 
 fn new_states(spec: &GroupsSpec) -> Vec<RunningStates> {
     spec.windows.window.aggregates.iter().map(|aggregate| RunningStates::new(aggregate, spec.takes_changes)).collect()
+}
+
+/// Makes a result's values up to so many.
+fn with_nulls(mut values: Vec<u8>, figures: usize) -> Vec<u8> {
+    let mut rest = &values[..];
+    let given = std::iter::from_fn(|| (!rest.is_empty()).then(|| key::decode(&mut rest))).count();
+    (given..figures).for_each(|_| key::encode_exactly(Value::Null, &mut values));
+    values
 }
 
 impl GroupTable {
@@ -130,7 +146,7 @@ impl Keyed for GroupTable {
     }
 
     fn store(&self, key: u32) -> Result<RunningGroup> {
-        let Group { key, timeline: Timeline { parts, given }, closed_until, due } = &self.groups[key as usize];
+        let Group { key, timeline: Timeline { parts, given }, closed_until, due, missed } = &self.groups[key as usize];
         let encode = |states: &RunningStates| {
             let mut bytes = Vec::new();
             parts.iter().try_for_each(|part| states.encode(part.slot, &mut bytes)).map(|()| ByteBuf::from(bytes))
@@ -141,29 +157,45 @@ impl Keyed for GroupTable {
             closed_until: closed_until.0,
             due: due.0,
             parts: parts.iter().map(|part| (part.span.start.0, part.span.end.0, part.rows)).collect(),
-            states: self.states.iter().map(encode).collect::<bincode::Result<_>>()?,
+            states: self.states[..self.states.len() - missed].iter().map(encode).collect::<bincode::Result<_>>()?,
             given: given.iter().map(store).collect(),
         })
     }
 
     fn load(&mut self, saved: Vec<(u32, Time, RunningGroup)>) -> Result<()> {
         self.groups.resize_with(self.keys.recent.limit(), Group::default);
-        let (mut slots, mut encoded) = (Vec::new(), vec![Vec::new(); self.states.len()]);
+        let mut encoded = vec![(Vec::new(), Vec::new()); self.states.len()];
         for (number, _, RunningGroup { key, closed_until, due, parts, states, given }) in saved {
             let part = |(start, end, rows)| Part { rows, ..self.new_part(Time(start)..Time(end)) };
             let parts = SmallVec::from_iter(parts.into_iter().map(part));
-            slots.extend(parts.iter().map(|part: &Part| part.slot));
-            encoded.iter_mut().zip(&states).for_each(|(all, own)| all.extend_from_slice(own));
+            for ((slots, all), own) in encoded.iter_mut().zip(&states) {
+                slots.extend(parts.iter().map(|part: &Part| part.slot));
+                all.extend_from_slice(own);
+            }
+            let (figures, missed) = (self.states.len(), self.states.len().saturating_sub(states.len()));
             let load = |(start, end, values): (i64, i64, ByteBuf)| Given {
                 window: Time(start)..Time(end),
-                values: SmallVec::from_slice(&values),
+                values: SmallVec::from_slice(&if missed > 0 {
+                    with_nulls(values.into_vec(), figures)
+                } else {
+                    values.into_vec()
+                }),
             };
             let timeline = Timeline { parts, given: given.into_iter().map(load).collect() };
-            self.groups[number as usize] =
-                Group { key: SmallVec::from_slice(&key), timeline, closed_until: Time(closed_until), due: Time(due) };
+            self.groups[number as usize] = Group {
+                key: SmallVec::from_slice(&key),
+                timeline,
+                closed_until: Time(closed_until),
+                due: Time(due),
+                missed,
+            };
         }
         self.make_room();
-        Ok(self.states.iter_mut().zip(&encoded).try_for_each(|(states, encoded)| states.decode(&slots, encoded))?)
+        Ok(self
+            .states
+            .iter_mut()
+            .zip(&encoded)
+            .try_for_each(|(states, (slots, encoded))| states.decode(slots, encoded))?)
     }
 
     fn clear(&mut self) {

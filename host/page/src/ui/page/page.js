@@ -30,7 +30,7 @@ let lastAnswer = performance.now();
 /** @param {Finding} finding */
 function explanation({ detail, advice }) {
   if (!advice) return [prose(detail)];
-  return [prose(`${detail} ${advice.purpose}, use `), element("code", "advice", ordered(advice.settings))];
+  return [prose(`${detail} ${advice.purpose}, use `), element("code", "advice", ordered(advice.settings.replaceAll("`", "")))];
 }
 
 /** @param {Finding} verdict @param {[string, Finding][]} outputs */

@@ -1,4 +1,4 @@
-//! Columns as arrays, for the library to write. The file's schema says what their numbers and bytes stand for.
+//! Columns as arrays of plain numbers and bytes. A file's schema says what those stand for.
 
 use std::sync::Arc;
 

@@ -1,11 +1,11 @@
-//! Arrays, as the library reads them, as columns.
+//! Arrays of plain numbers and bytes as columns.
 
 use std::ops::Range;
 
 use anyhow::{Context, Error, Result, bail, ensure};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type, Int32Type, Int64Type};
-use arrow_array::{Array, ArrayRef, BinaryViewArray};
+use arrow_array::{Array, ArrayRef, BinaryViewArray, GenericBinaryArray, OffsetSizeTrait};
 use arrow_buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow_schema::DataType;
 use millrace_data::time::TimeZone;
@@ -169,6 +169,8 @@ fn leaf(array: &dyn Array, meaning: Meaning, nulls: Nulls, zone: &TimeZone) -> R
             .collect(),
         DataType::Float64 => array.as_primitive::<Float64Type>().values().iter().map(|&one| float(one)).collect(),
         DataType::BinaryView => return of_strings(unviewed(array.as_binary_view(), nulls)?, meaning, nulls),
+        DataType::Binary => return of_strings(unsliced(array.as_binary::<i32>())?, meaning, nulls),
+        DataType::LargeBinary => return of_strings(unsliced(array.as_binary::<i64>())?, meaning, nulls),
         &DataType::FixedSizeBinary(size @ 1..) => {
             let data = array.as_fixed_size_binary().value_data();
             return of_fixed_strings(&data[..array.len() * size as usize], size as usize, meaning, nulls);
@@ -185,6 +187,7 @@ fn of_words(mut words: Vec<i64>, meaning: Meaning, nulls: Nulls, zone: &TimeZone
     let kind = match meaning {
         Meaning::Boolean => Kind::Boolean,
         Meaning::Float | Meaning::HalfFloat => Kind::Float,
+        Meaning::Duration(unit) => return Ok(of_values(words.iter().map(|&ticks| millis(ticks, unit)), nulls)),
         Meaning::Date => Kind::Date,
         Meaning::Unsigned if words.iter().any(|&word| word < 0) => {
             return Ok(of_values(words.iter().map(|&word| (word as u64).into()), nulls));
@@ -216,6 +219,12 @@ fn of_words(mut words: Vec<i64>, meaning: Meaning, nulls: Nulls, zone: &TimeZone
         _ => Kind::Whole,
     };
     Column::of_words(kind, 0, words, valid.as_deref()).context("a word holds no such value")
+}
+
+/// An interval is its milliseconds: a whole number, or a float if it has a fraction.
+fn millis(ticks: i64, unit: Unit) -> Value<'static> {
+    let per_milli = unit.per_milli();
+    if ticks % per_milli == 0 { (ticks / per_milli).into() } else { (ticks as f64 / per_milli as f64).into() }
 }
 
 pub fn validity(nulls: Nulls) -> Option<Vec<bool>> {
@@ -275,6 +284,21 @@ fn decimals(units: impl Iterator<Item = Option<i128>>, meaning: Meaning, nulls: 
     let decimal = |units: Option<i128>| Decimal::new(units?, scale).filter(|one| one.fits(precision) && is_scale_kept);
 
     Ok(of_values(units.map(|units| decimal(units).map_or(UNFIT, Value::Decimal)), nulls))
+}
+
+fn unsliced<O: OffsetSizeTrait>(array: &GenericBinaryArray<O>) -> Result<Packed> {
+    let offsets = array.value_offsets();
+    let bytes = offsets[0].as_usize()..offsets[array.len()].as_usize();
+    ensure!(bytes.len() <= MOST_COLUMN_BYTES, TOO_LARGE);
+    // A null may have bytes, which stand for nothing.
+    if array
+        .nulls()
+        .is_some_and(|nulls| (0..array.len()).any(|row| nulls.is_null(row) && offsets[row] != offsets[row + 1]))
+    {
+        return Ok(array.iter().map(Option::unwrap_or_default).collect());
+    }
+    let ends = offsets[1..].iter().map(|end| (end.as_usize() - bytes.start) as u32).collect();
+    Ok(Packed::from_own_parts(array.value_data()[bytes].to_vec(), ends))
 }
 
 /// The strings end to end, with nothing for a null.
