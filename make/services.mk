@@ -5,6 +5,7 @@ PYTEST := $(SERVICE_TOOLS)/bin/python -B -m pytest -q -p no:cacheprovider
 
 test-outputs: build target/servers/installed $(SERVICE_TOOLS)/installed
 	@PATH="$$PATH:/usr/sbin" scripts/need pgbouncer pgbouncer
+	@scripts/need docker-registry docker-registry
 	$(PYTEST) tests/services --ignore-glob '*/test_kafka_*' --ignore-glob '*/test_fleet*'
 
 test-fleet: build target/servers/installed $(SERVICE_TOOLS)/installed
@@ -16,7 +17,7 @@ lint-services: $(SERVICE_TOOLS)/installed
 
 target/servers/installed:
 	@command -v micromamba > /dev/null || { echo "error: these servers come from conda-forge; install micromamba" >&2; exit 1; }
-	micromamba create --yes --quiet --prefix $(abspath $(@D)) --override-channels --channel conda-forge postgresql minio-server
+	micromamba create --yes --quiet --prefix $(abspath $(@D)) --override-channels --channel conda-forge postgresql minio-server oras
 	touch $@
 
 $(SERVICE_TOOLS)/installed: tests/services/requirements.txt

@@ -1,5 +1,6 @@
 """Real servers on loopback, from `make target/servers/installed`."""
 
+import json
 import os
 import pwd
 import shutil
@@ -191,3 +192,30 @@ class Bucket:
 
     def uploads(self, key):
         return self.client.list_multipart_uploads(Bucket=self.name, Prefix=key).get("Uploads", [])
+
+
+class OciRegistry(Server):
+    """Debian's build of the CNCF's. It may ask for the password of the user `team`."""
+
+    # PASSWORD, by bcrypt at its lowest cost.
+    LOGIN = "team:$2b$04$xYepzbvcWS.n3GRLiSCRqurLXLyYasjiJELacC1DD/CZaYhnmaLMi"
+
+    def __init__(self, asks_for_password=False):
+        super().__init__()
+        self.address = f"127.0.0.1:{self.port}"
+        config = {
+            "version": "0.1",
+            "storage": {"filesystem": {"rootdirectory": "data"}},
+            "http": {"addr": self.address},
+        }
+        if asks_for_password:
+            (self.folder / "users").write_text(self.LOGIN)
+            config["auth"] = {"htpasswd": {"realm": "tests", "path": "users"}}
+        (self.folder / "config.yml").write_text(json.dumps(config))
+        self.revive()
+
+    def start(self):
+        return Process(["docker-registry", "serve", "config.yml"], cwd=self.folder, start_new_session=True)
+
+    def answers(self):
+        return "listening on" in self.process.stderr

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from fleet import JOB, Fleet, Node
 from hooks import Hook
-from support import HOST, Process, as_csv, events, fetch, json_lines, rounds, wait_until, window_sums
+from support import HOST, Process, as_csv, events, fetch, free_port, json_lines, rounds, wait_until, window_sums
 from test_typed_inputs import sums
 
 STORE = "--output out.jsonl --checkpoint saved"
@@ -84,6 +84,40 @@ def test_a_change_that_fails_before_its_first_checkpoint_is_taken_back(folder):
     fleet.host(f"{submit} --output {bad.origin}/").exits(1).says("400", "is as it was")
     good.status = 200
     wait_until("the rows", lambda: sums(good.rows) == window_sums(data, 60_000)[: len(good.rows)] != [])
+
+
+def test_a_change_that_cannot_reach_its_server_is_taken_back(folder, postgres):
+    away = f"127.0.0.1:{free_port()}"
+    fleet = Fleet(folder, f"--allow-net {away}", count=1)
+    fleet.feed(data := events(1000), 500)
+    fleet.submit().ok()
+    moved = fleet.submit(f"--output postgres://job@{away}/db?table=t --checkpoint saved --allow-changes")
+    moved.exits(1).says("unable to go on", "is as it was")
+    fleet.assert_rows(data)
+
+
+def test_changes_that_overlap_leave_a_job_that_runs(folder):
+    fleet = Fleet(folder, count=2)
+    fleet.feed(data := events(1000), 500)
+    fleet.submit().ok()
+    changes = ["--agg sum:vv", "--where 'v > -1'", "--key v", "--agg sum:ww"] * 2
+    for submit in [fleet.submit(f"{STORE} {change} --allow-changes") for change in changes]:
+        wait_until("its answer", lambda submit=submit: not submit.is_running())
+    fleet.await_nodes(2)
+    fleet.assert_rows(data)
+
+
+def test_a_job_keeps_the_values_that_its_parameters_were_submitted_with(folder):
+    fleet = Fleet(folder, count=1)
+    fleet.feed(data := events(1000), 500)
+    table = "CREATE TABLE t WITH (input = '${FILE}', follow = true, time = 't', lag = '0s');"
+    query = "SELECT window_start, k, sum(${FIELD}) AS sum_v FROM TUMBLE(t, t, INTERVAL '1' MINUTE) GROUP BY ALL"
+    folder.write("job.sql", table + query)
+    submit = f"submit job.sql --name sums {STORE} --checkpoint-every 50ms --var FIELD=v {fleet.nodes[0].join}"
+    folder.host(submit, FILE="in.csv").ok()
+    fleet.nodes[0].process.kill()
+    fleet.start()
+    fleet.assert_rows(data)
 
 
 def test_a_removed_job_stays_removed_and_can_be_submitted_again(folder):

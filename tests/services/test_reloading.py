@@ -6,6 +6,7 @@ import signal
 import pytest
 from hooks import Hook
 from proxy import Proxy
+from servers import Postgres
 from support import HOUR, as_csv, events, free_port, wait_until, window_sums
 from test_postgres import sums_in
 from test_typed_inputs import sums
@@ -69,3 +70,31 @@ def test_a_new_job_that_fails_before_its_first_checkpoint_is_taken_back(folder):
     job.signal(signal.SIGHUP).wait_for("the job goes on as it was").says("400")
     old.status = 200
     wait_until("the rows", lambda: sorted(set(sums(old.rows))) == window_sums(data, 60_000))
+
+
+def test_a_new_job_that_cannot_reach_its_server_is_taken_back(folder, postgres):
+    data = events(1000)
+    folder.write("in.csv", as_csv(data[:500]))
+    send_to(folder, address := postgres.address("kept"))
+    job = folder.host(RUN)
+    wait_until("a checkpoint", (folder / "saved/published").exists)
+    send_to(folder, address.replace(f":{postgres.port}/", f":{free_port()}/"))
+    job.signal(signal.SIGHUP).wait_for("the job goes on as it was").says("unable to go on")
+    feed(folder, [*data[500:], (data[-1][0] + HOUR, "k0", 0)])
+    wait_until("the rows", lambda: sums_in(postgres, "kept") == window_sums(data, 60_000))
+
+
+def test_a_table_can_move_to_a_server_that_lacks_it(folder, postgres):
+    data = events(1000)
+    folder.write("in.csv", as_csv(data[:500]))
+    send_to(folder, postgres.address("moving"))
+    job = folder.host(RUN)
+    wait_until("a checkpoint", (folder / "saved/published").exists)
+    with Postgres() as other:
+        send_to(folder, other.address("moving"))
+        job.signal(signal.SIGHUP).wait_for("goes on with what was read again")
+        feed(folder, [*data[500:], (data[-1][0] + HOUR, "k0", 0)])
+        wait_until("the table", lambda: other.query("SELECT to_regclass('moving')")[0][0])
+        expected = set(window_sums(data, 60_000))
+        wait_until("the rows", lambda: {*sums_in(postgres, "moving"), *sums_in(other, "moving")} == expected)
+        job.signal(signal.SIGTERM).ok()

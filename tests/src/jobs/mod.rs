@@ -8,7 +8,9 @@ mod files;
 mod formats;
 mod mistakes;
 mod outputs;
+mod parameters;
 mod sharing;
+mod testing;
 mod webhooks;
 
 /// Two symbols over three minutes.

@@ -1,6 +1,7 @@
 //! SQL through the binary. `tests/sql` compares generated queries with DuckDB.
 
 mod advice;
+mod describing;
 mod flink;
 mod live;
 mod refusals;

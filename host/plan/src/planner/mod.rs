@@ -61,6 +61,8 @@ struct Planner<'a> {
     paces: BTreeMap<String, Pace>,
     /// The plan is only looked at, so nothing is said of it.
     is_survey: bool,
+    /// A front end mostly asks only for names, which need no sample of values.
+    needs_types: bool,
 }
 
 /// A vertex as a node asks for it.
@@ -123,6 +125,7 @@ impl<'a> Planner<'a> {
             tables: BTreeMap::new(),
             paces: BTreeMap::new(),
             is_survey: false,
+            needs_types: true,
         }
     }
 

@@ -160,8 +160,7 @@ impl Planner<'_> {
         let untyped = self.extract_spec(read, &known, extractor.cloned(), needed)?;
         known.columns = columns::known_columns(&untyped.schema, &untyped, read, saved);
         columns::ask_for_fixed_types(&mut known);
-        // A front end asks only for names.
-        if !self.is_survey {
+        if self.needs_types {
             let spec = self.extract_spec(read, &known, extractor.cloned(), needed)?;
             columns::sample(&mut known.columns, &spec, listing)?;
         }

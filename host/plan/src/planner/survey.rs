@@ -61,7 +61,11 @@ impl Survey {
         let nodes = job.keep_only_what_feeds(nodes);
         let all = search == FieldSearch::Selected || search != FieldSearch::None && !reads_pipe(&job);
         let inputs = Inputs::Inspect { workers: 1, may_wait: search == FieldSearch::Patient, saved };
-        let mut planner = Planner { is_survey: true, ..Planner::new(&job, registry, inputs) };
+        let mut planner = Planner {
+            is_survey: true,
+            needs_types: search == FieldSearch::Selected,
+            ..Planner::new(&job, registry, inputs)
+        };
         let streams = planner.plan_nodes(&needs(&job, &nodes, &Need::of_all(all)))?;
         let mut stream = union(nodes.iter().map(|&node| &streams[node]), false)?;
         // An extractor that has no record to look at may offer each whole, which is no field of a file.

@@ -51,7 +51,7 @@ impl Planner<'_> {
                 let (extractor, inferred, mut source) =
                     self.table_source(files, read, &Vec::from_iter(saved), needed)?;
                 // Only a job that is about to run may wait, or needs the rows.
-                let rows = if may_wait && !self.is_survey {
+                let rows = if may_wait && !self.is_survey || self.is_survey && self.needs_types {
                     source.load_and_widen().map_err(|error| self.or_stream(error, &name))?
                 } else {
                     Table::new(source.extract.schema.len()).into()
