@@ -6,8 +6,8 @@ import decimal
 import inspect
 import math
 import re
-import sys
 import symtable
+import sys
 import textwrap
 from collections.abc import Iterator
 from types import FunctionType, ModuleType
