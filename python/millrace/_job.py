@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import subprocess
 import tempfile
 import threading
@@ -40,7 +41,11 @@ class Job:
         with tempfile.TemporaryFile() as script:
             script.write(query.encode())
             script.seek(0)
-            self._process = subprocess.Popen(command, stdin=script, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+            # So that the job ends even if this process is killed.
+            environment = os.environ | {"MILLRACE_PARENT": str(os.getpid())}
+            self._process = subprocess.Popen(
+                command, stdin=script, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment
+            )
         assert self._process.stdout
         self.output = self._process.stdout
         self._listener = threading.Thread(target=self._listen, daemon=True)

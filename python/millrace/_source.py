@@ -64,7 +64,18 @@ class Module:
         used = set(global_names(symtable.symtable(f"{self.statements[0]}\n{source}", name, "exec")))
         for other in sorted(used & scope.keys() - {name}):
             self.define(other, scope[other])
+        self.statements += [f"__import__({name!r})" for name in sorted(set(submodules(definition, scope)))]
         self.statements.append(source)
+
+
+def submodules(definition: ast.AST, scope: dict[str, object]) -> Iterator[str]:
+    """Such as `urllib.parse`, which importing `urllib` does not bring."""
+    for node in ast.walk(definition):
+        if isinstance(node, ast.Attribute):
+            first, _, rest = ast.unparse(node).partition(".")
+            package = scope.get(first)
+            if isinstance(package, ModuleType) and (name := f"{package.__name__}.{rest}") in sys.modules:
+                yield name
 
 
 def global_names(table: symtable.SymbolTable) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import urllib.parse
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -16,7 +17,7 @@ DIGITS = re.compile(r"\d+")
 
 
 def rate_of(currency, otherwise=RATES["eur"]):
-    return RATES.get(currency, otherwise)
+    return RATES.get(currency and urllib.parse.unquote(currency), otherwise)
 
 
 @millrace.function

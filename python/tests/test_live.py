@@ -1,5 +1,9 @@
 """Queries whose input does not end."""
 
+import os
+import select
+import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -44,3 +48,13 @@ def test_a_failure_is_raised_in_the_loop():
     with pytest.raises(millrace.JobError, match="line 3"):
         for _ in millrace.sql(QUERY):
             append("a,x\n")
+
+
+def test_a_job_does_not_outlive_a_python_that_is_killed():
+    program = f"import millrace; rows = millrace.sql({QUERY!r}); print(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as python:
+        python.stdout.readline()
+        [job] = psutil.Process(python.pid).children()
+        ended = os.pidfd_open(job.pid)
+        python.kill()
+    assert select.select([ended], [], [], 30)[0] == [ended]

@@ -88,3 +88,10 @@ def test_damage_never_crashes_the_host(folder, seed):
         path.write_bytes(damaged)
         job = folder.host(f"run --input {path.name} --format json")
         assert job.child.wait(60) in (0, 1, 2) and "panicked" not in job.stderr, job.stderr
+
+
+def test_a_small_file_that_stands_for_a_terabyte_is_refused(folder):
+    keys = pa.array([0] * 1_000_000, pa.int8())
+    coded = pa.DictionaryArray.from_arrays(keys, pa.array(["a" * 1_000_000], pa.large_string()))
+    write(folder / "in.arrow", pa.table({"texts": pa.ListArray.from_arrays([0, len(keys)], coded)}))
+    folder.host("run --input in.arrow --format json").exits(1).says("over 1 GiB")

@@ -193,3 +193,11 @@ def test_a_token_is_fetched_and_a_component_is_checked_against_its_manifest(fold
     site.pages[f"/v2/a/blobs/{digest}"] = guarded(CSV.read_bytes())
     assert run(folder, f"oci://{site.address}/a:1").ok().stdout == AS_CSV
     assert "/token?scope=repository%3Aa%3Apull" in site.requests
+
+
+def test_a_token_in_an_address_is_neither_shown_nor_saved(folder):
+    site = Site(folder, {"/shape.wasm": CSV.read_bytes(), "/page": b"<html>"})
+    job = run(folder, f"https://{site.address}/shape.wasm?token=hunter2 --checkpoint saved --output out.txt").ok()
+    failed = [run(folder, f"https://{site.address}/{page}?token=hunter2").exits(2) for page in ["page", "absent"]]
+    assert all("hunter2" not in process.stderr for process in [job, *failed])
+    assert site.requests[0] == "/shape.wasm?token=hunter2" and b"hunter2" not in folder.bytes_under("saved")

@@ -89,3 +89,10 @@ def test_the_next_shell_has_the_history_without_its_passwords(folder, shell):
     history = folder / ".local/state/millrace/history"
     assert "address" in history.read_text() and "hunter2" not in history.read_text()
     assert history.stat().st_mode & 0o077 == 0
+
+
+def test_a_view_may_be_replaced_by_one_that_uses_a_later_table(shell):
+    shell.enter("CREATE VIEW v AS SELECT 1 AS qty; CREATE VIEW total AS SELECT sum(qty) AS n FROM v;\r")
+    shell.enter("CREATE TABLE t WITH (input = 'trades.csv'); CREATE OR REPLACE VIEW v AS SELECT * FROM t;\r")
+    assert shell.enter("CREATE TABLE IF NOT EXISTS t WITH (input = 'absent.csv');\r") == []
+    assert "42" in shell.enter("SELECT n FROM total;\r")

@@ -60,7 +60,8 @@ impl Webhook {
     /// The names of the variables that it would read.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
         let texts = self.headers.iter().chain([&self.url]);
-        texts.flat_map(|text| text.split("${").skip(1)).map(|rest| rest.split('}').next().unwrap_or_default())
+        let parts = texts.flat_map(|text| parts(text).unwrap_or_default());
+        parts.filter_map(|part| if let Part::Variable(name) = part { Some(name) } else { None })
     }
 
     /// `plugin` is [`PLUGIN`](Self::PLUGIN), and `format_name` says what type the bodies have.
@@ -143,14 +144,34 @@ fn header(line: &str) -> Result<(String, String)> {
     Ok((name.to_string(), value.into()))
 }
 
-fn with_variables(text: &str) -> Result<String> {
-    let (mut filled, mut rest) = (String::new(), text);
+enum Part<'a> {
+    Text(&'a str),
+    Variable(&'a str),
+}
+
+/// `$${` is the text `${`.
+fn parts(mut rest: &str) -> Result<Vec<Part<'_>>> {
+    let mut parts = Vec::new();
     while let Some((before, inside)) = rest.split_once("${") {
-        let Some((name, after)) = inside.split_once('}') else { bail!("a `${{` has no `}}`") };
-        let value = std::env::var(name).ok().with_context(|| format!("the variable {name} is not set"))?;
-        (filled, rest) = (filled + before + &value, after);
+        if let Some(before) = before.strip_suffix('$') {
+            parts.extend([Part::Text(before), Part::Text("${")]);
+            rest = inside;
+        } else {
+            let Some((name, after)) = inside.split_once('}') else { bail!("a `${{` has no `}}`") };
+            parts.extend([Part::Text(before), Part::Variable(name)]);
+            rest = after;
+        }
     }
-    Ok(filled + rest)
+    parts.push(Part::Text(rest));
+    Ok(parts)
+}
+
+fn with_variables(text: &str) -> Result<String> {
+    let fill = |part| match part {
+        Part::Text(text) => Ok(text.into()),
+        Part::Variable(name) => std::env::var(name).ok().with_context(|| format!("the variable {name} is not set")),
+    };
+    parts(text)?.into_iter().map(fill).collect()
 }
 
 struct Poster {
@@ -185,5 +206,17 @@ impl Destination for Poster {
         }
         self.sent = 0;
         Ok(Vec::new())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_second_dollar_reads_no_variable() {
+        let webhook = Webhook::parse("http://localhost/$${HOME}/${TOKEN}").unwrap();
+        assert_eq!(Vec::from_iter(webhook.variables()), ["TOKEN"]);
+        assert_eq!(with_variables("A: $${HOME}").unwrap(), "A: ${HOME}");
     }
 }

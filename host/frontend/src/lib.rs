@@ -84,8 +84,8 @@ pub fn logical_plan(
     }
     options.plugins.job_folder = file.and_then(Path::parent).filter(|folder| *folder != Path::new("")).map(Into::into);
     let mut registry = options.registry()?;
-    for (address, digest) in &saved.digests {
-        registry.digests.insert(address.clone(), digest.parse()?);
+    for (place, digest) in &saved.digests {
+        registry.saved_digests.insert(place.clone(), digest.parse()?);
     }
     if let Some(plugins) = &files.brought {
         registry.files.extend(plugins.iter().map(|code| (code.origin.clone(), code.clone())));
@@ -110,8 +110,7 @@ pub fn logical_plan(
         );
     }
     let mut job = lower::plan(steps, &tables, file, builder)?;
-    let fetched = registry.digests.iter().filter(|(address, _)| registry.files.contains_key(*address));
-    job.digests = fetched.map(|(address, digest)| (address.clone(), digest.to_string())).collect();
+    job.digests = registry.digests.iter().map(|(place, digest)| (place.clone(), digest.to_string())).collect();
     Ok((job, registry))
 }
 

@@ -56,12 +56,16 @@ impl StandIns {
             return Ok(());
         }
         let files = self.files_for(named.name());
+        let are_at_rest = |inputs: &[String]| inputs.iter().all(|input| Target::is_path(input) && input != "-");
         if !files.is_empty() {
+            ensure!(are_at_rest(&files), "--given {} takes a local file", named.name());
             return read_instead(named, files, registry);
         }
-        let is_at_rest =
-            !named.step.follow && named.step.input.iter().all(|input| Target::is_path(input) && input != "-");
-        ensure!(is_at_rest, "a test reaches no server and waits for no input; add --given {}=FILE", named.name());
+        ensure!(
+            !has_source && !named.step.follow && are_at_rest(&named.step.input),
+            "a test reaches no server and waits for no input; add --given {}=FILE",
+            named.name()
+        );
         Ok(())
     }
 }

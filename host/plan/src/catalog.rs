@@ -122,7 +122,7 @@ pub struct SavedInputs {
     pub reads: Vec<stored::Read>,
     pub tables: Vec<stored::Table>,
     pub streamed_tables: Vec<String>,
-    /// By address, those of the plugins that were fetched.
+    /// Those of the plugins that were fetched, each under the digest of its address.
     pub digests: BTreeMap<String, String>,
     /// Those that have been read to their ends.
     pub finished_files: Vec<Location>,

@@ -36,7 +36,7 @@ pub struct LogicalPlan {
     pub planned_at: Time,
     /// The steps whose tables are joined, for being too large to look rows up in.
     pub streamed_tables: Vec<String>,
-    /// By address, those of the plugins that were fetched.
+    /// Those of the plugins that were fetched, each under the digest of its address.
     pub digests: BTreeMap<String, String>,
 }
 

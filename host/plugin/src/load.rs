@@ -55,6 +55,11 @@ impl Code {
         bundled().iter().any(|&(bundled, _)| bundled == name)
     }
 
+    /// Its origin, for messages.
+    fn shown(&self) -> String {
+        Address::parse(&self.origin).map_or(self.origin.clone(), |address| address.to_string())
+    }
+
     /// `saved` is the digest that the address had when the job began. Also returns the one that it has.
     pub fn fetch(origin: &str, saved: Option<Digest>) -> Result<(Self, Digest)> {
         let mut address = Address::parse(origin)?;
@@ -109,8 +114,8 @@ pub struct Plugin {
 
 impl Plugin {
     pub fn load(code: &Code, limits: Limits) -> Result<Self> {
-        let mut plugin = Self::link(code).with_context(|| format!("cannot load the plugin {}", code.origin))?;
-        let mut sandbox = Sandbox::new(&plugin, &code.origin, limits, &Grants::default())?;
+        let mut plugin = Self::link(code).with_context(|| format!("cannot load the plugin {}", code.shown()))?;
+        let mut sandbox = Sandbox::new(&plugin, &code.shown(), limits, &Grants::default())?;
         for (role, description) in &mut plugin.roles {
             macro_rules! describe {
                 ($role:ident) => {{
@@ -128,7 +133,7 @@ impl Plugin {
                 Role::Formatter => describe!(formatter),
                 Role::Sink => describe!(sink),
             };
-            *description = described.try_into().with_context(|| format!("plugin {}", code.origin))?;
+            *description = described.try_into().with_context(|| format!("plugin {}", code.shown()))?;
         }
         if plugin.roles.contains_key(&Role::Function) {
             plugin.function = Some(super::function::declare(&plugin, &mut sandbox)?);

@@ -30,7 +30,9 @@ pub struct PluginRegistry {
     sets: Vec<SetFlag>,
     /// The code of the plugins that are not bundled. On a node, it comes from the submitter.
     pub files: BTreeMap<String, Code>,
-    /// By address, for the plugins that are fetched. One that is here beforehand is insisted on.
+    /// What the addresses gave when the job began, which is insisted on. Each is under the digest of its address.
+    pub saved_digests: BTreeMap<String, Digest>,
+    /// The same for those that have been fetched since.
     pub digests: BTreeMap<String, Digest>,
     /// Whether plugins may be read from this machine's files, or fetched.
     pub may_read: bool,
@@ -53,6 +55,7 @@ impl PluginRegistry {
             zone,
             sets,
             files: BTreeMap::new(),
+            saved_digests: BTreeMap::new(),
             digests: BTreeMap::new(),
             may_read: true,
             loaded: BTreeMap::new(),
@@ -79,8 +82,10 @@ impl PluginRegistry {
         if !artifact::is_address(origin) {
             return Code::read(origin);
         }
-        let (code, digest) = Code::fetch(origin, self.digests.get(origin).copied())?;
-        self.digests.insert(origin.into(), digest);
+        // An address may hold a token.
+        let place = Digest::of(origin.as_bytes()).to_string();
+        let (code, digest) = Code::fetch(origin, self.saved_digests.get(&place).copied())?;
+        self.digests.insert(place, digest);
         Ok(code)
     }
 

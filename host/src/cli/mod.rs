@@ -199,6 +199,7 @@ pub fn main() -> i32 {
         _ => Level::Info,
     };
     console::configure(least, log);
+    signals::stop_with_parent();
     let outcome = match command {
         Command::Run(arguments) => run::run(arguments),
         Command::Sql(arguments) => run::sql(arguments),

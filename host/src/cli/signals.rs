@@ -16,12 +16,27 @@ const ECHO: Duration = Duration::from_millis(100);
 
 const SLOW_STOP: Duration = Duration::from_secs(5);
 
+/// The shell and the Python package set it to their process id.
+pub const PARENT: &str = "MILLRACE_PARENT";
+const PARENT_CHECK: Duration = Duration::from_millis(250);
+
 /// The handler itself sets it, so that no signal is on its way when it is read.
 static IS_STOPPING: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// Whether the user has asked for the job to stop.
 pub fn is_stopping() -> bool {
     IS_STOPPING.load(Relaxed)
+}
+
+/// Stops the job once the process that [`PARENT`] names is no longer this one's parent, however it has ended.
+pub fn stop_with_parent() {
+    let Some(parent) = std::env::var(PARENT).ok().and_then(|id| id.parse::<u32>().ok()) else { return };
+    std::thread::spawn(move || {
+        while std::os::unix::process::parent_id() == parent {
+            std::thread::sleep(PARENT_CHECK);
+        }
+        _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::TERM);
+    });
 }
 
 /// Several that come before one is taken count as one.

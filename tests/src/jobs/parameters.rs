@@ -4,8 +4,9 @@ use super::TRADES;
 use crate::support::{Folder, Running};
 
 const SCRIPT: &str = "SELECT qty FROM '${FILE}' WHERE symbol = '${SYMBOL}' AND qty > ${LEAST}";
+// The step has the name of a key, which must make no difference.
 const JOB_FILE: &str =
-    "[steps.a]\ninput = '${FILE}'\nwhere = \"symbol = '${SYMBOL}' AND qty > ${LEAST}\"\nselect = 'qty'";
+    "[steps.options]\ninput = '${FILE}'\nwhere = \"symbol = '${SYMBOL}' AND qty > ${LEAST}\"\nselect = 'qty'";
 
 fn for_each_job(check: impl Fn(&Folder, &str)) {
     for (name, text) in [("job.sql", SCRIPT), ("job.toml", JOB_FILE)] {

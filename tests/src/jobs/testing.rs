@@ -89,3 +89,32 @@ fn a_step_of_a_job_file_takes_a_file_of_another_format() {
     folder.write("job.toml", job).write("in.jsonl", "{\"k\":\"a\",\"v\":1}\n{\"k\":\"a\",\"v\":2}\n");
     folder.write("totals.csv", "k,n\na,3\n").host("test job.toml --given totals=in.jsonl --expect totals.csv").ok();
 }
+
+#[test]
+fn what_is_expected_is_never_rounded_to_the_jobs_type() {
+    let folder = with_query(
+        "SELECT CAST(0.125 AS DECIMAL(10, 2)) AS share, CAST(at AS DATE) AS day, CAST('a<' AS BYTEA) AS raw
+         FROM trades WHERE qty = 5",
+    );
+    for (row, status) in [
+        ("0.130,2024-03-01,613C", 0),
+        ("0.125,2024-03-01,613c", 1),
+        ("0.13,2024-03-01T10:30:00Z,613c", 1),
+        ("0.13,2024-03-01,613d", 1),
+    ] {
+        folder.write("expected.csv", format!("share,day,raw\n{row}\n")).host(TEST).exits(status);
+    }
+    folder.host(&format!("{} --update", TEST.replace("expected.csv", "expected.jsonl"))).ok();
+}
+
+#[test]
+fn only_files_at_rest_are_read_and_none_of_them_is_written() {
+    let folder = with_query("SELECT qty FROM trades");
+    folder.write("data/in.csv", TRADES).write("made.toml", "[steps.made]\nplugin = 'generator'");
+    folder.host("test made.toml --expect a.csv").exits(2).says(&["--given made=FILE"]);
+    folder.host("test job.sql --given trades=- --expect a.csv").exits(2).says(&["takes a local file"]);
+    for input in ["data/", "'data/*.csv'"] {
+        let test = format!("test job.sql --given trades={input} --expect data/in.csv --update");
+        folder.host(&test).exits(2).says(&["which the job reads"]);
+    }
+}

@@ -85,7 +85,7 @@ pub struct Job {
     /// The steps whose tables are joined, for being too large to look rows up in. They stay so.
     #[serde(default)]
     pub streamed_tables: Vec<String>,
-    /// By address, those of the plugins that were fetched. The job keeps to them.
+    /// Those of the plugins that were fetched, each under the digest of its address. The job keeps to them.
     #[serde(default)]
     pub digests: std::collections::BTreeMap<String, String>,
 }

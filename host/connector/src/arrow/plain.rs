@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{
     Decimal128Type, Decimal256Type, Int8Type, Int16Type, Int32Type, Int64Type, UInt8Type, UInt16Type,
 };
 use arrow_array::{
-    Array, ArrayRef, ArrowPrimitiveType, FixedSizeBinaryArray, ListArray, MapArray, StructArray, make_array,
+    AnyDictionaryArray, Array, ArrayRef, ArrowPrimitiveType, FixedSizeBinaryArray, ListArray, MapArray, StructArray,
+    make_array,
 };
 use arrow_buffer::{NullBuffer, OffsetBuffer, i256};
 use arrow_schema::{DataType, Field, TimeUnit};
@@ -16,6 +17,7 @@ use plugin_shared::logical::{DAY, Unit};
 
 use super::shape::{Meaning, Shape};
 use super::to_arrow::field_of;
+use crate::typed::values::{MOST_COLUMN_BYTES, TOO_LARGE};
 
 /// Seconds are made milliseconds.
 fn unit_of(unit: &TimeUnit) -> Unit {
@@ -112,6 +114,7 @@ pub fn plain(array: &dyn Array) -> Result<ArrayRef> {
         Utf8View => Ok(Arc::new(array.as_string_view().clone().to_binary_view())),
         Dictionary(..) => {
             let coded = array.as_any_dictionary();
+            require_room(coded)?;
             plain(&arrow_select::take::take(coded.values(), coded.keys(), None)?)
         }
         List(_) => list(
@@ -154,6 +157,23 @@ pub fn plain(array: &dyn Array) -> Result<ArrayRef> {
     }
 }
 
+/// A few bytes of keys may stand for a long value very many times.
+fn require_room(coded: &dyn AnyDictionaryArray) -> Result<()> {
+    let values = coded.values();
+    if values.is_empty() || coded.len().saturating_mul(values.get_buffer_memory_size()) <= MOST_COLUMN_BYTES {
+        return Ok(());
+    }
+    let length = |key: usize| match values.data_type() {
+        DataType::Utf8 => values.as_string::<i32>().value(key).len(),
+        DataType::LargeUtf8 => values.as_string::<i64>().value(key).len(),
+        DataType::Utf8View => values.as_string_view().value(key).len(),
+        _ => values.to_data().slice(key, 1).get_slice_memory_size().unwrap_or(usize::MAX),
+    };
+    let bytes = coded.normalized_keys().into_iter().map(length).fold(0, usize::saturating_add);
+    ensure!(bytes <= MOST_COLUMN_BYTES, TOO_LARGE);
+    Ok(())
+}
+
 fn big_endian<T: Copy, const N: usize>(
     units: &[T],
     bytes: impl Fn(T) -> [u8; N],
@@ -167,7 +187,7 @@ fn big_endian<T: Copy, const N: usize>(
 fn own_part(offsets: impl Iterator<Item = usize>, values: &dyn Array) -> Result<(OffsetBuffer<i32>, ArrayRef)> {
     let offsets = Vec::from_iter(offsets);
     let (start, end) = (offsets[0], offsets[offsets.len() - 1]);
-    i32::try_from(end - start).ok().context(crate::typed::values::TOO_LARGE)?;
+    i32::try_from(end - start).ok().context(TOO_LARGE)?;
     let own = OffsetBuffer::new(offsets.iter().map(|offset| (offset - start) as i32).collect());
     Ok((own, plain(&values.slice(start, end - start))?))
 }

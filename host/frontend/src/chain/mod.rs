@@ -4,7 +4,7 @@ mod aggregate;
 mod join;
 
 use anyhow::{Context, Result, ensure};
-use millrace_connector::kafka::Publication;
+use millrace_connector::kafka::{self, Publication};
 use millrace_connector::{ARROW, PARQUET, SCHEMA_FORMATS, Target};
 
 use millrace_plan::logical::{
@@ -212,11 +212,15 @@ impl<'a> Chain<'_, 'a> {
             "{}: it needs --checkpoint",
             named.at("kafka-exactly-once")
         );
+        let is_topic = step.output.as_deref().is_some_and(kafka::is_address);
+        let variables = &mut self.builder().files.variables;
+        let headers = step.header.iter().filter(|_| is_topic).map(|header| variables.fill_text(header));
+        let headers = headers.collect::<Result<_>>().with_context(|| named.at("header"))?;
         Ok(Publication {
             properties: step.kafka_config.clone().map(Into::into),
             is_exactly_once: step.kafka_exactly_once,
             has_tombstones: false,
-            headers: step.header.clone(),
+            headers,
             timestamp: step.kafka_timestamp.clone(),
             registry: step.output_registry(),
             schema_id: named.schema_id,

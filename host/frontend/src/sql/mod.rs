@@ -25,6 +25,7 @@ mod query;
 mod relation;
 mod scope;
 mod script;
+mod secrets;
 mod select;
 mod set;
 mod settings;
@@ -47,8 +48,9 @@ pub use of_step::{OfStep, with_calls_planned};
 pub use pieces::{Piece, Purpose, pieces};
 use relation::Output;
 pub use script::lower;
+pub use secrets::without_secrets;
 pub use settings::apply_settings;
-pub use source::{Source, without_secrets};
+pub use source::Source;
 pub use statement::tables_named;
 
 use super::builder::Builder;

@@ -11,12 +11,16 @@ pub struct Piece<'a> {
     pub purpose: Purpose,
     /// Whether it has a semicolon.
     pub is_ended: bool,
+    /// In lower case. The names of the tables that it uses are among them.
+    pub words: Vec<String>,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Purpose {
     /// A table, a view or a setting, for the statements that follow. A later one of this name takes its place.
     Define(String),
+    /// The same, with `IF NOT EXISTS`.
+    DefineIfNew(String),
     Run,
 }
 
@@ -24,14 +28,31 @@ fn keyword(token: &Token) -> Keyword {
     if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword }
 }
 
+fn word(token: &Token) -> Option<String> {
+    if let Token::Word(word) = token { Some(word.value.to_lowercase()) } else { None }
+}
+
+impl<'a> Piece<'a> {
+    fn new(text: &'a str, tokens: &[&Token], is_ended: bool) -> Self {
+        Self {
+            text,
+            purpose: purpose(tokens),
+            is_ended,
+            words: tokens.iter().filter_map(|token| word(token)).collect(),
+        }
+    }
+}
+
 fn purpose(tokens: &[&Token]) -> Purpose {
     use Keyword::*;
     let name = |tokens: &[&Token]| String::from_iter(tokens.iter().map(|token| token.to_string().to_lowercase()));
-    match keyword(tokens[0]) {
+    match tokens.first().map_or(NoKeyword, |token| keyword(token)) {
         CREATE => {
             let kind = tokens.iter().position(|token| matches!(keyword(token), TABLE | VIEW)).unwrap_or(0);
+            let is_if_new = tokens.get(kind + 1).is_some_and(|token| keyword(token) == IF);
             let mut rest = tokens[kind + 1..].iter().skip_while(|token| matches!(keyword(token), IF | NOT | EXISTS));
-            Purpose::Define(rest.next().map_or(String::new(), |&token| name(&[token]).replace(['"', '`'], "")))
+            let name = rest.next().and_then(|token| word(token)).unwrap_or_default();
+            if is_if_new { Purpose::DefineIfNew(name) } else { Purpose::Define(name) }
         }
         SET => {
             let is_key = |(index, token): &(usize, &&Token)| match token {
@@ -46,7 +67,7 @@ fn purpose(tokens: &[&Token]) -> Purpose {
 
 /// A set of statements is one piece, and so is all of a text with a quote or a comment that is not closed.
 pub fn pieces(text: &str) -> Vec<Piece<'_>> {
-    let Ok(lexemes) = lexemes(text) else { return vec![Piece { text, purpose: Purpose::Run, is_ended: false }] };
+    let Ok(lexemes) = lexemes(text) else { return vec![Piece::new(text, &[], false)] };
     let mut pieces = Vec::new();
     let mut tokens: Vec<&Token> = Vec::new();
     let mut bytes = 0..0;
@@ -62,12 +83,12 @@ pub fn pieces(text: &str) -> Vec<Piece<'_>> {
             bytes = if tokens.is_empty() { place.clone() } else { bytes.start..place.end };
             tokens.push(token);
         } else if !tokens.is_empty() {
-            pieces.push(Piece { text: &text[bytes.clone()], purpose: purpose(&tokens), is_ended: true });
+            pieces.push(Piece::new(&text[bytes.clone()], &tokens, true));
             tokens.clear();
         }
     }
     if !tokens.is_empty() {
-        pieces.push(Piece { text: &text[bytes], purpose: purpose(&tokens), is_ended: false });
+        pieces.push(Piece::new(&text[bytes], &tokens, false));
     }
     pieces
 }

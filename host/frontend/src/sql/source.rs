@@ -6,6 +6,8 @@ use sql_syntax::place::Mistake;
 use sqlparser::ast::Spanned;
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
+use super::secrets::without_secrets;
+
 const LONGEST: usize = 1 << 20;
 
 pub struct Source<'a> {
@@ -13,38 +15,6 @@ pub struct Source<'a> {
     pub name: String,
     text: &'a str,
     pub tokens: Vec<TokenWithSpan>,
-}
-
-/// The text with stars in place of what may hold a password or a token, so that every place in it stays the same.
-pub fn without_secrets(text: &str) -> String {
-    let (mut concealed, mut before, mut is_header) = (String::new(), String::new(), false);
-    // The texts of the two pieces before, the earlier of which is the key of `'key' = 'value'`.
-    let (mut key_in_quotes, mut last_text) = (String::new(), String::new());
-    for piece in text.split_inclusive('\'') {
-        let follows = |key: &str| before.rsplit_once('=').is_some_and(|(name, _)| name.trim_end().ends_with(key));
-        let was_header = is_header;
-        is_header = !was_header && follows("header");
-        let is_password = ["password", "config", "user-info", "token"].iter().any(|key| key_in_quotes.ends_with(key))
-            && before.trim_start().starts_with('=');
-        is_header |= !was_header && is_password;
-        key_in_quotes = std::mem::take(&mut last_text);
-        last_text = piece.trim_end_matches('\'').to_lowercase();
-        let is_secret = piece.starts_with("postgres")
-            || piece.starts_with("jdbc:")
-            || piece.contains('@')
-            || piece.starts_with("http") && follows("output");
-        let shown = match piece.find("://") {
-            _ if is_header => 0,
-            Some(scheme) if is_secret => scheme + 3,
-            _ => piece.len(),
-        };
-        concealed += &piece[..shown];
-        concealed.extend(piece[shown..].chars().map(|letter| if "'\n".contains(letter) { letter } else { '*' }));
-        // A list of headers goes on past a comma, and an item past a doubled quote.
-        let is_separator = piece.chars().all(|letter| letter.is_whitespace() || ",'".contains(letter));
-        before = if was_header && is_separator { "header =".into() } else { piece.to_lowercase() };
-    }
-    concealed
 }
 
 /// Where a part of the syntax tree starts, if that is known.

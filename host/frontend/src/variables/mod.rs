@@ -70,10 +70,25 @@ fn line_of(text: &str, offset: usize) -> usize {
     1 + text[..offset].matches('\n').count()
 }
 
-/// Whether a key's text is filled from the environment only where rows are posted, so that its secrets stay there.
-fn is_filled_when_posted(key: &str, text: &str) -> bool {
-    key.eq_ignore_ascii_case("header")
-        || key.eq_ignore_ascii_case("output") && millrace_connector::Webhook::is_address(text)
+/// What a text in quotes is for.
+#[derive(Clone, Copy, PartialEq)]
+enum Use {
+    Plain,
+    /// It may turn out to be a webhook's address, which is filled once more.
+    Output,
+    /// The environment fills it only where rows are posted, so that its secrets stay there.
+    Posted,
+}
+
+impl Use {
+    fn of(key: &str, text: &str) -> Self {
+        match key.to_lowercase().as_str() {
+            "header" => Self::Posted,
+            "output" if millrace_connector::Webhook::is_address(text) => Self::Posted,
+            "output" => Self::Output,
+            _ => Self::Plain,
+        }
+    }
 }
 
 impl Variables {
@@ -109,18 +124,25 @@ impl Variables {
     }
 
     /// What a mention within quotes stands for.
-    fn quoted(&mut self, mention: &Mention, is_filled_when_posted: bool) -> Result<Option<String>> {
+    fn quoted(&mut self, mention: &Mention, usage: Use) -> Result<Option<String>> {
         let name = mention.name;
-        match (mention.is_escaped, is_filled_when_posted) {
-            (true, false) => Ok(Some(format!("${{{name}}}"))),
-            (false, false) => self.value(name).map(Some),
-            (false, true) if self.given.contains_key(name) => {
-                let value = self.value(name)?;
-                ensure!(!value.contains("${"), "the value of {name} has a `${{`, which would read another variable");
-                Ok(Some(value))
-            }
-            (_, true) => Ok(None),
+        if usage == Use::Posted && (mention.is_escaped || !self.given.contains_key(name)) {
+            return Ok(None);
         }
+        if mention.is_escaped {
+            return Ok(Some(format!("${{{name}}}")));
+        }
+        let value = self.value(name)?;
+        ensure!(
+            usage == Use::Plain || !value.contains("${"),
+            "the value of {name} has a `${{`, which would read another variable"
+        );
+        Ok(Some(value))
+    }
+
+    /// For a header that was left for a webhook to fill, and goes to a topic instead.
+    pub(crate) fn fill_text(&mut self, text: &str) -> Result<String> {
+        replace(text, |mention| self.quoted(mention, Use::Plain))
     }
 
     /// The same for one outside quotes, which `spell` puts in the language of `text`.

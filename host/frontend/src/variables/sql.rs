@@ -5,7 +5,7 @@ use sql_syntax::parse::lexemes;
 use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS, RESERVED_FOR_IDENTIFIER, RESERVED_FOR_TABLE_ALIAS};
 use sqlparser::tokenizer::Token;
 
-use super::{Bare, Variables, is_filled_when_posted, line_of, mentions, replace};
+use super::{Bare, Use, Variables, line_of, mentions, replace};
 
 /// The parser takes these for more than a name, besides those that it reserves.
 const MEANINGFUL: [Keyword; 5] = [Keyword::NULL, Keyword::NOT, Keyword::DISTINCT, Keyword::ALL, Keyword::CASE];
@@ -63,16 +63,16 @@ impl Variables {
         let keys = option_keys(&Vec::from_iter(lexemes.iter().map(|(token, _)| token)));
         replace(text, |mention| {
             let index = lexemes.partition_point(|(_, place)| place.end <= mention.place.start).min(lexemes.len() - 1);
-            let mut quoted = |quote: char, is_late: bool| {
-                let value = self.quoted(mention, is_late)?;
+            let mut quoted = |quote: char, usage: Use| {
+                let value = self.quoted(mention, usage)?;
                 Ok(value.map(|value| value.replace(quote, &String::from_iter([quote, quote]))))
             };
             match &lexemes[index].0 {
                 Token::Whitespace(_) => Ok(None),
                 Token::SingleQuotedString(own) => {
-                    quoted('\'', keys[index].as_ref().is_some_and(|key| is_filled_when_posted(key, own)))
+                    quoted('\'', keys[index].as_ref().map_or(Use::Plain, |key| Use::of(key, own)))
                 }
-                Token::Word(word) if let Some(quote) = word.quote_style => quoted(quote, false),
+                Token::Word(word) if let Some(quote) = word.quote_style => quoted(quote, Use::Plain),
                 Token::Word(_) | Token::Placeholder(_) => self.bare(text, mention, spell),
                 _ => refuse_other_quotes(mention.name),
             }
@@ -126,6 +126,7 @@ mod tests {
             ("SELECT E'${V}'", "a", "only within plain quotes"),
             ("SELECT 1 WHERE header = '${W}'", "a", "${W} has no value"),
             ("CREATE TABLE t WITH (header = 'A: ${V}')", "${HOME}", "would read another variable"),
+            ("CREATE TABLE t WITH (output = '${V}')", "https://localhost/${HOME}", "would read another variable"),
         ] {
             let refusal = format!("{:#}", with_value(value).fill_sql("it", text).unwrap_err());
             assert!(refusal.contains(cause), "{text}: {refusal}");

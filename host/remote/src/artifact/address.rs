@@ -3,7 +3,7 @@
 use std::fmt;
 
 use anyhow::{Context, Result, bail, ensure};
-use url::{Host, Url};
+use url::{Host, Position, Url};
 
 use super::Digest;
 
@@ -73,6 +73,14 @@ impl Address {
         Ok(Self { place, digest })
     }
 
+    /// Tells its place from any other, and shows nothing of it.
+    pub(super) fn fingerprint(&self) -> Digest {
+        match &self.place {
+            Place::Url(url) => Digest::of(url.as_str().as_bytes()),
+            Place::Registry(_) => Digest::of(self.to_string().as_bytes()),
+        }
+    }
+
     /// The last part of its path, as a file of it would be named.
     pub fn file_name(&self) -> &str {
         let path = match &self.place {
@@ -100,11 +108,13 @@ impl Reference {
     }
 }
 
-/// Without its digest.
+/// Without its digest, or its query, which may hold a token.
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.place {
-            Place::Url(url) => url.fmt(f),
+            Place::Url(url) => {
+                write!(f, "{}{}", &url[..Position::AfterPath], if url.query().is_some() { "?…" } else { "" })
+            }
             Place::Registry(Reference { registry, repository, tag }) => {
                 write!(f, "oci://{registry}/{repository}:{tag}")
             }

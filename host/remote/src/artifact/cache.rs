@@ -14,7 +14,7 @@ fn name_of_content(digest: Digest) -> String {
 }
 
 fn name_of_latest(address: &Address) -> String {
-    format!("latest-{}", Digest::of(address.to_string().as_bytes()).hex())
+    format!("latest-{}", address.fingerprint().hex())
 }
 
 impl<'a> Cache<'a> {

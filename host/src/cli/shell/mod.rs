@@ -2,22 +2,22 @@
 
 mod completion;
 mod history;
+mod session;
 
-use std::io::{IsTerminal, Read, Seek, Write, stderr, stdin};
-use std::process::{Command, Stdio};
+use std::io::{IsTerminal, Read, stdin};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use completion::Words;
 use history::History;
 use millrace_console as console;
-use millrace_frontend::{Piece, Purpose, pieces};
+use millrace_frontend::pieces;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Editor};
+use session::Session;
 use signal_hook::consts::SIGINT;
 
-use super::handover::own_program;
 use super::{JobArguments, Mistake};
 
 const GREETING: &str = "End a statement with `;`. Tab completes, Ctrl-C ends a query, and Ctrl-D leaves.";
@@ -81,39 +81,4 @@ fn converse(mut session: Session, arguments: &JobArguments) -> Result<()> {
 /// As other shells spell it.
 fn is_farewell(entry: &str) -> bool {
     ["exit", "quit", "\\q", ".exit", ".quit"].contains(&entry.trim().trim_end_matches(';').to_lowercase().as_str())
-}
-
-/// The tables, views and settings so far, each after its name. They go before every statement.
-#[derive(Clone, Default)]
-struct Session(Vec<(String, String)>);
-
-impl Session {
-    /// Returns the exit status.
-    fn execute(&mut self, Piece { text, purpose, .. }: Piece) -> Result<i32> {
-        let Purpose::Define(name) = purpose else { return Ok(self.command(text)?.status()?.code().unwrap_or(1)) };
-        let mut changed = self.clone();
-        match changed.0.iter_mut().find(|(known, _)| *known == name) {
-            Some((_, definition)) => *definition = text.into(),
-            None => changed.0.push((name, text.into())),
-        }
-        // A script must do something, for its definitions to be checked.
-        let trial = changed.command("SELECT 1")?.stdout(Stdio::null()).output()?;
-        if trial.status.success() {
-            *self = changed;
-        } else {
-            stderr().write_all(&trial.stderr)?;
-        }
-        Ok(trial.status.code().unwrap_or(1))
-    }
-
-    /// It has the shell's own flags. Other users can see those, but not its input, which may hold a password.
-    fn command(&self, statement: &str) -> Result<Command> {
-        let mut script = tempfile::tempfile()?;
-        self.0.iter().try_for_each(|(_, definition)| writeln!(script, "{definition};"))?;
-        script.write_all(statement.as_bytes())?;
-        script.rewind()?;
-        let mut command = Command::new(own_program()?);
-        command.args(std::env::args_os().skip(1)).arg("-").stdin(script);
-        Ok(command)
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use millrace_data::{Column, Table, Value};
+use millrace_data::{Column, Decimal, FieldType, Table, Value};
 use serde_json::value::RawValue;
 
 use super::capture::Captured;
@@ -16,6 +16,18 @@ fn spell(value: Value) -> String {
         Value::Text(text) => format!("'{}'", text.replace('\'', "''")),
         Value::Json(json) => with_sorted_members(json),
         other => other.canonical().to_string(),
+    }
+}
+
+/// Some types are read as text, so that nothing of what is expected is rounded away.
+fn spell_expected(value: Value, ty: &FieldType) -> String {
+    match (value, ty) {
+        (Value::Text(text), FieldType::Decimal { .. }) if let Some(exact) = Decimal::parse(text) => {
+            spell(Value::Decimal(exact))
+        }
+        (Value::Text(text), FieldType::Date) => text.into(),
+        (Value::Text(hexadecimal), FieldType::Bytes) => hexadecimal.to_lowercase(),
+        _ => spell(value),
     }
 }
 
@@ -81,7 +93,10 @@ pub fn differences(actual: &Captured, expected: &Captured) -> Vec<String> {
         ];
     };
     let given = Vec::from_iter(actual.rows().map(|row| spell_row(row.into_iter())));
-    let wanted = Vec::from_iter(expected.rows().map(|row| spell_row(places.iter().map(|&place| row[place]))));
+    let columns = Vec::from_iter(places.into_iter().zip(&actual.fields));
+    let wanted = Vec::from_iter(expected.rows().map(|row| {
+        Vec::from_iter(columns.iter().map(|&(place, field)| spell_expected(row[place], &field.ty))).join(", ")
+    }));
     let mut lines = [marked('-', &beyond(&wanted, &given)), marked('+', &beyond(&given, &wanted))].concat();
     if lines.is_empty()
         && actual.is_ordered

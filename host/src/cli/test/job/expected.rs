@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use millrace_connector::file::{Location, make_room, resolve};
+use millrace_connector::file::{Location, covers, make_room};
 use millrace_connector::{Format, Target};
 use millrace_data::FieldType;
 use millrace_plan::LogicalPlan;
@@ -29,8 +29,8 @@ pub fn require_writable(file: &Path, job: &LogicalPlan) -> Result<()> {
         if let Operation::Read(read) | Operation::Table(read) = &node.operation {
             let mut paths = read.inputs.iter().flat_map(|input| input.kind.paths());
             ensure!(
-                paths.all(|path| resolve(path.as_ref()) != resolve(file)),
-                "--update would replace {}, which the job reads",
+                paths.all(|input| !covers(input, file)),
+                "--update would write {}, which the job reads",
                 file.display()
             );
         }
@@ -69,10 +69,15 @@ pub fn read(file: &Path, actual: &Captured, zone: Option<String>) -> Result<Capt
         });
     }
     let (mut job, registry) = job_of(file, zone).logical_plan(false, &mut Default::default())?;
+    let holds_bytes = !matches!(Location::File(file.into()).extractor(), None | Some("csv" | "json"));
     let declared = actual.fields.iter().filter_map(|field| match field.ty {
         FieldType::Null | FieldType::Any => None,
         // A number of another kind is a difference to show, and no bad record.
         FieldType::Whole => Some((field.name.clone(), FieldType::Number)),
+        // To read it as the job's type would round it.
+        FieldType::Decimal { .. } | FieldType::Date => Some((field.name.clone(), FieldType::Text)),
+        // A file of text has them in hexadecimal.
+        FieldType::Bytes if !holds_bytes => Some((field.name.clone(), FieldType::Text)),
         ref ty => Some((field.name.clone(), ty.clone())),
     });
     if let Operation::Read(read) = &mut job.nodes[0].operation {
