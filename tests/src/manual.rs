@@ -51,3 +51,14 @@ fn links_in_the_manual_lead_to_files() {
         }
     }
 }
+
+#[test]
+fn every_function_is_in_the_manual() {
+    let page = |name: &str| fs::read_to_string(repository().join("docs").join(name)).unwrap();
+    let manual = page("functions.md") + &page("joins.md");
+    let listed = Folder::new().host("functions").ok().stdout;
+    let names = Vec::from_iter(listed.lines().filter_map(|line| Some(line.strip_prefix("  ")?.split_once('(')?.0)));
+    let is_shown = |name: &str| manual.contains(&format!("`{name}`")) || manual.contains(&format!("`{name}("));
+    assert!(names.len() > 100, "{listed}");
+    assert_eq!(Vec::from_iter(names.into_iter().filter(|name| !is_shown(name))), [""; 0]);
+}

@@ -43,6 +43,7 @@ pub struct TableCopy {
     pub fields: Vec<Field>,
     /// The fields whose types were inferred from text.
     pub inferred: Vec<String>,
+    pub path_fields: Vec<String>,
     pub rows: Arc<Table>,
 }
 

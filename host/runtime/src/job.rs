@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use crossbeam_channel::Sender;
@@ -110,9 +110,11 @@ impl RunningJob {
     /// After a failure, gives this node's workers a moment to add their last figures to the overview.
     pub fn await_last_reports(&self) {
         self.halt();
-        let started = Instant::now();
-        while self.untold.lock().len() < self.topology.workers && started.elapsed() < LAST_REPORTS {
-            std::thread::sleep(LAST_REPORTS / 50);
+        for _ in 0..LAST_REPORTS.as_millis() {
+            if self.untold.lock().len() >= self.topology.workers {
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(1));
         }
     }
 

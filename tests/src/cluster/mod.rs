@@ -35,6 +35,8 @@ fn shared_input_is_read_by_all_members() {
     }
     let folder = Folder::new();
     folder.write("a.csv", "n\n1\n").write("b.csv", "n\n2\n");
+    nodes[0].folder.write("a.csv", "n\n1\n");
+    nodes[1].folder.write("a.csv", "n\n1\n").write("b.csv", "n\n2\n");
     let command = format!("run --input a.csv --input b.csv --agg count --shared-input {}", Node::flags(&nodes));
     folder.host(&command).exits(1).says(&[&nodes[0].address, "b.csv"]);
 }

@@ -94,7 +94,7 @@ fn a_job_whose_output_is_not_read_is_unhealthy_until_it_is() {
     let page = Page::of(&mut job);
     page.await_body("/healthz", |body| body.starts_with("stalled"));
     assert_eq!(page.get("/healthz").0, 503);
-    assert!(page.get("/status").1.contains("The job is stalled"));
+    assert!(page.get("/status").1.contains("An output does not answer"));
     job.feed("\n");
     page.await_body("/healthz", |body| body == "ok\n");
 }

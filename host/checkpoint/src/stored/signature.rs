@@ -66,10 +66,17 @@ pub struct Changing {
     pub work: Work,
     /// For each port, the names of the fields that it keeps, in their order by name.
     pub fields: Vec<Vec<String>>,
-    /// The expressions that its rows have passed since they began to change, and its own.
-    pub expressions: Vec<String>,
+    /// What its rows have passed since they began to change, and its own expression.
+    pub expressions: Vec<Applied>,
     /// How long its windows are kept after they close.
     pub correct_for: Option<i64>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Applied {
+    Expression(String),
+    Alias { name: String, source: String },
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

@@ -106,9 +106,13 @@ impl Records {
         self.copy(SUBMISSION, TAKEN_UP, lease)
     }
 
-    /// Of the one that has been taken up.
-    pub fn keep_as_fallback(&self, lease: u64) -> Result<()> {
-        self.copy(TAKEN_UP, FALLBACK, lease)
+    /// Keeps the one that has been taken up, and returns whether there is one. A store of format 2 has none.
+    pub fn keep_as_fallback(&self, lease: u64) -> Result<bool> {
+        if self.read_bytes(TAKEN_UP)?.is_none() {
+            return Ok(false);
+        }
+        self.copy(TAKEN_UP, FALLBACK, lease)?;
+        Ok(true)
     }
 
     fn copy(&self, from: &str, to: &str, lease: u64) -> Result<()> {

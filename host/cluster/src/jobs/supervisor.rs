@@ -94,7 +94,7 @@ impl<'a> Supervisor<'a> {
         let way_back = match last.state {
             State::Failed => None,
             State::Stopped | State::Finished => Some(last.state),
-            _ if has_stood => self.records.keep_as_fallback(last.lease).map(|()| Some(State::Running))?,
+            _ if has_stood => self.records.keep_as_fallback(last.lease)?.then_some(State::Running),
             _ => last.way_back,
         };
         self.records.take_up_submission(last.lease)?;

@@ -10,8 +10,10 @@ const SECRET_KEYS: [&str; 8] = ["header", "password", "secret", "token", "api_ke
 pub fn without_secrets(text: &str) -> String {
     let mut readings = [Reading::default(), Reading::default()];
     let (mut concealed, mut gap) = (String::new(), "");
-    for (index, piece) in text.split_inclusive('\'').enumerate() {
-        concealed += &starred(piece, readings[index % 2].next(gap, piece));
+    let mut pieces = text.split_inclusive('\'').enumerate().peekable();
+    while let Some((index, piece)) = pieces.next() {
+        let is_key = pieces.peek().is_some_and(|(_, next)| next.trim_start().starts_with('='));
+        concealed += &starred(piece, readings[index % 2].next(gap, piece, is_key));
         gap = piece.trim_end_matches('\'');
     }
     concealed
@@ -26,13 +28,13 @@ struct Reading<'a> {
 
 impl<'a> Reading<'a> {
     /// Takes a string, after the `gap` since the last. Returns how many of its bytes may be shown.
-    fn next(&mut self, gap: &str, string: &'a str) -> usize {
+    fn next(&mut self, gap: &str, string: &'a str, is_key: bool) -> usize {
         match gap.rsplit_once('=') {
             // As in `'key' = 'value'`.
             Some((name, _)) if name.trim().is_empty() => self.key = self.last_string.to_lowercase(),
             Some((name, _)) => self.key = name.trim_end().trim_end_matches(['"', '`']).to_lowercase(),
             // A list goes on past a comma.
-            None if gap.chars().all(|letter| letter.is_whitespace() || letter == ',') => {}
+            None if !is_key && gap.chars().all(|letter| letter.is_whitespace() || letter == ',') => {}
             None => self.key.clear(),
         }
         let is_past_doubled_quote = gap.is_empty();

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use millrace_arithmetic::window::Shape;
+use millrace_checkpoint::stored::signature::Applied;
 use millrace_data::{Field, FieldType, FieldUse, field_index};
 use millrace_operator::UnnestSpec;
 
@@ -46,7 +47,9 @@ impl Planner<'_> {
         if let Some(changes) = &mut stream.changes {
             changes.rename(|old| renamed(old).into_iter().next());
             let moved = columns.iter().filter(|column| column.source != column.name);
-            changes.expressions.extend(moved.map(|Rename { source, name }| format!("{name}={source}")));
+            let alias =
+                |Rename { source, name }: &Rename| Applied::Alias { name: name.clone(), source: source.clone() };
+            changes.expressions.extend(moved.map(alias));
         }
         stream.project(&Vec::from_iter(chosen.iter().map(|&(column, _)| column)));
         stream.schema.iter_mut().zip(chosen).for_each(|(field, (_, name))| field.name = name.clone());

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 use millrace_arithmetic::window::Grid;
+use millrace_checkpoint::stored::signature::Applied;
 use millrace_data::time::Duration;
 use millrace_data::{Field, FieldType, FieldUse, Order, Top, common_type, field_index};
 
@@ -97,7 +98,7 @@ impl Stream {
     /// Takes it that the rows have passed an expression, which a row that is taken back must pass in the same way.
     pub fn note_expression(&mut self, text: impl Into<String>) {
         if let Some(changes) = &mut self.changes {
-            changes.expressions.push(text.into());
+            changes.expressions.push(Applied::Expression(text.into()));
         }
     }
 

@@ -63,7 +63,9 @@ impl Planner<'_> {
                 for field in source.extract.schema.iter_mut().filter(|field| field.ty == FieldType::Null) {
                     field.ty = FieldType::Any;
                 }
-                (TableCopy { step, extractor, fields: source.extract.schema.clone(), inferred, rows }, Some(source))
+                let fields = source.extract.schema.clone();
+                let path_fields = source.extract.path_fields.clone();
+                (TableCopy { step, extractor, fields, inferred, path_fields, rows }, Some(source))
             }
         };
         self.tables.insert(self.current, TableAtRest { name, rows: copy.rows.clone(), source });

@@ -59,6 +59,7 @@ pub fn type_origin(job: &LogicalPlan, catalog: &InputCatalog, node: usize, field
                 }
             }
             Operation::Table(_) => match catalog.tables.get(&index) {
+                Some(table) if table.path_fields.iter().any(|own| own == field) => return TypeOrigin::Path,
                 Some(table) if table.inferred.iter().any(|own| own == field) => return TypeOrigin::Values,
                 Some(table) if table.fields.iter().any(|own| own.name == field) => return TypeOrigin::Schema,
                 _ => continue,

@@ -3,7 +3,7 @@
 mod wording;
 
 use millrace_arithmetic::window::ShapeSpec;
-use millrace_checkpoint::stored::signature::{self as stored, Changing, Kind, Signature, Work};
+use millrace_checkpoint::stored::signature::{self as stored, Applied, Changing, Kind, Signature, Work};
 use millrace_data::time::Period;
 use millrace_data::{Field, FieldType, common_type};
 use millrace_operator::{Edge, Frame, FramedFunction, OverFunction, Reading};
@@ -152,13 +152,25 @@ pub fn gain(now: &Signature, saved: &Signature) -> Option<Gain> {
             let work = Work::Groups { window: window.clone(), calls: before.clone(), takes_changes: false };
             (Gain::Aggregates(calls.len() - before.len()), Changing { work, ..now.clone() })
         }
-        (Work::Output { .. }, _) => {
+        (Work::Output { .. }, _) if only_adds_aliases(now, saved) => {
             let further = now.fields.concat().len().checked_sub(saved.fields.concat().len())?;
-            (Gain::Columns(further), Changing { fields: saved.fields.clone(), ..now.clone() })
+            let as_saved =
+                Changing { fields: saved.fields.clone(), expressions: saved.expressions.clone(), ..now.clone() };
+            (Gain::Columns(further), as_saved)
         }
         _ => return None,
     };
     (without_it == *saved && now != saved).then_some(gain)
+}
+
+/// Whether the rows pass what they did, and after that only have new fields given new names.
+fn only_adds_aliases(now: &Changing, saved: &Changing) -> bool {
+    let was_there = |field: &String| {
+        let has_it_as_source = |applied: &Applied| matches!(applied, Applied::Alias { source, .. } if source == field);
+        saved.fields.iter().flatten().any(|own| own == field) || saved.expressions.iter().any(has_it_as_source)
+    };
+    let is_new_alias = |applied: &Applied| matches!(applied, Applied::Alias { name, source } if !was_there(name) && !was_there(source));
+    now.expressions.strip_prefix(&saved.expressions[..]).is_some_and(|further| further.iter().all(is_new_alias))
 }
 
 /// The fields that an operator holds and the saved one did not, each with its port.

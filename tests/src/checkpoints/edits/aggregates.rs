@@ -147,6 +147,8 @@ fn totals_that_change_may_gain_figures_and_nothing_else() {
             "sum(v) AS n, count(*) AS m",
             "count(*) AS n, coalesce(sum(v), 0) AS s",
             "count(*) AS n, count(*) AS m",
+            "count(*) AS n, sum(v) + 1 AS s",
+            "count(*) AS n, k AS s",
         ] {
             job.assert_refused(&select(&job, columns), &["could not take back", "an empty output"]);
         }

@@ -63,13 +63,13 @@ fn a_field_that_was_not_held_decides_nothing() {
 
 #[test]
 fn a_field_that_an_earlier_change_added_decides_nothing_either() {
-    let job = waiting(&unpaid("k", 10, ""));
+    let mut job = waiting(&unpaid("k", 10, ""));
     define(&job, &unpaid("k, v", 10, ""));
     job.run(&format!("{RUN} --allow-changes"));
     define(&job, &unpaid("k, v", 10, "AND o.v > length(p.k)"));
     job.assert_refused(&format!("{RUN} --allow-changes"), &["rows that wait without `v`", "--reset main"]);
-    job.run(&format!("{RUN} --reset main"));
-    job.run(RUN);
+    job.feed("1001,a,99").run(&format!("{RUN} --reset main"));
+    job.feed("1002,b,99").run(RUN);
 }
 
 #[test]

@@ -8,7 +8,7 @@ mod ranked;
 
 use anyhow::{Result, bail};
 use millrace_arithmetic::ordered::SortKey;
-use millrace_checkpoint::stored::signature::{Changing, Kind, Work};
+use millrace_checkpoint::stored::signature::{Applied, Changing, Kind, Work};
 use millrace_data::Field;
 use millrace_data::time::Duration;
 pub use output::{OutputChanges, unique_key};
@@ -27,7 +27,7 @@ pub struct Changes {
     /// They have come from an input of changes, whose steps may outlast a checkpoint.
     pub is_of_input: bool,
     /// The expressions that they have passed since an operator last held them.
-    pub expressions: Vec<String>,
+    pub expressions: Vec<Applied>,
     /// How a person would want them sorted.
     pub order: Vec<SortKey<String>>,
 }
@@ -91,7 +91,7 @@ impl Planner<'_> {
         let changing = Changing {
             work,
             fields: inputs.iter().filter(|_| holds_rows).map(|input| names(&input.schema)).collect(),
-            expressions: passed.chain(expression).collect(),
+            expressions: passed.chain(expression.map(Applied::Expression)).collect(),
             correct_for: correct_for.map(|span| span.0),
         };
         self.sign(signature::sign(Kind::Changing(changing), &inputs[0].schema, keys, &[]));
