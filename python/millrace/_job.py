@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from ._errors import JobError, JobWarning, QueryError
 
@@ -36,7 +37,8 @@ class Job:
         self._errors: deque[str] = deque(maxlen=KEPT_MESSAGES)
         self._warnings: deque[str] = deque(maxlen=KEPT_MESSAGES)
         self._planned = threading.Event()
-        command = [program("millrace", "millrace"), "sql", "-", "--format=arrow", "--log=json", "--verbose", *flags]
+        binary = str(program("millrace", "millrace"))
+        command = [binary, "sql", "-", "--format=arrow", "--log=json", "--verbose", *flags]
         # Other users could read a command line, and a query may hold a password.
         with tempfile.TemporaryFile() as script:
             script.write(query.encode())
@@ -60,7 +62,8 @@ class Job:
 
     def _hear(self, line: str) -> None:
         # A mistake in the flags is told before the log's format is known.
-        message = json.loads(line) if line.startswith('{"') else {"level": "error", "message": line}
+        is_json = line.startswith('{"')
+        message: dict[str, Any] = json.loads(line) if is_json else {"level": "error", "message": line}
         stats = message.get("stats", {})
         if message["level"] == "error":
             self._errors.append(message["message"].removeprefix("error: "))

@@ -131,7 +131,7 @@ class Rows:
         return self.to_arrow().to_pylist()
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> object:  # noqa: ANN401  # It is a capsule.
-        return self.to_arrow().__arrow_c_stream__(requested_schema)
+        return self.to_arrow().__arrow_c_stream__(requested_schema)  # type: ignore[no-untyped-call]
 
     def __repr__(self) -> str:
         if self._table is None:

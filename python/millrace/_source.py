@@ -35,10 +35,11 @@ class Module:
         self.values[name] = value
         home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None) or ""
         is_standard = home.partition(".")[0] in sys.stdlib_module_names
+        own_name = getattr(value, "__name__", "")
         if isinstance(value, ModuleType) and is_standard:
             self.statements.append(f"import {home} as {name}")
-        elif is_standard and getattr(sys.modules.get(home), getattr(value, "__name__", ""), None) is value:
-            self.statements.append(f"from {home} import {value.__name__} as {name}")  # type: ignore[attr-defined]  # See above.
+        elif is_standard and getattr(sys.modules.get(home), own_name, None) is value:
+            self.statements.append(f"from {home} import {own_name} as {name}")
         elif isinstance(value, FunctionType):
             self.define_function(name, value)
         else:

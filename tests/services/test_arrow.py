@@ -55,15 +55,16 @@ def test_an_output_goes_on_from_a_checkpoint_after_a_kill(folder):
             v for path in (folder / "out").glob("[!.]*") for v in ipc.open_file(path).read_all()["v"].to_pylist()
         )
 
-    command = "run --input in.csv --follow --output out/ --format arrow --checkpoint saved --checkpoint-every 50ms"
-    folder.write("in.csv", "k,v\n")
-    for value in range(3):
-        folder.append("in.csv", f"a,{value}\n")
-        job = folder.host(command)
-        wait_until("the row", lambda value=value, job=job: not job.is_running() or value in written())
-        assert job.is_running(), job.stderr
-        job.kill()
-    assert written() == [0, 1, 2]
+    job = "run --input in.csv --follow --time t --time-format unix --lag 0s --output out/{t:%F-%H}.arrow"
+    folder.write("in.csv", "t,v\n0,0\n")
+    for hour in range(3):
+        # These wait in the checkpoint, for the next run to close their hour.
+        folder.append("in.csv", f"{(hour + 1) * 3600 + 1},{hour + 1}\n{(hour + 1) * 3600 + 2},{hour + 1}\n")
+        run = folder.host(f"{job} --checkpoint saved --checkpoint-every 50ms")
+        wait_until("the hour's file", lambda hour=hour, run=run: not run.is_running() or hour in written())
+        assert run.is_running(), run.stderr
+        run.kill()
+    assert written() == [0, 1, 1, 2, 2]
 
 
 @pytest.mark.parametrize("ending", WRITERS)

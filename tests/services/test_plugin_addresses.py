@@ -15,7 +15,7 @@ from servers import PASSWORD, PROGRAMS, OciRegistry
 from support import TARGET, free_port, wait_until
 
 # Two formatters, which stand for two versions of one plugin.
-CSV, JSON = (TARGET / f"plugins/wasm32-wasip2/plugin/{name}_format.wasm" for name in ["csv", "json"])
+CSV, JSON = (TARGET / f"plugins/wasm32-wasip2/plugin/plugin_{name}_format.wasm" for name in ["csv", "json"])
 AS_CSV, AS_JSON = "k\na\n", '{"k":"a"}\n'
 
 

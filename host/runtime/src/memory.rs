@@ -21,6 +21,8 @@ const MEASURING_SHARE_NEAR_LIMIT: u32 = 10;
 /// What the process may take beside four thirds of the limit, before freed memory goes back to the system.
 const ALLOWANCE: usize = 100 << 20;
 const MEASURED_EVERY: Duration = Duration::from_millis(10);
+/// In bytes a second. A limit that state could reach within [`MEASURED_EVERY`] is watched more often.
+const FASTEST_GROWTH: f64 = 2e9;
 
 /// The bytes of one worker's state in memory, as it last measured them.
 #[derive(Default)]
@@ -104,9 +106,10 @@ impl MemoryWatch {
         let total = || pool.total(|used| &used.spillable);
         // One that was slow may only have waited for a core.
         let took = clock.since(now).min(std::mem::replace(&mut self.last_measure_took, clock.since(now)));
+        let time_to_fill = Duration::from_secs_f64(room as f64 / FASTEST_GROWTH);
         let pause = match total() > room / 4 {
             true => MEASURING_SHARE_NEAR_LIMIT * took,
-            false => MEASURED_EVERY.max(MEASURING_SHARE * took),
+            false => MEASURED_EVERY.min(time_to_fill).max(MEASURING_SHARE * took),
         };
 
         // A worker that has less than its share leaves it to those that have more.

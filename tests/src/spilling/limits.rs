@@ -111,5 +111,9 @@ fn a_folder_that_cannot_be_used_is_named_only_when_it_is_needed() {
     let folder = inputs(ROWS as u64);
     let job = "run --input a.csv --key id --agg count --state-dir a.csv/state";
     folder.host(job).ok();
-    folder.host(&format!("{job} --max-state 1MiB")).exits(1).says(&["a.csv/state", "--state-dir", "by id"]);
+    folder.host(&format!("{job} --max-state 1MiB")).exits(1).says(&[
+        "cannot keep the state of",
+        "a.csv/state",
+        "--state-dir",
+    ]);
 }
