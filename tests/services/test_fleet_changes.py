@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from fleet import JOB, Fleet, Node
 from hooks import Hook
-from support import HOST, Process, as_csv, events, fetch, free_port, json_lines, rounds, wait_until, window_sums
+from support import HOST, HOUR, Process, as_csv, events, fetch, free_port, json_lines, rounds, wait_until, window_sums
 from test_typed_inputs import sums
 
 STORE = "--output out.jsonl --checkpoint saved"
@@ -56,6 +56,44 @@ def test_random_edits_never_stop_a_job_or_give_a_wrong_row(folder, seed):
             assert found in (None, model(values[start, key])), row
             known += found is not None
     assert known > 0
+
+
+@pytest.mark.parametrize("seed", range(rounds(2)))
+def test_random_edits_around_a_join_keep_the_rows_that_wait(folder, seed):
+    chance, data, fleet = random.Random(seed), events(3000, seed=seed), Fleet(folder, count=2)
+
+    def submit(columns="", least=-1, seconds=10, condition="", flags="--allow-changes"):
+        folder.write(
+            "job.sql",
+            f"""CREATE TABLE e WITH (input = 'in.csv', follow = true, time = 't', lag = '0s');
+            SELECT epoch_ms(t) AS at, k {columns} FROM e WHERE v > {least} AND NOT EXISTS (
+                SELECT 1 FROM e later WHERE later.k = e.k {condition}
+                AND later.t > e.t AND later.t <= e.t + INTERVAL '{seconds}' SECOND)""",
+        )
+        return fleet.host(f"submit job.sql --name sums {STORE} --checkpoint-every 50ms --workers 1 {flags}")
+
+    fleet.feed(data, 100)
+    submit().ok()
+    mistakes = [{"flags": "", "least": -99}, {"seconds": 20}, {"columns": ", vv"}, {"condition": "AND later.v > e.v"}]
+    for step in range(12):
+        fleet.feed(data, chance.randrange(200))
+        if chance.random() < 0.4:
+            submit(**chance.choice(mistakes)).exits(2)
+        else:
+            submit(chance.choice(["", ", v"]), least=-2 - step).ok()
+        assert fleet.job()["state"] == "running"
+    fleet.feed([*data, (data[-1][0] + HOUR, "k0", 0)], len(data) + 1)
+    expected = {
+        (at, key): value
+        for index, (at, key, value) in enumerate(data)
+        if all(later != key for _, later, _ in data[index + 1 : index + 11])
+    }
+    wait_until("the rows", lambda: fleet.written("*").count("\n") >= len(expected))
+    fleet.host("stop sums").ok()
+    rows = json_lines(fleet.written("*"))
+    assert sorted((row["at"], row["k"]) for row in rows) == sorted(expected)
+    assert all(row.get("v") in (None, expected[row["at"], row["k"]]) for row in rows)
+    assert any(row.get("v") is not None for row in rows)
 
 
 def test_a_refused_change_is_told_of_until_one_is_made_and_leaves_a_stopped_job_stopped(folder):

@@ -8,7 +8,7 @@ use millrace_connector::{Target, kafka};
 use millrace_operator::Stamp;
 use millrace_plugin::{Code, PluginRegistry, Role};
 
-use super::step::{LATEST, NamedStep, Step};
+use super::step::{LATEST, NamedStep, ONE_ROW, Step};
 
 pub struct StandIns {
     /// Each file, after the name of its table or its step.
@@ -52,7 +52,7 @@ impl StandIns {
         for origin in &named.step.plugin {
             has_source |= registry.load(origin)?.roles.contains_key(&Role::Source);
         }
-        if named.step.input.is_empty() && !has_source {
+        if named.step.input.is_empty() && !has_source || named.name() == ONE_ROW {
             return Ok(());
         }
         let files = self.files_for(named.name());

@@ -8,6 +8,8 @@ use super::logical::{LogicalPlan, Step};
 
 pub const FROM: &str = "from";
 pub const INPUT: &str = "input";
+/// The plugin's name, and each `OPTION=VALUE` after a space.
+pub const SOURCE: &str = "source";
 pub const TIME_FIELD: &str = "time field";
 
 /// Each is `COLUMN=CALL`.

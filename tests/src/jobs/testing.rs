@@ -118,3 +118,16 @@ fn only_files_at_rest_are_read_and_none_of_them_is_written() {
         folder.host(&test).exits(2).says(&["which the job reads"]);
     }
 }
+
+#[test]
+fn rows_that_are_written_in_a_query_need_no_stand_in() {
+    let folder = with_query("SELECT name FROM trades JOIN (VALUES (5, 'five')) AS n(qty, name) USING (qty)");
+    folder.write("expected.csv", "name\nfive\n").host(TEST).ok();
+}
+
+#[test]
+fn update_says_when_csv_cannot_hold_the_rows() {
+    let folder = with_query("SELECT '+49 30 1234' AS phone FROM trades WHERE qty = 5");
+    folder.host(&format!("{TEST} --update")).exits(1).says(&["not read back", ".jsonl"]);
+    folder.host(&format!("{} --update", TEST.replace("expected.csv", "expected.jsonl"))).ok();
+}

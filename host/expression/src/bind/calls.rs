@@ -4,7 +4,7 @@ use millrace_data::{FieldType, Value, decimal_type};
 use sql_syntax::place::{Mistake, Place};
 
 use super::{Binder, Bound, Operand, Origin};
-use crate::functions::{self, Action, Function, Search, Takes};
+use crate::functions::{self, Action, Function, Pattern, Search, Takes};
 use crate::instruction::MOST_OPERANDS;
 use crate::tree::Node;
 
@@ -12,13 +12,49 @@ impl Binder<'_> {
     pub(super) fn call(&mut self, name: &str, nodes: &[Node], place: Place) -> Bound {
         let function = functions::named(name).filter(|function| function.takes_count(nodes.len()));
         let function = function.ok_or_else(|| Mistake::at(place, format!("there is no function `{name}`")))?;
-        let mut arguments = nodes.iter().map(|node| self.bind(node)).collect::<Bound<Vec<_>>>()?;
+        let arguments = nodes.iter().map(|node| self.bind(node)).collect::<Bound<Vec<_>>>()?;
         if let ("json_extract", [nested, path]) = (function.name, &arguments[..])
             && let Some(member) = self.typed_at_path(nested, path)
         {
             return Ok(member);
         }
+        self.call_by_shape(function, arguments, 0, place)
+    }
+
+    /// Only its value tells whether JSON is an array. The arguments before `first` have been told already.
+    fn call_by_shape(
+        &mut self,
+        function: &'static Function,
+        arguments: Vec<Operand>,
+        first: usize,
+        place: Place,
+    ) -> Bound {
+        let may_be_arrays = match function.name {
+            "length" | "contains" | "reverse" => 1,
+            "||" | "concat" if arguments.len() == 2 => 2,
+            _ => 0,
+        };
+        let Some(index) = (first..may_be_arrays).find(|&index| arguments[index].ty == FieldType::Any) else {
+            return self.call_with(function, arguments, place);
+        };
+        let is_array = self.builder.call(&functions::IS_ARRAY, &[arguments[index].slot]);
+        self.either(is_array, place, |binder, is_array| {
+            let mut arguments = arguments.clone();
+            if is_array {
+                arguments[index].ty = FieldType::Array(FieldType::Any.into());
+            }
+            binder.call_by_shape(function, arguments, index + 1, place)
+        })
+    }
+
+    fn call_with(&mut self, function: &'static Function, mut arguments: Vec<Operand>, place: Place) -> Bound {
         let function = for_arrays(function, &arguments);
+        if let ("split_part" | "string_split" | "strpos" | "contains" | "starts_with" | "replace", [text, sought, ..]) =
+            (function.name, &arguments[..])
+            && let Some(sought) = self.written_text(sought)
+        {
+            require_findable(text, &sought)?;
+        }
         // Flink has the array first.
         if function.name == "array_prepend" && !is_array(&arguments[1]) && is_array(&arguments[0]) {
             arguments.reverse();
@@ -128,10 +164,24 @@ impl Binder<'_> {
 
     pub(super) fn search(&mut self, text: &Node, search: &Search) -> Bound {
         let text = self.bind(text)?;
+        if let Pattern::Like { pattern, .. } = &search.pattern {
+            require_findable(&text, pattern)?;
+        }
         let text = self.cast(&text, &FieldType::Text);
         let slot = self.builder.search(search, text.slot).map_err(|message| text.mistake(message))?;
         Ok(text.derive(slot, if search.action == Action::Test { FieldType::Boolean } else { FieldType::Text }))
     }
+}
+
+/// A file or a table may show a time with a space, which its text never has.
+fn require_findable(text: &Operand, sought: &str) -> Bound<()> {
+    if text.ty == FieldType::Time && sought.contains(' ') {
+        return Err(text.mistake(
+            "this is a TIMESTAMP, whose text has no space, as in 2024-03-01T10:00:00Z; compare it with times, spell it \
+             with strftime, or declare it as TEXT",
+        ));
+    }
+    Ok(())
 }
 
 fn is_array(operand: &Operand) -> bool {

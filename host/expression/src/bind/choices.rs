@@ -66,6 +66,24 @@ impl Binder<'_> {
         Ok(self.merge(&arms, place))
     }
 
+    /// Binds one value for the rows in which `holds` is true, and another for the rest.
+    pub(super) fn either(
+        &mut self,
+        holds: Slot,
+        place: Place,
+        mut bind: impl FnMut(&mut Self, bool) -> Bound,
+    ) -> Bound {
+        let depth = self.builder.depth();
+        let fails = self.builder.is_not(holds, Truth::True);
+        let mut arms = Vec::new();
+        for (rows, is_true) in [(holds, true), (fails, false)] {
+            self.builder.narrow(rows);
+            arms.push(Arm { taken: self.builder.guard(), value: bind(self, is_true)? });
+            self.builder.widen_to(depth);
+        }
+        Ok(self.merge(&arms, place))
+    }
+
     pub(super) fn coalesce(&mut self, choices: &[Node], place: Place) -> Bound {
         let depth = self.builder.depth();
         let mut arms = Vec::new();

@@ -28,6 +28,10 @@ pub static ALL: &[Function] = &[
 pub static DOTTED_PATH: Function =
     Function::new("dotted path", &[Text], Gives::Text, |call| call.give(&dotted_path(call.text(0))?));
 
+pub static IS_ARRAY: Function = Function::new("is an array", &[Any], Gives::Boolean, |call| {
+    call.give(matches!(call.values[0], Value::Json(json) if json.starts_with('[')))
+});
+
 pub static PARSE_JSON: Function = Function::new("parse JSON", &[Text], Gives::Json, |call| match call.text(0).trim() {
     "" => call.give(Value::Null),
     text => json::push(Some(parse(text)?), &FieldType::Any, call.results),

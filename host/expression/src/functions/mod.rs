@@ -28,7 +28,7 @@ pub use calendar::{CLOCK, check_zone};
 pub use cast::{NOT_A_NUMBER_BUT_A_TIME, TIME_IF_ANY, cast, number};
 pub use compare::{Comparison, ORDER};
 pub use encodings::FROM_HEX;
-pub use json::{DOTTED_PATH, MEMBER, MEMBER_AS_TEXT, PARSE_JSON, check_path};
+pub use json::{DOTTED_PATH, IS_ARRAY, MEMBER, MEMBER_AS_TEXT, PARSE_JSON, check_path};
 pub use listing::{names, usages};
 pub use objects::OBJECT;
 pub use patterns::{Action, Pattern, Search, Searcher};

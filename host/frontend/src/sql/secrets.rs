@@ -1,7 +1,6 @@
 //! Keeps passwords and tokens out of SQL that is shown or saved.
 
-/// The endings of the keys whose values are secret.
-const SECRET_KEYS: [&str; 8] = ["header", "password", "secret", "token", "api_key", "api-key", "config", "user-info"];
+use millrace_plan::shown_of;
 
 /// The text with stars in place of what may hold a password or a token, so that every place in it stays the same.
 ///
@@ -41,19 +40,6 @@ impl<'a> Reading<'a> {
         let shown = if self.was_concealed && is_past_doubled_quote { 0 } else { shown_of(string, &self.key) };
         (self.last_string, self.was_concealed) = (string.trim_end_matches('\''), shown < string.len());
         shown
-    }
-}
-
-/// How many bytes may be shown of the value of a key.
-fn shown_of(value: &str, key: &str) -> usize {
-    let has_credentials = value.starts_with("postgres")
-        || value.starts_with("jdbc:")
-        || value.contains('@')
-        || value.starts_with("http") && (key.ends_with("output") || value.contains('?'));
-    match value.find("://") {
-        _ if SECRET_KEYS.iter().any(|secret| key.ends_with(secret)) => 0,
-        Some(scheme) if has_credentials => scheme + "://".len(),
-        _ => value.len(),
     }
 }
 

@@ -10,10 +10,7 @@ use super::bind::Names;
 use super::expression::call;
 use super::relation::{Output, Relation};
 use super::scope::Scope;
-use crate::step::{NamedStep, Role};
-
-/// The name of the step that gives it.
-const ONE_ROW: &str = "one row";
+use crate::step::{NamedStep, ONE_ROW, Role};
 
 impl Planner<'_, '_> {
     /// It has no fields.

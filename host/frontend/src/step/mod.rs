@@ -345,3 +345,6 @@ impl Step {
 
 /// As an output's schema, it is the newest in the registry.
 pub const LATEST: &str = "latest";
+
+/// The name of the step that stands for the missing `FROM` of a query.
+pub const ONE_ROW: &str = "one row";

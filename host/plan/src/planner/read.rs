@@ -21,10 +21,11 @@ use super::schema::{Discovery, asked_for, with_time};
 use super::stream::Stream;
 use super::{NewVertex, Planner};
 use crate::catalog::{Listing, ReadSchema};
-use crate::description::{INPUT, TIME_FIELD};
+use crate::description::{INPUT, SOURCE, TIME_FIELD};
 use crate::logical::{self, EventTime, InputKind};
 use crate::needs::Need;
 use crate::physical::Input;
+use crate::secrets::stored_option;
 use crate::{Affinity, Inputs, Operation, Read};
 
 impl Planner<'_> {
@@ -290,8 +291,9 @@ impl Planner<'_> {
                 options
                     .retain(|(name, _)| plugin.plugin.roles[&Role::Source].options.iter().any(|own| own.name == *name));
                 options.sort_by(|one, other| one.0.cmp(&other.0));
-                let options = String::from_iter(options.iter().map(|(name, value)| format!(" {name}={value}")));
-                settings.push(("source", format!("{}{options}", plugin.name)));
+                let options =
+                    String::from_iter(options.iter().map(|(name, value)| format!(" {}", stored_option(name, value))));
+                settings.push((SOURCE, format!("{}{options}", plugin.name)));
                 Box::new(PluginSource(plugin))
             }
         };

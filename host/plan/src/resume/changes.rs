@@ -290,6 +290,7 @@ fn present_id<'a>(operator: &'a Operator, before: &'a Step, step: &'a Step, plan
 fn outcome(plan: &Plan, saved: &Manifest, resets: &BTreeSet<&str>) -> Outcome {
     let (mut kept, mut began, mut dropped) = (Vec::new(), Vec::new(), Vec::new());
     let mut kept_steps = BTreeMap::new();
+    let mut has_new_aggregates = false;
     for step in &plan.description.steps {
         let title = format!("step `{}`", step.name);
         match step_named(&saved.job, &step.name) {
@@ -298,6 +299,7 @@ fn outcome(plan: &Plan, saved: &Manifest, resets: &BTreeSet<&str>) -> Outcome {
             Some(_) if resets.contains(step.name.as_str()) => dropped.push(format!("the state of {title}")),
             Some(before) => {
                 began.extend(calls_only_in(step, before).map(|call| format!("aggregate `{call}` of {title}")));
+                has_new_aggregates |= calls_only_in(step, before).next().is_some();
                 dropped.extend(calls_only_in(before, step).map(|call| format!("aggregate `{call}` of {title}")));
                 kept_steps.insert(step.name.as_str(), (before, step));
                 kept.push(title);
@@ -319,12 +321,20 @@ fn outcome(plan: &Plan, saved: &Manifest, resets: &BTreeSet<&str>) -> Outcome {
     kept.push("how far their inputs were read".into());
     let lists =
         [("kept", kept), ("began", began), ("dropped", dropped)].into_iter().filter(|(_, list)| !list.is_empty());
+    let mut report = Vec::from_iter(lists.map(|(verb, list)| format!("{verb}: {}", list.join(", "))));
+    if has_new_aggregates {
+        report.push(
+            "a new aggregate is null in the windows that had started and the totals of keys already held, so a \
+             condition on it leaves those rows out"
+                .into(),
+        );
+    }
     let pairs = kept_steps.values().flat_map(|(before, step)| Succession::between(before, step).pairs);
     Outcome {
         operators,
         kept: pairs.map(|(_, now)| now.id.clone()).collect(),
         resets: resets.iter().map(ToString::to_string).collect(),
-        report: lists.map(|(verb, list)| format!("{verb}: {}", list.join(", "))).collect(),
+        report,
     }
 }
 

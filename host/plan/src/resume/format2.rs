@@ -5,7 +5,8 @@ use millrace_checkpoint::stored::signature::{Kind, Signature};
 use millrace_checkpoint::stored::{self, Setting, SignedOperator};
 use millrace_data::FieldType;
 
-use crate::description::values_of;
+use crate::description::{SOURCE, values_of};
+use crate::secrets::stored_option;
 use crate::signature::{HELD, is_of_state, settings, with_settings};
 use crate::{Plan, SavedInputs};
 
@@ -85,10 +86,27 @@ fn without(saved: &[Setting], own: &[Setting]) -> Option<Vec<Setting>> {
     Some(rest)
 }
 
+/// Format 2 kept a source's options in the clear. A value may hold spaces, so it ends at the next option of `current`.
+fn without_secrets(source: &str, current: &str) -> String {
+    let mut parts: Vec<String> = Vec::new();
+    for word in source.split(' ') {
+        let is_option = word.split_once('=').is_some_and(|(name, _)| current.contains(&format!(" {name}=")));
+        match parts.last_mut() {
+            Some(part) if !is_option => *part += &format!(" {word}"),
+            _ => parts.push(word.into()),
+        }
+    }
+    let conceal = |part: &String| part.split_once('=').map_or(part.clone(), |(name, value)| stored_option(name, value));
+    Vec::from_iter(parts.iter().map(conceal)).join(" ")
+}
+
 /// Spells each setting of a saved step as the current one does, where the two differ only in conversions.
 fn respell(step: &mut stored::Step, current: &stored::Step) {
     for setting in &mut step.settings {
         let current = values_of(current, &setting.name);
+        if setting.name == SOURCE {
+            setting.values.iter_mut().for_each(|source| *source = without_secrets(source, &current.join(" ")));
+        }
         setting.values.retain(|value| current.contains(value) || setting.name != "let" || !is_only_conversion(value));
         let is_covered = |ones: &[String], others: &[String]| {
             ones.iter().all(|one| others.iter().any(|other| is_same_name(one, other)))
@@ -106,5 +124,17 @@ fn respell(step: &mut stored::Step, current: &stored::Step) {
     if values_of(step, "let").is_empty() && !lets.is_empty() && lets.iter().all(|value| is_only_conversion(value)) {
         step.settings.retain(|setting| setting.name != "let");
         step.settings.push(stored::Setting { name: "let".into(), values: lets.into() });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_saved_source_is_the_same_with_its_secrets_concealed() {
+        let current = format!("api {} page=a b {}", stored_option("header", "A: b c=d"), stored_option("token", "t"));
+        assert_eq!(without_secrets("api header=A: b c=d page=a b token=t", &current), current);
+        assert_ne!(without_secrets("api header=A: b c=d page=a b token=u", &current), current);
     }
 }

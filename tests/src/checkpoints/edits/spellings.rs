@@ -1,7 +1,7 @@
 //! A job that means the same resumes with no flag.
 
 use super::{FollowingJob, READ, READING, WINDOWED};
-use crate::support::json_lines;
+use crate::support::{Folder, guest, json_lines};
 
 /// Runs a job that sums `v` by key into `out.jsonl`, first in one spelling and then in another.
 #[track_caller]
@@ -89,4 +89,18 @@ fn rejects_are_kept_when_their_path_is_spelled_another_way() {
     let rejects = json_lines(&job.folder.read("r.jsonl"));
     let records = Vec::from_iter(rejects.iter().map(|reject| &reject["record"]));
     assert_eq!(records, ["never,a,0", "never,a,1", "never,a,2"]);
+}
+
+#[test]
+fn a_password_in_a_sources_option_is_compared_but_neither_saved_nor_shown() {
+    let folder = Folder::new();
+    let run = |password: &str| {
+        let option = format!("--set unruly.footer=https://me:{password}@example.com");
+        folder.host(&format!("run --plugin {} {option} --checkpoint saved", guest("unruly")))
+    };
+    run("hunter2").ok();
+    run("hunter2").ok();
+    let refusal = run("hunter3").exits(2).says(&["another source", "footer=https://***"]).stderr;
+    let checkpoint = std::fs::read(folder.path("saved/checkpoint")).unwrap();
+    assert!(!refusal.contains("hunter") && !String::from_utf8_lossy(&checkpoint).contains("hunter"), "{refusal}");
 }

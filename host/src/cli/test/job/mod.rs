@@ -59,7 +59,13 @@ pub fn run(mut arguments: JobArguments, Samples { given, expect, update }: Sampl
             failures.push(format!("`{name}`"));
         }
     }
-    ensure!(failures.is_empty(), "the rows of {} are not as expected", failures.join(" and "));
+    let failed = failures.join(" and ");
+    ensure!(
+        failures.is_empty() || !update,
+        "the rows of {failed} are not read back as they were written. CSV has no empty text, and marks text that a \
+         spreadsheet would run; --expect a .jsonl file instead"
+    );
+    ensure!(failures.is_empty(), "the rows of {failed} are not as expected");
     Ok(())
 }
 
