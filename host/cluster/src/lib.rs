@@ -23,6 +23,7 @@ mod stillness;
 mod store;
 mod submitter;
 
+pub use channel::VERSION;
 pub use client::Discovery;
 pub use member::run as run_member;
 pub use membership::Roster;

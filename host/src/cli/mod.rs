@@ -35,7 +35,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Millrace: event-time windows over streams, with sandboxed WebAssembly plugins
 #[derive(Parser)]
-#[command(version, before_help = examples::HOST, after_help = EXIT_STATUS, max_term_width = 120)]
+#[command(version = cluster::VERSION, before_help = examples::HOST, after_help = EXIT_STATUS, max_term_width = 120)]
 struct Cli {
     #[command(subcommand)]
     command: Command,

@@ -31,8 +31,8 @@ pub fn refresh(project: &Path) -> Result<()> {
         );
         return Err(Mistake(cause).into());
     };
-    let folder = project.display();
-    console::line(&format!("refreshed the SDK in {folder}. Next:\n  cd {folder} && {}", language.build_command()));
+    let enter = if project == Path::new(".") { String::new() } else { format!("cd {} && ", project.display()) };
+    console::line(&format!("refreshed the SDK. Next:\n  {enter}{}", language.build_command()));
     Ok(())
 }
 
