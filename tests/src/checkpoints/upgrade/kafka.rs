@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::Fixture;
+use super::{Fixture, format_of};
 use crate::checkpoints::progress::{assert_writes, run_until_saved};
 use crate::kafka::Broker;
 use crate::support::Folder;
@@ -54,6 +54,13 @@ fn each_partition_resumes_at_its_offset_with_its_watermark() {
 2023-11-14T22:13:30Z,2023-11-14T22:13:40Z,b,20
 ";
     for folder in FIXTURE.formats() {
-        assert_writes(&folder, &command(3), &[("out.csv", expected)]).says(&["11 records", "1 late"]);
+        if format_of(&folder) < 3 {
+            assert_writes(&folder, &command(3), &[("out.csv", expected)]).says(&["11 records", "1 late"]);
+            continue;
+        }
+        // It knows its topic's id, which no other broker has. Read again, only the events of `b` are not late.
+        folder.host(&format!("{} --checkpoint saved", command(3))).exits(1).says(&["made anew"]);
+        let (anew, expected) = (format!("{} --allow-changes", command(3)), expected.replace("b,20", "b,40"));
+        assert_writes(&folder, &anew, &[("out.csv", &expected)]).says(&["16 records", "4 late"]);
     }
 }

@@ -4,6 +4,7 @@
 //! format in. Its test goes on from what that left, so neither the job nor the first part of its input may change.
 
 mod calendar;
+mod changing;
 mod cluster;
 mod every_aggregate;
 mod exactly_once_to_kafka;
@@ -52,15 +53,24 @@ impl Fixture {
     fn write_if_missing(&self) {
         let folder = Folder::new();
         (self.begin)(&folder);
-        let checkpoint = fs::read(folder.path("saved/checkpoint")).unwrap();
-        let version = u32::from_le_bytes(checkpoint[8..12].try_into().unwrap());
-        let destination = self.path().join(format!("format-{version}"));
+        let destination = self.path().join(format!("format-{}", format_of(&folder)));
         if !destination.exists() {
             fs::create_dir_all(&destination).unwrap();
             copy(&folder.path(""), &destination);
             println!("wrote {}", destination.display());
         }
     }
+}
+
+/// From format 3 on, one fraction makes floats of a whole column. Here that is the last of a CSV.
+fn as_written_by(format: u32, text: &str) -> String {
+    let gains_point = |line: &str| format >= 3 && line.rsplit(',').next().unwrap().parse::<i64>().is_ok();
+    text.lines().map(|line| format!("{line}{}\n", if gains_point(line) { ".0" } else { "" })).collect()
+}
+
+fn format_of(folder: &Folder) -> u32 {
+    let checkpoint = fs::read(folder.path("saved/checkpoint")).unwrap();
+    u32::from_le_bytes(checkpoint[8..12].try_into().unwrap())
 }
 
 fn copy(from: &Path, to: &Path) {
@@ -73,6 +83,7 @@ fn write_the_fixtures_of_a_new_format() {
     for fixture in [
         every_aggregate::FIXTURE,
         calendar::FIXTURE,
+        changing::FIXTURE,
         cluster::FIXTURE,
         joins::FIXTURE,
         rotated::FIXTURE,

@@ -8,7 +8,7 @@ use std::io::read_to_string;
 use flate2::read::MultiGzDecoder;
 use serde_json::json;
 
-use super::Fixture;
+use super::{Fixture, as_written_by, format_of};
 use crate::checkpoints::progress::{run_until, run_until_saved};
 use crate::support::Folder;
 
@@ -47,6 +47,7 @@ fn begin(folder: &Folder) {
 fn waiting_rows_and_later_ones_reach_one_file() {
     let files = ["parquet/2024-03-02/7.parquet", "parquet/2024-03-02/8.parquet"];
     for folder in FIXTURE.formats() {
+        let format = format_of(&folder);
         assert!(!files.iter().any(|name| folder.path(name).exists()));
         folder.append("in.csv", "2024-03-02T02:30:00Z,7,0.25\n2024-03-04T00:00:00Z,9,0\n");
         run_until(&folder, "run job.toml --workers 3", || files.iter().all(|name| folder.path(name).exists()));
@@ -69,6 +70,6 @@ fn waiting_rows_and_later_ones_reach_one_file() {
 2024-03-02T01:00:00Z,8,8
 2024-03-02T02:00:00Z,7,16.25
 ";
-        assert_eq!(read_to_string(MultiGzDecoder::new(packed)).unwrap(), expected);
+        assert_eq!(read_to_string(MultiGzDecoder::new(packed)).unwrap(), as_written_by(format, expected));
     }
 }

@@ -1,6 +1,6 @@
 //! Rows of closed windows that wait to be sorted among those of a slower step.
 
-use super::Fixture;
+use super::{Fixture, as_written_by, format_of};
 use crate::checkpoints::progress::{assert_writes, run_until, saved_records};
 use crate::support::Folder;
 
@@ -42,7 +42,8 @@ const WRITTEN: &str = "window_start,window_end,k,sum_v
 fn begin(folder: &Folder) {
     folder.write("job.toml", JOB).write("slow.csv", "t,k,v\n2,b,100\n11,b,200\n");
     folder.write("fast.csv", "t,k,v\n1,a,1\n11,a,2\n12,c,3\n13,e,4\n14,,5\n21,a,6\n22,g,7.5\n31,a,8\n");
-    run_until(folder, "run job.toml --workers 3", || saved_records(folder) == 10 && folder.read("out.csv") == WRITTEN);
+    let written = as_written_by(3, WRITTEN);
+    run_until(folder, "run job.toml --workers 3", || saved_records(folder) == 10 && folder.read("out.csv") == written);
 }
 
 #[test]
@@ -59,10 +60,11 @@ fn waiting_rows_are_written_once_and_in_order() {
 ";
     for workers in [1, 2, 5] {
         for folder in FIXTURE.formats() {
-            assert_eq!(folder.read("out.csv"), WRITTEN);
+            let format = format_of(&folder);
+            assert_eq!(folder.read("out.csv"), as_written_by(format, WRITTEN));
             folder.append("fast.csv", "32,a,9\n40,a,0\n");
             folder.append("slow.csv", "12,b,300\n25,d,400\n40,b,0\n");
-            let expected = format!("{WRITTEN}{rest}");
+            let expected = as_written_by(format, &format!("{WRITTEN}{rest}"));
             assert_writes(&folder, &format!("run job.toml --workers {workers}"), &[("out.csv", &expected)]);
         }
     }

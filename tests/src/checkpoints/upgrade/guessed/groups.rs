@@ -5,21 +5,17 @@ use serde_json::json;
 use super::{Fixture, LIVE, LIVE_FLAGS, LongInput, SCRIPT, assert_resumes, begin_live};
 use crate::support::Folder;
 
+/// Those that a job with types ends in the same way. The others are only of format 2.
 pub const FIXTURES: &[Fixture] = &[
-    NUMERIC_KEY,
     ORDERED_KEY,
     KEY_WITH_EXTREMES,
     KEY_WITH_EXTREMES_IN_FLAGS,
-    DISTINCT,
     DISTINCT_WITH_SUM,
-    DISTINCT_IN_FLAGS,
     COALESCED_KEY,
     TEXT_EXTREMES,
-    DATE_KEY,
     UNION,
     LOOKUP,
     EMPTY_KEY,
-    EMPTY_KEY_IN_FLAGS,
 ];
 
 /// Only the first of these windows closes.

@@ -5,7 +5,8 @@ use serde_json::json;
 use super::{Fixture, LIVE, LIVE_FLAGS, LongInput, SCRIPT, assert_resumes, begin_live};
 use crate::support::Folder;
 
-pub const FIXTURES: &[Fixture] = &[DATE_JOIN, COMPUTED_JOIN, DEDUP, SELECT_DISTINCT, LIMIT];
+/// Those that a job with types ends in the same way.
+pub const FIXTURES: &[Fixture] = &[COMPUTED_JOIN, DEDUP, SELECT_DISTINCT, LIMIT];
 
 /// A script over the tables `l` and `r`, which have these `columns` if they are declared.
 fn write_join(folder: &Folder, columns: &str, query: &str) {
