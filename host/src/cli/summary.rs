@@ -39,7 +39,7 @@ pub fn report(
         Ending::Stopped if plan.withholds_partial_results() => {
             "stopped, so the last windows are partial and not written; --checkpoint would keep them"
         }
-        Ending::Stopped => "stopped, so the last windows are partial",
+        Ending::Stopped => "stopped, so any open windows are partial",
         Ending::Saved => "stopped and saved; the same command resumes",
     }
     .to_owned();

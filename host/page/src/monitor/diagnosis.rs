@@ -84,7 +84,7 @@ impl Finding {
         match ending {
             Ending::Finished => State::Flowing.because("The job has finished", "It has read all its input."),
             Ending::Stopped => {
-                State::Waiting.because("The job was stopped", "A signal stopped it, so its last windows are partial.")
+                State::Waiting.because("The job was stopped", "A signal stopped it, so any open windows are partial.")
             }
             Ending::Saved => State::Waiting.because(
                 "The job was stopped",
