@@ -23,7 +23,7 @@ fn a_live_job_on_a_terminal_has_a_status_line_until_it_ends() {
     job.wait_for("/s), ");
     job.wait_for("0 late, 0 bad; watermark 2");
     job.feed("\x03");
-    job.wait_for("\x1b[2Kstopped, so any open windows are partial");
+    job.wait_for("\x1b[2Kstopped, so the last windows are partial");
 }
 
 #[test]
