@@ -115,5 +115,6 @@ fn a_folder_that_cannot_be_used_is_named_only_when_it_is_needed() {
         "cannot keep the state of",
         "a.csv/state",
         "--state-dir",
+        "by id",
     ]);
 }

@@ -99,23 +99,21 @@ impl Records {
     }
 
     pub fn set_submission(&self, submission: &Submission) -> Result<()> {
-        self.store.write(SUBMISSION, self.secret.seal(SUBMISSION, submission.encode()?)?, None)
+        self.write_job(SUBMISSION, submission.encode()?, None)
     }
 
     pub fn take_up_submission(&self, lease: u64) -> Result<()> {
-        self.copy(SUBMISSION, TAKEN_UP, lease)
+        self.write_job(TAKEN_UP, self.job(SUBMISSION)?, Some(lease))
     }
 
     /// Keeps the one that has been taken up, and returns whether there is one. A store of format 2 has none.
     pub fn keep_as_fallback(&self, lease: u64) -> Result<bool> {
-        if self.read_bytes(TAKEN_UP)?.is_none() {
-            return Ok(false);
-        }
-        self.copy(TAKEN_UP, FALLBACK, lease)?;
+        let Some(job) = self.read_bytes(TAKEN_UP)? else { return Ok(false) };
+        self.write_job(FALLBACK, job, Some(lease))?;
         Ok(true)
     }
 
-    fn copy(&self, from: &str, to: &str, lease: u64) -> Result<()> {
-        self.store.write(to, self.secret.seal(to, self.job(from)?)?, Some(lease))
+    fn write_job(&self, name: &str, job: Vec<u8>, lease: Option<u64>) -> Result<()> {
+        self.store.write(name, self.secret.seal(name, job)?, lease)
     }
 }

@@ -298,8 +298,10 @@ fn outcome(plan: &Plan, saved: &Manifest, resets: &BTreeSet<&str>) -> Outcome {
             None => began.push(title),
             Some(_) if resets.contains(step.name.as_str()) => dropped.push(format!("the state of {title}")),
             Some(before) => {
-                began.extend(calls_only_in(step, before).map(|call| format!("aggregate `{call}` of {title}")));
-                has_new_aggregates |= calls_only_in(step, before).next().is_some();
+                for call in calls_only_in(step, before) {
+                    began.push(format!("aggregate `{call}` of {title}"));
+                    has_new_aggregates = true;
+                }
                 dropped.extend(calls_only_in(before, step).map(|call| format!("aggregate `{call}` of {title}")));
                 kept_steps.insert(step.name.as_str(), (before, step));
                 kept.push(title);

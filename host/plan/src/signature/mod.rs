@@ -169,7 +169,10 @@ fn only_adds_aliases(now: &Changing, saved: &Changing) -> bool {
         let has_it_as_source = |applied: &Applied| matches!(applied, Applied::Alias { source, .. } if source == field);
         saved.fields.iter().flatten().any(|own| own == field) || saved.expressions.iter().any(has_it_as_source)
     };
-    let is_new_alias = |applied: &Applied| matches!(applied, Applied::Alias { name, source } if !was_there(name) && !was_there(source));
+    let is_new_alias = |applied: &Applied| match applied {
+        Applied::Alias { name, source } => !was_there(name) && !was_there(source),
+        Applied::Expression(_) => false,
+    };
     now.expressions.strip_prefix(&saved.expressions[..]).is_some_and(|further| further.iter().all(is_new_alias))
 }
 
