@@ -36,14 +36,22 @@ fn sources(layer: &str) -> Vec<(PathBuf, String)> {
 
 #[test]
 fn each_engine_is_named_by_one_layer_alone() {
-    for (engine, owner) in [("wasmtime", "plugin"), ("timely", "runtime"), ("rdkafka", "connector")] {
+    for (engine, owner) in [
+        ("wasmtime", "plugin"),
+        ("timely", "runtime"),
+        ("rdkafka", "kafka"),
+        ("tokio-postgres", "postgres"),
+        ("parquet", "parquet"),
+        ("apache-avro", "avro"),
+    ] {
         assert_eq!(users_of(engine), [owner], "{engine}");
     }
 }
 
 #[test]
-fn no_layer_depends_on_a_front_end_or_on_the_bundled_plugins() {
-    for dependency in ["millrace-frontend", "millrace-bundled"] {
+fn no_layer_depends_on_a_front_end_a_driver_or_the_bundled_plugins() {
+    for dependency in ["frontend", "bundled", "avro", "kafka", "parquet", "postgres"] {
+        let dependency = &format!("millrace-{dependency}");
         assert_eq!(users_of(dependency), Vec::<String>::new(), "{dependency}");
     }
 }

@@ -11,7 +11,7 @@ from random import Random
 from additions import Addition, with_additions
 from answers import Answer, difference, from_json, from_parquet, in_parquet
 from dialects import for_millrace
-from engines import ask_duckdb, oracle, run_millrace
+from engines import NoAnswer, ask_duckdb, oracle, run_millrace
 from queries import Queries
 from seeds import Disagreement, run_seeds
 from tables import random_table
@@ -37,7 +37,10 @@ class Case:
         # Half of all queries have no rows. Those show only types, so most of them are passed over.
         while True:
             self.query, self.is_ordered = Queries(self.random, self.tables).outermost()
-            self.expected = ask_duckdb(self.query.text)
+            try:
+                self.expected = ask_duckdb(self.query.text)
+            except NoAnswer:
+                continue
             if self.expected.rows or self.random.random() < SHARE_OF_EMPTY_KEPT:
                 break
 

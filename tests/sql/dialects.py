@@ -61,7 +61,8 @@ def without_precision(name: str) -> str:
 
 def millrace_type(duckdb_type: str) -> str:
     """Every whole number is a BIGINT."""
-    return "BIGINT" if duckdb_type in DUCKDB_INTEGERS else without_precision(duckdb_type)
+    element, bracket, rest = duckdb_type.partition("[")
+    return "BIGINT" + bracket + rest if element in DUCKDB_INTEGERS else without_precision(duckdb_type)
 
 
 def parquet_type(name: str) -> str:

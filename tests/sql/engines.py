@@ -14,6 +14,10 @@ from seeds import Disagreement
 SECONDS_ALLOWED = 120
 
 
+class NoAnswer(Disagreement):
+    """DuckDB lacks something that a query needs."""
+
+
 @cache
 def oracle() -> duckdb.DuckDBPyConnection:
     # It would otherwise fetch missing extensions from the network.
@@ -26,6 +30,8 @@ def ask_duckdb(generated: str) -> Answer:
     query = for_duckdb(with_additions(generated, []))
     try:
         return from_duckdb(oracle(), f"DROP VIEW IF EXISTS w1; DROP VIEW IF EXISTS w0; {query}")
+    except duckdb.NotImplementedException as error:
+        raise NoAnswer(f"{query}\nDuckDB cannot run it: {error}") from error
     except duckdb.Error as error:
         raise Disagreement(f"{query}\nDuckDB failed: {error}") from error
 

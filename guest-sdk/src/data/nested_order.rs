@@ -1,14 +1,37 @@
-//! The order of arrays and objects, which are held as JSON without spaces.
+//! The equality and order of arrays and objects, which are held as JSON without spaces.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use super::Value;
 
 /// Element by element, as in SQL: numbers go by value, null is last, and a list comes before a longer one that it begins.
 pub(super) fn compare(one: &str, other: &str) -> Ordering {
-    let mut orderings = tokens(one).zip(tokens(other)).map(|(one, other)| compare_tokens(one, other));
-    // Only the same text is equal, as it is for a key.
-    orderings.find(|ordering| ordering.is_ne()).unwrap_or_else(|| one.cmp(other))
+    let (one, other) = (canonical(one), canonical(other));
+    let mut orderings = tokens(&one).zip(tokens(&other)).map(|(one, other)| compare_tokens(one, other));
+    // Numbers may differ in more digits than a float has.
+    orderings.find(|ordering| ordering.is_ne()).unwrap_or_else(|| one.cmp(&other))
+}
+
+/// The one spelling of all the values that equal this one: `[1.0,2.50,1e2]` is `[1,2.5,100]`.
+pub fn canonical(json: &str) -> Cow<'_, str> {
+    if tokens(json).all(|token| canonical_token(token) == token) {
+        return json.into();
+    }
+    String::from_iter(tokens(json).map(canonical_token)).into()
+}
+
+fn canonical_token(token: &str) -> Cow<'_, str> {
+    if !token.starts_with(|first: char| first == '-' || first.is_ascii_digit()) {
+        return token.into();
+    }
+    if token.contains(['e', 'E']) {
+        let float = token.parse::<f64>().ok().filter(|float| float.is_finite());
+        // Adding zero takes the sign from a zero.
+        return float.map_or(token.into(), |float| (float + 0.0).to_string().into());
+    }
+    let trimmed = if token.contains('.') { token.trim_end_matches('0').trim_end_matches('.') } else { token };
+    if trimmed == "-0" { "0".into() } else { trimmed.into() }
 }
 
 fn compare_tokens(one: &str, other: &str) -> Ordering {
@@ -69,6 +92,22 @@ fn string_length(json: &str) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn numbers_are_equal_however_they_are_spelled() {
+        for (one, other) in [
+            ("[1.0,2.50,100]", "[1,2.5,1e2]"),
+            ("[-0.0,0.0,-0e0]", "[0,0,0]"),
+            (r#"{"a":[10.0]}"#, r#"{"a":[10]}"#),
+            ("[9007199254740993.0]", "[9007199254740993]"),
+        ] {
+            assert_eq!(canonical(one), canonical(other));
+            assert_eq!(compare(one, other), Ordering::Equal);
+        }
+        for (one, other) in [(r#"["1.0"]"#, r#"["1"]"#), ("[10]", "[1]"), ("[0.1]", "[0.10000000000000000001]")] {
+            assert_ne!(compare(one, other), Ordering::Equal);
+        }
+    }
 
     #[test]
     fn lists_are_ordered_by_their_elements() {

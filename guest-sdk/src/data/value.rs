@@ -369,7 +369,8 @@ impl Hash for OwnedValue {
             Value::PreciseTime(time) => time.hash(hasher),
             Value::Date(date) => date.hash(hasher),
             Value::TimeOfDay(time) => time.hash(hasher),
-            Value::Text(text) | Value::Json(text) => text.hash(hasher),
+            Value::Text(text) => text.hash(hasher),
+            Value::Json(json) => super::nested_order::canonical(json).hash(hasher),
             Value::Bytes(bytes) => bytes.hash(hasher),
             Value::Decimal(decimal) => decimal.to_f64().to_bits().hash(hasher),
         }

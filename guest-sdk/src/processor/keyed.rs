@@ -155,7 +155,7 @@ impl<P: KeyedProcessor> Keyed<P> {
     fn name_of(&self, row: Row<'_>) -> Name {
         let value = |&field: &usize| match row.exact(field) {
             Value::Text("") => OwnedValue::Null,
-            Value::Json(json) => Value::Text(json).into(),
+            Value::Json(json) => Value::Text(&crate::nested_order::canonical(json)).into(),
             value => value.canonical().into(),
         };
         self.key_fields.iter().map(value).collect()

@@ -1,20 +1,8 @@
-//! Where records come from and where rows go: a [`Source`] and a [`Sink`] for each kind of place.
+//! Where records come from and where rows go: the contracts [`Source`] and [`Sink`], the connectors that need no large
+//! library, and what a job says of those that do.
 
-#![cfg_attr(
-    not(all(feature = "avro", feature = "kafka", feature = "parquet", feature = "postgres")),
-    allow(
-        dead_code,
-        unused_imports,
-        unused_variables,
-        reason = "a connector that is left out leaves what serves it unused"
-    )
-)]
-
-mod arrow;
-#[cfg(feature = "avro")]
-mod avro;
-mod column_type;
-mod delivery;
+pub mod column_type;
+pub mod delivery;
 mod discard;
 pub mod file;
 pub mod file_set;
@@ -23,25 +11,25 @@ pub mod kafka;
 mod lake;
 mod live_table;
 mod name_pattern;
-mod nested;
-mod parquet;
+pub mod nested;
 mod plugin;
 pub mod postgres;
+mod registration;
 mod sink;
 mod source;
 mod split;
-mod staging;
+pub mod staging;
 mod stdout;
 mod target;
 pub mod typed;
 mod webhook;
 
-pub use arrow::ArrowStdoutSink;
 pub use discard::DiscardingSink;
-pub use format::{Format, RowEncoder, SCHEMA_FORMATS};
+pub use format::{Encoder, Format, RowEncoder, SCHEMA_FORMATS};
 pub use live_table::LiveTableSpec;
 pub use name_pattern::NamePattern;
 pub use plugin::{PluginSource, plugin_sink};
+pub use registration::Registration;
 pub use sink::{Commit, Recovery, RefusedRows, Sink, SinkWriter, WriterContext};
 pub use source::{
     Chunk, Discovery, EnumeratorContext, FileUse, NewSplit, Next, Peek, Polled, ReaderContext, Records, Source,

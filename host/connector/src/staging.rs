@@ -20,7 +20,7 @@ pub struct Staging {
 
 impl Staging {
     /// No two writers of an output may have the same `part`.
-    pub(crate) fn stager(&self, part: usize) -> Stager {
+    pub fn stager(&self, part: usize) -> Stager {
         Stager { store: self.store.clone(), run: self.run, output: self.output, part, files: 0, open: None }
     }
 }

@@ -6,12 +6,12 @@ use anyhow::{Result, bail, ensure};
 use millrace_remote::s3;
 use serde::{Deserialize, Serialize};
 
-use super::arrow::Framing;
 use super::file::{FileSink, Location, resolve, resolved_folder};
 use super::file_set::FileSet;
 use super::kafka::{self, Topic};
 use super::name_pattern::{NamePattern, Part};
 use super::postgres::Database;
+use super::typed::Framing;
 use super::webhook::Webhook;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

@@ -97,7 +97,8 @@ impl Caster {
             },
             FieldType::Array(_) | FieldType::Struct(_) | FieldType::Map(_) => {
                 let nested = value.plain().as_text().and_then(json::compact).filter(|text| json::has_shape(text, ty));
-                column.push(Value::Json(&nested.ok_or_else(|| misfit(&format!("of the type {ty}")))?));
+                let nested = nested.ok_or_else(|| misfit(&format!("of the type {ty}")))?;
+                column.push(Value::Json(&json::with_members_in_order(&nested, ty)));
             }
         }
         Ok(())

@@ -3,15 +3,16 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use plugin_shared::datum::json::{elements, members};
 use serde_json::value::RawValue;
 
-use crate::FieldType;
+use crate::{Field, FieldType};
 
 /// An array or an object without the spaces between its parts, so that equal values are equal text.
 /// `None` if the text is no such JSON.
 pub fn compact(text: &str) -> Option<Cow<'_, str>> {
     let json = serde_json::from_str::<&RawValue>(text).ok()?.get();
-    json.starts_with(['[', '{']).then(|| plugin_shared::json::without_spaces(json))
+    json.starts_with(['[', '{']).then(|| plugin_shared::json::compacted(json))
 }
 
 /// Whether some JSON has the shape of a type. What JSON has no form of its own for, such as a date, is a string.
@@ -37,6 +38,35 @@ pub fn has_shape(json: &str, ty: &FieldType) -> bool {
                 fields.iter().any(|field| field.name == *name && has_shape(member.get(), &field.ty))
             })
         }),
+    }
+}
+
+/// A value that [has the shape](has_shape) of a type, with all the members of each struct, in the type's order.
+pub fn with_members_in_order<'a>(json: &'a str, ty: &FieldType) -> Cow<'a, str> {
+    let part = |value: &RawValue, ty: &FieldType| with_members_in_order(value.get(), ty).into_owned();
+    let member = |name: &str, value: String| format!("{}:{value}", serde_json::Value::from(name));
+    let object = |members: Vec<String>| format!("{{{}}}", members.join(",")).into();
+    match ty {
+        _ if !has_struct(ty) => json.into(),
+        FieldType::Array(element) if let Some(elements) = elements(json) => {
+            format!("[{}]", Vec::from_iter(elements.iter().map(|one| part(one, element))).join(",")).into()
+        }
+        FieldType::Map(value) if let Some(members) = members(json) => {
+            object(members.iter().map(|(name, one)| member(name, part(one, value))).collect())
+        }
+        FieldType::Struct(fields) if let Some(members) = members(json) => {
+            let members = BTreeMap::from_iter(members);
+            let value = |field: &Field| members.get(&field.name).map_or("null".into(), |one| part(one, &field.ty));
+            object(fields.iter().map(|field| member(&field.name, value(field))).collect())
+        }
+        _ => json.into(),
+    }
+}
+
+fn has_struct(ty: &FieldType) -> bool {
+    match ty {
+        FieldType::Array(inner) | FieldType::Map(inner) => has_struct(inner),
+        other => matches!(other, FieldType::Struct(_)),
     }
 }
 

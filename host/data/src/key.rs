@@ -5,6 +5,7 @@
 
 use std::cmp::Ordering;
 
+use millrace_sdk::nested_order;
 use serde::{Deserialize, Serialize};
 
 use super::partition::{PARTITION_BITS, partition_of_hash};
@@ -373,7 +374,11 @@ pub fn code_of_text(text: &[u8]) -> Option<u128> {
 /// Appends a value as a key has it.
 #[inline]
 pub fn encode(value: Value, bytes: &mut Vec<u8>) {
-    encode_exactly(if matches!(value, Value::Text("")) { Value::Null } else { value.canonical() }, bytes);
+    match value {
+        Value::Text("") => encode_exactly(Value::Null, bytes),
+        Value::Json(json) => encode_exactly(Value::Json(&nested_order::canonical(json)), bytes),
+        other => encode_exactly(other.canonical(), bytes),
+    }
 }
 
 /// Appends a value as it is, where a key would have the one form of all that are equal to it.

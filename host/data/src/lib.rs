@@ -8,7 +8,7 @@ pub mod json;
 pub mod key;
 mod key_table;
 mod matching;
-mod order;
+
 mod partition;
 pub mod sort_key;
 pub mod stored;
@@ -26,7 +26,7 @@ pub use millrace_sdk::{
     Column, Date, Decimal, Field, FieldType, FieldUse, Kind, OwnedValue, Packed, PreciseTime, Problem, Table, Time,
     TimeOfDay, Value, Wanted, Words,
 };
-pub use order::{Order, Top};
+
 pub use partition::{PARTITIONS, hashes_of, owner, partition_of_hash, partitions_of};
 pub use time::{all_within, ascends_in_range, is_ascending, time_range};
 pub use types::{common_type, decimal_type, fits, units_fit};

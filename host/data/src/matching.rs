@@ -5,6 +5,8 @@
 
 use std::borrow::Cow;
 
+use millrace_sdk::nested_order;
+
 use super::{Column, KeyList, KeyTable, Kind, Rows, Table, Value};
 
 /// The number that text spells, if that is how the number is written: `7`, but not `007` or `+7`.
@@ -59,7 +61,7 @@ pub fn as_written(column: &Column) -> Cow<'_, Column> {
     for value in column.iter() {
         match value.canonical() {
             text @ Value::Text(_) => matched.push(group_key(text)),
-            Value::Json(json) => matched.push(Value::Text(json)),
+            Value::Json(json) => matched.push(Value::Text(&nested_order::canonical(json))),
             Value::Float(float) => matched.push(Value::Text(&float.to_string())),
             spelled @ (Value::Boolean(_) | Value::Decimal(_) | Value::Date(_) | Value::TimeOfDay(_)) => {
                 matched.push(Value::Text(&spelled.to_string()))
@@ -116,13 +118,14 @@ mod tests {
     #[test]
     fn values_match_only_those_that_are_written_alike() {
         let decimal = |text| Value::Decimal(Decimal::parse(text).unwrap());
-        let groups: [&[Value]; 8] = [
+        let groups: [&[Value]; 9] = [
             &[7.into(), 7.0.into(), "7".into(), decimal("7.00")],
             &["007".into()],
             &["7.0".into()],
             &[(-2.5).into(), "-2.5".into(), decimal("-2.50")],
             &[(1i128 << 70).into(), "1180591620717411303424".into()],
             &[true.into(), "true".into()],
+            &[Value::Json("[1]"), Value::Json("[1.0]"), "[1]".into()],
             &["".into()],
             &[Value::Null],
         ];

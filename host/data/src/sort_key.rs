@@ -29,7 +29,7 @@ fn write(value: Value, bytes: &mut Vec<u8>) {
         Value::TimeOfDay(time) => bytes.extend(signed(time.0.into())),
         Value::Time(_) | Value::PreciseTime(_) => bytes.extend(signed(value.as_time().unwrap_or_default().as_nanos())),
         Value::Text(text) => write_terminated(text.as_bytes(), bytes),
-        Value::Json(json) => write_nested(json, bytes),
+        Value::Json(json) => write_nested(&nested_order::canonical(json), bytes),
         Value::Bytes(own) => write_terminated(own, bytes),
         // A float comes first, so that the keys of a column still agree once it has widened.
         Value::Whole(_) | Value::Float(_) | Value::Decimal(_) => {
@@ -53,7 +53,7 @@ fn write_nested(json: &str, bytes: &mut Vec<u8>) {
             None => write_terminated(nested_order::unquoted(token).as_bytes(), bytes),
         }
     }
-    // Only the same text is level.
+    // Numbers may differ in more digits than a float has.
     write_terminated(json.as_bytes(), bytes);
 }
 

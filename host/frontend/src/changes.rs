@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use millrace_arithmetic::changes::ChangeFormat;
 use millrace_connector::Target;
+use millrace_connector::postgres::POSTGRES;
 use millrace_data::time::Duration;
 use millrace_operator::ChangesSpec;
 use millrace_plan::FieldSearch;
@@ -40,7 +41,7 @@ impl Builder<'_> {
             );
             // A snapshot that is cut short starts anew, so with checkpoints even one at rest must be able to take its rows back.
             if *follow || self.job.options.checkpoint.is_some() {
-                let primary_key = if *follow { table.logged_key()? } else { Vec::new() };
+                let primary_key = if *follow { POSTGRES.driver()?.logged_key(table)? } else { Vec::new() };
                 read.changes = Some(ChangesSpec { format: ChangeFormat::Debezium, primary_key });
             }
             return Ok(());

@@ -74,8 +74,9 @@ pub fn resolve(named: &mut NamedStep, own: &mut JobFiles) -> Result<()> {
 fn resolve_output(named: &mut NamedStep, own: &mut JobFiles) -> Result<()> {
     let (files, format) = if named.step.output_schema == [LATEST] {
         let registry = named.step.schema_registry.as_ref().context("the latest is that of a --schema-registry")?;
-        let (id, latest) =
-            kafka::latest_schema(registry, &Topic::parse(named.step.output.as_deref().unwrap_or_default())?)?;
+        let (id, latest) = kafka::KAFKA
+            .driver()?
+            .latest_schema(registry, &Topic::parse(named.step.output.as_deref().unwrap_or_default())?)?;
         named.schema_id = Some(id);
         (latest.files, Some(latest.kind.to_lowercase()))
     } else {

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use millrace_arithmetic::ordered::{RowOrder, SortKey};
+use millrace_arithmetic::ordered::{Order, RowOrder, SortKey};
 use millrace_checkpoint::stored::state::{Row, Rows};
 use millrace_checkpoint::{StateReader, StateWriter};
 use millrace_data::time::TimeZone;
-use millrace_data::{Batch, Field, FieldType, KeyList, Order, OwnedValue, Table, Time, time_range};
+use millrace_data::{Batch, Field, FieldType, KeyList, OwnedValue, Table, Time, time_range};
 use millrace_state::Storage;
 
 use super::cold::RowQueue;

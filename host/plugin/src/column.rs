@@ -102,7 +102,7 @@ fn compact(column: &Column, name: &str, ty: &FieldType) -> Result<Column> {
             "field `{name}` is declared as {:.200}, but holds `{text:.80}`",
             ty.to_string()
         );
-        compacted.push(Value::Json(&text));
+        compacted.push(Value::Json(&json::with_members_in_order(&text, ty)));
     }
     Ok(compacted)
 }

@@ -3,7 +3,8 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::{Duration, Instant};
 
-use millrace_data::{Field, FieldUse, Order, Table, Top};
+use millrace_arithmetic::ordered::{Order, Top};
+use millrace_data::{Field, FieldUse, Table};
 
 use super::Clock;
 use super::overview::{MOST_POINTS, Point};

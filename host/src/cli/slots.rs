@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use millrace_connector::postgres::{Database, Slot};
+use millrace_connector::postgres::{Database, POSTGRES, Slot};
 use millrace_console as console;
 
 use super::Mistake;
@@ -20,14 +20,14 @@ pub struct Arguments {
 pub fn run(Arguments { table, drop }: Arguments) -> Result<()> {
     let table = Database::parse(&table).map_err(Mistake)?;
     if let Some(name) = drop {
-        return table.drop_slot(&name).map(|()| console::line(&format!("dropped {name}")));
+        return POSTGRES.driver()?.drop_slot(&table, &name).map(|()| console::line(&format!("dropped {name}")));
     }
     let line = |Slot { name, is_in_use, held_bytes }: Slot| {
         let held =
             held_bytes.map_or("has lost its log".into(), |bytes| format!("holds back {} of log", ByteSize(bytes)));
         format!("{name}  {}  {held}\n", if is_in_use { "in use" } else { "idle  " })
     };
-    let slots = table.slots()?;
+    let slots = POSTGRES.driver()?.slots(&table)?;
     if slots.is_empty() {
         console::line(&format!("{table} has no slots"));
     }

@@ -1,7 +1,7 @@
 //! Gives values, which are valid JSON, the form that their field calls for.
 
 use millrace_sdk::{Column, Field, FieldType, Result, Value, bulk};
-use plugin_shared::json::without_spaces;
+use plugin_shared::json::compacted;
 use plugin_shared::plain::{self, Span};
 use plugin_shared::scan::{equal, first_marked};
 use plugin_shared::{digits, exact_number, not_a_number, typed};
@@ -29,7 +29,7 @@ pub fn read(field: &Field, raw: &str, has_escapes: bool, give: impl FnOnce(Value
         (b't' | b'f', FieldType::Any) => Value::Boolean(raw == "true"),
         (_, FieldType::Number | FieldType::Any) if let Some(whole) = digits(raw) => whole.into(),
         (b'[' | b'{', FieldType::Any) => {
-            json = without_spaces(raw);
+            json = compacted(raw);
             Value::Json(&json)
         }
         (_, FieldType::Number) | (b'-' | b'0'..=b'9', FieldType::Any) => {

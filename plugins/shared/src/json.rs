@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use millrace_sdk::{Column, FieldType, Value};
+use millrace_sdk::{Column, FieldType, Value, nested_order};
 use serde_json::value::RawValue;
 
 use crate::scan::{below, equal, first_marked};
@@ -35,11 +35,29 @@ pub fn elements(json: &RawValue) -> Option<Vec<&RawValue>> {
     json.get().starts_with('[').then(|| serde_json::from_str(json.get()).ok())?
 }
 
-/// Valid JSON without the spaces between its parts.
-pub fn without_spaces(json: &str) -> Cow<'_, str> {
-    if first_marked(json.as_bytes(), 0, |block| below(block, b'!')) == json.len() {
+/// Valid JSON without the spaces between its parts, and with no escapes but those that it needs.
+pub fn compacted(json: &str) -> Cow<'_, str> {
+    if first_marked(json.as_bytes(), 0, |block| below(block, b'!') | equal(block, b'\\')) == json.len() {
         return json.into();
     }
+    let dense = without_spaces(json);
+    if !dense.contains('\\') {
+        return dense.into();
+    }
+    String::from_iter(nested_order::tokens(&dense).map(with_fewest_escapes)).into()
+}
+
+/// Half a surrogate pair stays as it is.
+fn with_fewest_escapes(token: &str) -> Cow<'_, str> {
+    if token.contains('\\')
+        && let Ok(text) = serde_json::from_str::<String>(token)
+    {
+        return serde_json::Value::from(text).to_string().into();
+    }
+    token.into()
+}
+
+fn without_spaces(json: &str) -> String {
     let mut is_in_string = false;
     let mut is_escaped = false;
     let is_kept = |&letter: &char| {
@@ -67,7 +85,7 @@ pub fn push(json: Option<&RawValue>, ty: &FieldType, column: &mut Column) -> Res
     let unquoted = unquoted.map_err(|error| error.to_string())?;
     let number = |text: &str| Value::parse_number(text.trim()).ok_or_else(|| format!("`{text:.80}` is not a number"));
     if *ty == FieldType::Any && raw.starts_with(['[', '{']) {
-        column.push(Value::Json(&without_spaces(raw)));
+        column.push(Value::Json(&compacted(raw)));
         return Ok(());
     }
     column.push(match (unquoted.as_deref(), raw, ty) {

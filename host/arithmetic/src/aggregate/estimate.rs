@@ -23,7 +23,8 @@ fn hash(value: Value) -> u64 {
     let seed = value.kind().rank().into();
     match value {
         Value::Whole(whole) => xxh64(&whole.to_le_bytes(), seed),
-        Value::Text(text) | Value::Json(text) => xxh64(text.as_bytes(), seed),
+        Value::Text(text) => xxh64(text.as_bytes(), seed),
+        Value::Json(json) => xxh64(millrace_sdk::nested_order::canonical(json).as_bytes(), seed),
         Value::Bytes(bytes) => xxh64(bytes, seed),
         _ if let Some(time) = value.as_time() => xxh64(&time.as_nanos().to_le_bytes(), seed),
         other => xxh64(other.to_string().as_bytes(), seed),

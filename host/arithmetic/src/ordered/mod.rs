@@ -4,6 +4,7 @@ mod cutoffs;
 mod keys;
 mod order;
 mod queue;
+mod results;
 mod seen;
 mod sorting;
 
@@ -11,4 +12,5 @@ pub use cutoffs::Cutoffs;
 pub use keys::RecentKeys;
 pub use order::{RowOrder, SortKey};
 pub use queue::{Feed, OrderedQueue};
+pub use results::{Order, Top};
 pub use seen::SeenKeys;

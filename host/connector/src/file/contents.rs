@@ -63,7 +63,6 @@ impl Contents {
     }
 
     /// The same bytes, for a reader of its own that will stop at `end`.
-    #[cfg(feature = "parquet")]
     pub fn view_until(self: &Arc<Self>, end: u64) -> Arc<Self> {
         let Self::Object(Object { bucket, about, .. }) = &**self else { return self.clone() };
         Arc::new(Self::Object(Object { bucket: bucket.clone(), about: about.clone(), end, block: Mutex::default() }))

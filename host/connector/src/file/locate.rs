@@ -11,11 +11,10 @@ use millrace_remote::s3;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use crate::ARROW;
-use crate::arrow::Framing;
-
 use super::{objects, resolve};
+use crate::ARROW;
 use crate::lake;
+use crate::typed::Framing;
 
 pub(super) const WILDCARDS: [char; 3] = ['*', '?', '['];
 

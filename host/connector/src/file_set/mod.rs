@@ -25,8 +25,8 @@ pub use sink::{FileSetSink, Rows};
 use template::Template;
 
 use super::NamePattern;
-use super::arrow::Framing;
 use super::file::{Location, resolved_folder};
+use super::typed::Framing;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileSet {

@@ -1,6 +1,6 @@
 //! Writes the files that are due, from a spool's runs.
 
-use std::io::{BufWriter, Write};
+use std::io::Write;
 use std::panic::resume_unwind;
 use std::thread;
 
@@ -16,9 +16,9 @@ use super::names::has_whole_values;
 use super::packing::Packer;
 use super::run::{DueFile, Merge};
 use super::sink::Files;
-use crate::arrow::{self, Framing};
+use crate::Format;
 use crate::column_type::{ColumnType, loses_nanos};
-use crate::{Format, parquet};
+use crate::typed::{COLUMNAR, Columns, Framing};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Publishing {
@@ -133,13 +133,11 @@ impl Files {
         let fields = Vec::from_iter(columns.iter().map(|&column| schema[column].clone()));
         let types = Vec::from_iter(columns.iter().map(|&column| types[column].clone()));
         let mut rows = rows.map(|table| Ok(select(table?, &columns)));
-        let Some(framing) = Framing::of_name(&self.address) else {
-            return parquet::write(file, &fields, &types, &self.zone, rows);
-        };
-        let mut writer = arrow::Writer::new(BufWriter::new(file), framing, &fields, &types, &self.zone)?;
-        rows.try_for_each(|table: Result<Table>| writer.write(&table?))?;
-        writer.finish()?;
-        Ok(writer.output().flush()?)
+        let columns = Columns { fields: &fields, types: &types, zone: &self.zone };
+        match Framing::of_name(&self.address) {
+            Some(framing) => COLUMNAR.driver()?.write_arrow(file, framing, columns, &mut rows),
+            None => COLUMNAR.driver()?.write_parquet(file, columns, &mut rows),
+        }
     }
 
     fn write_packed(

@@ -23,7 +23,7 @@ use super::template::Template;
 use super::writer::{SpoolWriter, SpooledRows};
 use crate::file::ownership::require_none_in_the_way;
 use crate::format::Encoder;
-use crate::{Commit, Format, Recovery, Sink, SinkWriter, WriterContext, column_type, parquet};
+use crate::{Commit, Format, Recovery, Sink, SinkWriter, WriterContext, column_type};
 
 /// Each may hold a row group of Parquet, and a part of an upload.
 const MOST_THREADS: usize = 8;
@@ -66,7 +66,7 @@ impl FileSetSink {
     pub fn new(set: &FileSet, Rows { format, formatter, time_columns, zone, is_live, threads }: Rows) -> Result<Self> {
         let (template, packing) = (Template::parse(&set.address)?, set.packing());
         if formatter.is_none() {
-            parquet::require_built_in()?;
+            crate::typed::COLUMNAR.driver()?;
             ensure!(packing.is_none(), "Parquet packs its own columns; end the name {} in .parquet", set.address);
         }
         let names = Names::new(&template, format.schema(), &time_columns, &zone)?;

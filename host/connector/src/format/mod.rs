@@ -55,7 +55,7 @@ impl Format {
     }
 
     /// `continues` says that the output already has its beginning.
-    pub(super) fn open(&self, continues: bool) -> Result<Encoder> {
+    pub fn open(&self, continues: bool) -> Result<Encoder> {
         Ok(match self {
             Self::Plugin { formatter, schema, zone, helpers } => Encoder::Plugin {
                 formatter: Formatter::open(formatter, schema, continues)?.into(),
@@ -70,7 +70,7 @@ impl Format {
     }
 
     /// The same, on the instance of an encoder that has finished, if there is one.
-    pub(super) fn reopen(&self, finished: Option<Encoder>, continues: bool) -> Result<Encoder> {
+    pub fn reopen(&self, finished: Option<Encoder>, continues: bool) -> Result<Encoder> {
         match (self, finished) {
             (
                 Self::Plugin { formatter: configured, schema, .. },
@@ -95,7 +95,7 @@ impl Format {
     }
 
     /// That in which its formatter shows times.
-    pub(super) fn zone(&self) -> TimeZone {
+    pub fn zone(&self) -> TimeZone {
         if let Self::Plugin { zone, .. } = self { zone.clone() } else { TimeZone::UTC }
     }
 
@@ -107,7 +107,7 @@ impl Format {
 }
 
 /// Formats one stream of rows.
-pub(super) enum Encoder {
+pub enum Encoder {
     Plugin {
         formatter: Box<Formatter>,
         zone: TimeZone,

@@ -1,24 +1,29 @@
-//! Kafka topics as input and output. This is what a job says of them, and `client` does the reading and writing.
+//! Kafka topics as input and output. This is what a job says of them, and the driver does the reading and writing.
 
-#[cfg(feature = "kafka")]
-mod client;
 pub mod fields;
-#[cfg(feature = "kafka")]
-mod registry;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-#[cfg(not(feature = "kafka"))]
-pub use absent::{latest_schema, sink, source};
 use anyhow::{Context, Result};
-#[cfg(feature = "kafka")]
-pub use client::{sink, source};
-use millrace_data::Time;
-#[cfg(feature = "kafka")]
-pub use registry::latest_schema;
+use millrace_data::{Field, Time};
+use plugin_shared::schema::Registered;
 use serde::{Deserialize, Serialize};
 
+use super::{Registration, Sink, Source};
+
 const SCHEME: &str = "kafka://";
+
+pub static KAFKA: Registration<&dyn Driver> = Registration::new("Kafka");
+
+pub trait Driver: Sync {
+    fn source(&self, subscription: &Subscription) -> Result<Box<dyn Source>>;
+
+    fn sink(&self, topic: &Topic, publication: &Publication, fields: &[Field]) -> Result<Arc<dyn Sink>>;
+
+    /// That of a topic's values in a registry, with its id.
+    fn latest_schema(&self, registry: &str, topic: &Topic) -> Result<(u32, Registered)>;
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Topic {
@@ -56,7 +61,7 @@ impl Topic {
         self.brokers == other.brokers && matches && !is_hidden
     }
 
-    fn named(&self, name: &str) -> Self {
+    pub fn named(&self, name: &str) -> Self {
         Self { brokers: self.brokers.clone(), name: name.into() }
     }
 }
@@ -117,24 +122,4 @@ pub struct Partition {
     pub start: Option<i64>,
     /// `None` if it is live.
     pub end: Option<i64>,
-}
-
-#[cfg(not(feature = "kafka"))]
-mod absent {
-    use millrace_remote::absent;
-
-    use super::*;
-    use crate::{Sink, Source};
-
-    pub fn source(_: &Subscription) -> Result<Box<dyn Source>> {
-        Err(absent("Kafka"))
-    }
-
-    pub fn sink(_: &Topic, _: &Publication, _: &[millrace_data::Field]) -> Result<std::sync::Arc<dyn Sink>> {
-        Err(absent("Kafka"))
-    }
-
-    pub fn latest_schema(_: &str, _: &Topic) -> Result<(u32, plugin_shared::schema::Registered)> {
-        Err(absent("Kafka"))
-    }
 }

@@ -124,7 +124,7 @@ fn read_commit(file: &Location, apply: &mut impl FnMut(Action)) -> Result<()> {
 
 fn read_checkpoint(file: &Location, apply: &mut impl FnMut(Action)) -> Result<()> {
     let contents = Arc::new(Contents::open(file)?);
-    let parquet = crate::parquet::open(&contents)?;
+    let parquet = crate::typed::COLUMNAR.driver()?.open_parquet(&contents)?;
     let fields = parquet.fields();
     let wanted = Vec::from_iter((0..fields.len()).filter(|&field| WANTED.contains(&fields[field].name.as_str())));
     let paths = Vec::from_iter(wanted.iter().filter_map(|&field| fields[field].name.split_once('.')));

@@ -1,35 +1,12 @@
-//! A table in PostgreSQL as an input or an output: the only part of the host that knows its client.
+//! A table in PostgreSQL as an input or an output. This is what a job says of it, and the driver does the reading and writing.
 
 mod address;
-#[cfg(feature = "postgres")]
-mod connect;
-#[cfg(feature = "postgres")]
-mod contents;
-#[cfg(feature = "postgres")]
-mod definition;
-#[cfg(feature = "postgres")]
-mod destination;
-#[cfg(feature = "postgres")]
-mod errors;
-#[cfg(feature = "postgres")]
-mod insert;
-#[cfg(feature = "postgres")]
-mod key_spellings;
 mod pace;
-#[cfg(feature = "postgres")]
-mod source;
-#[cfg(feature = "postgres")]
-mod table;
-#[cfg(feature = "postgres")]
-mod text;
-#[cfg(feature = "postgres")]
-mod tls;
-#[cfg(feature = "postgres")]
-mod transaction;
 
 use std::fmt;
+use std::sync::Arc;
 
-use address::Address;
+pub use address::Address;
 use anyhow::Result;
 use millrace_arithmetic::window::Spacing;
 use millrace_checkpoint::stored::Replication;
@@ -38,7 +15,25 @@ use millrace_data::time::TimeZone;
 pub use pace::{Pace, Paced};
 use serde::{Deserialize, Serialize};
 
-use super::delivery::DeliverySink;
+use super::{Registration, Sink, Source};
+
+pub static POSTGRES: Registration<&dyn Driver> = Registration::new("PostgreSQL");
+
+pub trait Driver: Sync {
+    /// It does not connect until it is read.
+    fn source(&self, table: &Database, following: Option<Following>, zone: TimeZone) -> Box<dyn Source>;
+
+    /// `inputs` are the tables that the job reads.
+    fn sink(&self, table: &Database, spec: TableSpec, inputs: Vec<Database>) -> Arc<dyn Sink>;
+
+    /// The columns by which a table's log tells a row, unless that takes all of them.
+    fn logged_key(&self, table: &Database) -> Result<Vec<String>>;
+
+    fn slots(&self, table: &Database) -> Result<Vec<Slot>>;
+
+    /// The table's own publication goes with its last slot.
+    fn drop_slot(&self, table: &Database, name: &str) -> Result<()>;
+}
 
 /// The address may hold a password, which is left out when it is shown.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -74,13 +69,28 @@ pub struct TableSpec {
     pub zone: TimeZone,
 }
 
+impl TableSpec {
+    /// Whether the job itself says which rows are the same, and so a null in a key is a value like any other.
+    pub fn is_keyed(&self) -> bool {
+        self.identity.is_some() || !self.primary_key.is_empty()
+    }
+
+    /// The key of a table that is made for the rows.
+    pub fn key(&self) -> Vec<usize> {
+        match &self.identity {
+            Some(Identity { keys, bounds, .. }) if self.primary_key.is_empty() => [&bounds[..], keys].concat(),
+            _ => self.primary_key.clone(),
+        }
+    }
+}
+
 /// It stands where an extractor's name would.
 pub const TYPED_ROWS: &str = "postgres";
 
 /// How a step follows a table.
 #[derive(Clone)]
 pub struct Following {
-    /// As [`Database::logged_key`] gave it.
+    /// As [`Driver::logged_key`] gave it.
     pub primary_key: Vec<String>,
     pub has_checkpoints: bool,
     /// The same for all the job's tables of one [log](Database::log).
@@ -139,6 +149,11 @@ impl Database {
         Vec::from_iter([location].into_iter().chain(places)).join("&")
     }
 
+    /// With its password.
+    pub fn full_address(&self) -> Result<Address> {
+        Address::parse(&self.address)
+    }
+
     pub fn table(&self) -> &str {
         &self.table
     }
@@ -147,46 +162,6 @@ impl Database {
     pub fn servers(&self) -> Option<String> {
         Address::parse(&self.address).ok()?.servers()
     }
-
-    #[cfg(feature = "postgres")]
-    pub fn sink(&self, spec: TableSpec, inputs: Vec<Database>) -> Result<DeliverySink> {
-        let (database, has_deletes) = (self.clone(), spec.has_deletes);
-        let contents = spec.is_whole_answer.then(|| Box::new(contents::OldRows { table: self.clone(), inputs }) as _);
-        let open = move || Ok(Box::new(destination::Postgres::open(&database, spec.clone())?) as _);
-        Ok(DeliverySink::new(open)
-            .opened_at_start()
-            .with_fixed_types()
-            .with_whole_steps(has_deletes)
-            .with_contents(contents))
-    }
-}
-
-#[cfg(not(feature = "postgres"))]
-impl Database {
-    pub fn sink(&self, _: TableSpec, _: Vec<Database>) -> Result<DeliverySink> {
-        absent()
-    }
-
-    pub fn source(&self, _: Option<Following>, _: TimeZone) -> Result<Box<dyn crate::Source>> {
-        absent()
-    }
-
-    pub fn logged_key(&self) -> Result<Vec<String>> {
-        absent()
-    }
-
-    pub fn slots(&self) -> Result<Vec<Slot>> {
-        absent()
-    }
-
-    pub fn drop_slot(&self, _: &str) -> Result<()> {
-        absent()
-    }
-}
-
-#[cfg(not(feature = "postgres"))]
-fn absent<T>() -> Result<T> {
-    Err(millrace_remote::absent("PostgreSQL"))
 }
 
 impl fmt::Display for Database {

@@ -1,5 +1,6 @@
 //! Files that hold typed columns, and so need no extractor.
 
+mod columnar;
 mod constants;
 mod projection;
 mod reader;
@@ -8,15 +9,21 @@ pub mod values;
 use std::sync::Arc;
 
 use anyhow::Result;
+pub use columnar::{COLUMNAR, ColumnarDriver, Columns, Framing, Tables};
 pub use constants::Constant;
 use millrace_data::time::TimeZone;
 use millrace_data::{Column, Field, FieldType};
 pub use projection::Decoded;
-pub(crate) use projection::Projection;
+pub use projection::Projection;
 pub(crate) use reader::guarded;
 pub use reader::{TypedFiles, TypedPart};
 
+use super::Registration;
 use super::file::Contents;
+
+type Open = fn(&Arc<Contents>) -> Result<Arc<dyn TypedFile>>;
+
+pub static AVRO: Registration<Open> = Registration::new("Avro");
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum TypedFormat {
@@ -47,12 +54,9 @@ impl TypedFormat {
 
     fn open(self, contents: &Arc<Contents>) -> Result<Arc<dyn TypedFile>> {
         match self {
-            Self::Parquet => super::parquet::open(contents),
-            Self::Arrow => super::arrow::open(contents),
-            #[cfg(feature = "avro")]
-            Self::Avro => super::avro::open(contents),
-            #[cfg(not(feature = "avro"))]
-            Self::Avro => Err(millrace_remote::absent("Avro")),
+            Self::Parquet => COLUMNAR.driver()?.open_parquet(contents),
+            Self::Arrow => COLUMNAR.driver()?.open_arrow(contents),
+            Self::Avro => AVRO.driver()?(contents),
         }
     }
 }

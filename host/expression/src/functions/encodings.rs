@@ -45,7 +45,10 @@ pub static FROM_HEX: Function = Function::new("from hex", &[Text], Gives::Bytes,
 fn hash(call: &mut Call) -> Outcome {
     let text = &mut call.scratch.buffer;
     text.clear();
-    write_text(text, call.values[0].canonical(), 0)?;
+    match call.values[0] {
+        Value::Json(json) => text.push_str(&millrace_sdk::nested_order::canonical(json)),
+        other => write_text(text, other.canonical(), 0)?,
+    }
     let hash = xxh64(text.as_bytes(), 0);
     call.give(hash)
 }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use millrace_arithmetic::ordered::Order;
 use millrace_checkpoint::{StateReader, StateWriter};
 use millrace_data::changes::Sameness;
-use millrace_data::{Batch, Column, KeyTable, Order, Table, Time, Value};
+use millrace_data::{Batch, Column, KeyTable, Table, Time, Value};
 use millrace_state::Storage;
 use plugin_shared::datum::Datum;
 

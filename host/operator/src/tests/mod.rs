@@ -9,12 +9,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use millrace_arithmetic::aggregate::Takes;
+use millrace_arithmetic::ordered::Order;
 use millrace_arithmetic::window::{ShapeSpec, Window};
 use millrace_checkpoint::stored::Blob;
 use millrace_checkpoint::{BlobStore, BlobWriter, FolderStore, Upload, state_file_name};
 use millrace_data::time::TimeZone;
-use millrace_data::{Column, FieldType, Order, Table, partitions_of};
-
+use millrace_data::{Column, FieldType, Table, partitions_of};
 use millrace_state::{Limits, Storage};
 
 use super::*;

@@ -4,9 +4,10 @@ use std::mem::{replace, take};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use millrace_arithmetic::ordered::{Order, Top};
 use millrace_connector::file::FileSink;
 use millrace_connector::{Format, Target};
-use millrace_data::{FieldUse, Order, Top};
+use millrace_data::FieldUse;
 use millrace_operator::SortSpec;
 
 use super::changing::OutputChanges;

@@ -7,13 +7,12 @@ use millrace_arithmetic::changes::ChangeFormat;
 use millrace_arithmetic::watermark::Rules;
 use millrace_connector::file::{Encoding, FileSource, Location};
 use millrace_connector::kafka;
-use millrace_connector::postgres::Following;
+use millrace_connector::postgres::{Following, POSTGRES};
 use millrace_connector::{PluginSource, Source, SplitKind};
 use millrace_data::time::{Duration, Year};
 use millrace_data::{Field, FieldType, FieldUse, Wanted, field_index};
 use millrace_operator::{ExtractSpec, TypeSource};
 use millrace_plugin::{Configured, Extractor, Role};
-
 use plugin_shared::debezium;
 
 use super::columns::{self, SavedColumns};
@@ -269,21 +268,22 @@ impl Planner<'_> {
                 settings.push(("topic", format!("{}{extent}", subscription.topic)));
                 let has_tombstones =
                     read.changes.as_ref().is_some_and(|changes| changes.format == ChangeFormat::Upsert);
-                kafka::source(&kafka::Subscription { has_tombstones, ..subscription.clone() })?
+                kafka::KAFKA.driver()?.source(&kafka::Subscription { has_tombstones, ..subscription.clone() })?
             }
             InputKind::Database { table, follow } => {
                 settings.push(("table", format!("{table}{}", if *follow { ", followed" } else { "" })));
                 let changes = read.changes.as_ref().filter(|_| *follow);
                 let has_checkpoints = self.job.options.checkpoint.is_some();
                 let pace = self.paces.entry(table.log()).or_default().clone();
-                table.source(
+                POSTGRES.driver()?.source(
+                    table,
                     changes.map(|changes| Following {
                         primary_key: changes.primary_key.clone(),
                         has_checkpoints,
                         pace,
                     }),
                     self.plan.zone.clone(),
-                )?
+                )
             }
             InputKind::Plugin(origin) => {
                 let plugin = self.registry.configure(origin, Role::Source, &step.plugin_options())?;

@@ -8,10 +8,10 @@ use millrace_arithmetic::window::{Grid, Spacing};
 use millrace_checkpoint::stored::spool;
 use millrace_connector::file_set::{self, FileSetSink, TimeColumn};
 use millrace_connector::kafka::{self, Publication};
-use millrace_connector::postgres::{Identity, TableSpec};
+use millrace_connector::postgres::{Identity, POSTGRES, TableSpec};
+use millrace_connector::typed::COLUMNAR;
 use millrace_connector::{
-    ARROW, ArrowStdoutSink, DiscardingSink, Format, LiveTableSpec, PARQUET, Sink, StdoutSink, Target, Webhook,
-    plugin_sink,
+    ARROW, DiscardingSink, Format, LiveTableSpec, PARQUET, Sink, StdoutSink, Target, Webhook, plugin_sink,
 };
 use millrace_console::machine;
 use millrace_data::{Field, field_index};
@@ -63,7 +63,7 @@ impl Planner<'_> {
                     Arc::new(StdoutSink { live_table: Some(LiveTableSpec { format, order: order.clone() }) })
                 }
                 (_, Some(_)) => Arc::new(StdoutSink::default()),
-                (_, None) => Arc::new(ArrowStdoutSink { zone, is_live: stream.is_live || stream.has_pipe }),
+                (_, None) => COLUMNAR.driver()?.arrow_stdout(zone, stream.is_live || stream.has_pipe),
             },
             Target::Nowhere => Arc::new(DiscardingSink),
             Target::Files(files) => Arc::new(files.clone()),
@@ -85,7 +85,7 @@ impl Planner<'_> {
                     has_tombstones: changes.has_deletes,
                     ..write.kafka.clone()
                 };
-                kafka::sink(topic, &publication, &columns).with_context(|| self.step().at("output"))?
+                kafka::KAFKA.driver()?.sink(topic, &publication, &columns).with_context(|| self.step().at("output"))?
             }
             Target::Database(database) => {
                 let identity = stream.results.as_ref().and_then(|results| identity(results, &schema));
@@ -106,7 +106,7 @@ impl Planner<'_> {
                     is_whole_answer,
                     zone,
                 };
-                Arc::new(database.sink(spec, self.job.tables_read().cloned().collect())?)
+                POSTGRES.driver()?.sink(database, spec, self.job.tables_read().cloned().collect())
             }
             Target::Webhook(webhook) => {
                 let poster = self.registry.with_defaults(Webhook::PLUGIN, Role::Sink, &[])?;

@@ -1,10 +1,11 @@
 //! The rows between two nodes.
 
 use anyhow::{Result, bail};
+use millrace_arithmetic::ordered::{Order, Top};
 use millrace_arithmetic::window::Grid;
 use millrace_checkpoint::stored::signature::Applied;
 use millrace_data::time::Duration;
-use millrace_data::{Field, FieldType, FieldUse, Order, Top, common_type, field_index};
+use millrace_data::{Field, FieldType, FieldUse, common_type, field_index};
 
 use super::changing::{Changes, correction_limit};
 

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use millrace_arithmetic::aggregate::AggregateSpec;
+use millrace_arithmetic::ordered::Order;
 use millrace_arithmetic::window::{Shape, ShapeSpec, Window};
 use millrace_data::time::TimeZone;
-use millrace_data::{Field, FieldType, FieldUse, Order, field_index};
+use millrace_data::{Field, FieldType, FieldUse, field_index};
 use millrace_operator::{Arguments, WindowSpec};
 use millrace_plugin::{Reducers, Role};
 

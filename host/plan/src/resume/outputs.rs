@@ -81,7 +81,7 @@ pub fn retired_sink(saved: &stored::Output, registry: &mut PluginRegistry) -> Re
     }
     if let Some(transactions) = &saved.transactions {
         let publication = Publication { properties: transactions.properties.clone(), ..Publication::default() };
-        return kafka::sink(&Topic::parse(&saved.address)?, &publication, &[]);
+        return kafka::KAFKA.driver()?.sink(&Topic::parse(&saved.address)?, &publication, &[]);
     }
     let Some(spool) = &saved.spool else { return Ok(Arc::new(FileSink::at(&saved.address))) };
     let (schema, zone) = (spool.fields.iter().map(Field::from).collect(), registry.zone.clone());

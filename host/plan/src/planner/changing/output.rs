@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result, bail};
 use millrace_arithmetic::changes::ChangeFormat;
-use millrace_arithmetic::ordered::SortKey;
+use millrace_arithmetic::ordered::{Order, SortKey, Top};
 use millrace_checkpoint::stored::signature::Work;
 use millrace_connector::Target;
 use millrace_data::changes::DIFF;
-use millrace_data::{Field, FieldType, FieldUse, Order, Top, field_index};
+use millrace_data::{Field, FieldType, FieldUse, field_index};
 use millrace_operator::{ChangelogSpec, Encoding, Layout};
 
 use super::Held;

@@ -1,9 +1,9 @@
 //! Plans what depends on an order in which any row may still come or go.
 
 use anyhow::{Context, Result, bail};
-use millrace_arithmetic::ordered::{RowOrder, SortKey};
+use millrace_arithmetic::ordered::{Order, RowOrder, SortKey, Top};
 use millrace_checkpoint::stored::signature::{self as stored, Kind, Work};
-use millrace_data::{Field, Order, Top, field_index};
+use millrace_data::{Field, field_index};
 use millrace_operator::{Cut, Layout, OrderedSpec, OverFunction, RankedSpec, Ranking};
 
 use super::{Changes, Held};

@@ -1,0 +1,12 @@
+//! Parquet files.
+
+mod dictionary;
+mod read;
+mod shape;
+mod statistics;
+#[cfg(test)]
+mod tests;
+mod write;
+
+pub use read::open;
+pub use write::write;
