@@ -22,17 +22,22 @@ class Node:
         listen = f"--listen 127.0.0.1:{self.port} --advertise {self.address} --join {seed.address}"
         self.process = self.folder.host(f"node {listen} {self.flags}", **self.env).wait_for("listening")
 
-    def has_port(self, port):
-        """Whether it, or one of its jobs, calls from that port."""
-        processes = []
+    def connections(self):
+        """Its own, and those of its jobs."""
+        processes, connections = [], []
         with contextlib.suppress(psutil.Error):
             processes.append(psutil.Process(self.process.child.pid))
             processes += processes[0].children(recursive=True)
         for process in processes:
             with contextlib.suppress(psutil.Error):
-                if any(connection.laddr.port == port for connection in process.net_connections("tcp4")):
-                    return True
-        return False
+                connections += process.net_connections("tcp4")
+        return connections
+
+    def has_port(self, port):
+        return any(connection.laddr.port == port for connection in self.connections())
+
+    def is_connected_to(self, port):
+        return any(connection.raddr and connection.raddr.port == port for connection in self.connections())
 
 
 class Fleet:
@@ -79,3 +84,13 @@ class Fleet:
     def written(self, pattern):
         path = self.folder / self.output
         return "".join(file.read_text() for file in (path.glob(pattern) if path.is_dir() else [path]))
+
+
+def overheard_fleet(folder, minio, bucket):
+    """Three nodes, and the bytes that each has sent to the bucket."""
+    fleet, heard = Fleet(folder, count=0), [[], [], []]
+    for own in heard:
+        endpoint = f"http://{Proxy(minio.port, own.append).address}"
+        fleet.nodes.append(Node(folder, f"--allow-s3 {bucket.name}", AWS_ENDPOINT_URL=endpoint))
+    fleet.start()
+    return fleet, heard

@@ -33,6 +33,14 @@ def wait_until(what, holds):
     return found
 
 
+def guest(package):
+    """Builds one of `tests/guests`, in the folder and with the flags of the bundled plugins."""
+    command = ["cargo", "build", "--target=wasm32-wasip2", "--profile=plugin", "--target-dir", TARGET / "plugins"]
+    env = os.environ | {"CARGO_ENCODED_RUSTFLAGS": "-Ctarget-feature=+simd128"}
+    subprocess.run([*command, "--package", package], cwd=TARGET.parent, env=env, check=True, capture_output=True)
+    return TARGET / f"plugins/wasm32-wasip2/plugin/{package}.wasm"
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]

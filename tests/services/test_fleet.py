@@ -9,8 +9,7 @@ import time
 
 import commits
 import pytest
-from fleet import JOB, Fleet, Node
-from proxy import Proxy
+from fleet import JOB, Fleet, Node, overheard_fleet
 from support import HOST, Process, as_csv, events, json_lines, rounds, wait_until, window_sums
 from test_typed_inputs import sums
 
@@ -62,11 +61,7 @@ def test_the_rows_are_those_of_an_undisturbed_run(folder, minio, bucket, seed):
 
 
 def test_each_member_writes_and_reads_its_own_state_in_a_bucket(folder, minio, bucket):
-    fleet, heard = Fleet(folder, count=0), [[], [], []]
-    for own in heard:
-        endpoint = f"http://{Proxy(minio.port, own.append).address}"
-        fleet.nodes.append(Node(folder, f"--allow-s3 {bucket.name}", AWS_ENDPOINT_URL=endpoint))
-    fleet.start()
+    fleet, heard = overheard_fleet(folder, minio, bucket)
 
     def workers(request, is_counted=lambda *_: True):
         """For each node, those whose state it has sent or fetched."""
@@ -90,11 +85,7 @@ def test_each_member_writes_and_reads_its_own_state_in_a_bucket(folder, minio, b
 
 
 def test_members_share_the_objects_of_a_bucket(folder, minio, bucket):
-    fleet, heard, data = Fleet(folder, count=0), [[], [], []], events(6000)
-    for own in heard:
-        endpoint = f"http://{Proxy(minio.port, own.append).address}"
-        fleet.nodes.append(Node(folder, f"--allow-s3 {bucket.name}", AWS_ENDPOINT_URL=endpoint))
-    fleet.start()
+    (fleet, heard), data = overheard_fleet(folder, minio, bucket), events(6000)
     for index in range(6):
         bucket.put(f"in/{index}.csv", as_csv(data[index::6]))
     job = f"--input {bucket}/in/ --time t --key k --window tumbling:1m --agg sum:v --output out.jsonl"

@@ -70,6 +70,19 @@ def test_a_refusal_fails_the_job_which_can_then_be_resumed(folder, postgres):
     assert sums_in(postgres, "picky") == window_sums(data, 60_000)
 
 
+def test_several_writers_alter_a_table_once_and_keep_the_order_that_a_serial_column_shows(folder, postgres):
+    data = [(time, None if key == "k0" else key, value) for time, key, value in events(200_000, keys=5000, step=5)]
+    folder.write("in.csv", as_csv(data).replace("None", ""))
+    postgres.query("""CREATE TABLE numbered (id serial, window_start timestamptz, window_end timestamptz, k text,
+        sum_v bigint, UNIQUE NULLS NOT DISTINCT (window_start, k)); ALTER TABLE numbered OWNER TO job""")
+    expected = window_sums([(time, key or "", value) for time, key, value in data], 60_000)
+    for table in ["made_by_several", "numbered"]:
+        folder.host(f"run --input in.csv {SUMS} --workers 4 --output {postgres.address(table)}").ok()
+        assert sums_in(postgres, f"(SELECT window_start, coalesce(k, '') AS k, sum_v FROM {table}) AS t") == expected
+    starts = postgres.query("SELECT window_start FROM numbered ORDER BY id")
+    assert starts == sorted(starts)
+
+
 @pytest.mark.parametrize("seed", range(rounds(1)))
 def test_each_row_is_there_once_through_kills_of_the_job_and_the_server(folder, postgres, seed):
     data, table = events(12_000, keys=40, seed=seed), f"killed{seed}"

@@ -125,6 +125,8 @@ impl CheckpointBucket {
             }
         }
         self.replace_head(sealed)?;
+        // Other members' files are not in the local folder.
+        self.store.objects = objects_of(manifest.blobs());
         unwanted.iter().try_for_each(|name| self.store.bucket.delete(&self.store.key(name)))
     }
 

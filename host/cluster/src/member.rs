@@ -8,8 +8,10 @@ use std::thread;
 use anyhow::{Context, Result, bail, ensure};
 use crossbeam_channel::{Receiver, select};
 use millrace_checkpoint::{BlobStore, clear_member_folder, member_store, objects_of};
+use millrace_connector::Distribution;
 use millrace_plan::resume::StartPoint;
 use millrace_plan::{Inputs, Plan};
+use millrace_remote::on_behalf_of;
 use millrace_runtime::{self as runtime, Launch, SystemClock, Topology};
 
 use super::Policy;
@@ -59,7 +61,11 @@ fn take_part(
     if let (Some(store), Some(lease)) = (&job.options.checkpoint, job.options.lease) {
         policy.require_store(store, lease)?;
     }
-    policy.apply(&mut job)?;
+    if job.options.lease.is_some() {
+        policy.admit_whole(&mut job)?
+    } else {
+        policy.apply(&mut job)?
+    }
     let mut registry = job.options.registry()?;
     registry.files.extend(plugins.into_iter().map(|code| (code.origin.clone(), code)));
     registry.may_read = false;
@@ -91,13 +97,15 @@ fn take_part(
             recv(outcomes) -> outcome => return outcome?.map(drop),
             recv(orders) -> order => order?,
         };
-        let Order::Commit(index, mut share) = order else { bail!("expected an output to commit") };
+        let Order::Commit(index, mut state) = order else { bail!("expected an output to commit") };
+        ensure!(job.options.lease.is_some(), "only a submitted job commits on its nodes");
         let output = running.plan.outputs.get(index).context("the job has no such output")?;
-        let files = output.target.files().context("the output is not a folder")?;
-        share.files.iter().try_for_each(|file| policy.require_under_root(&files.part(file.part)))?;
-        let store = open_store(objects_of(share.tail_blobs()))?.context("the job has no checkpoints")?;
-        let commit = output.sink.commit(&mut share, &store)?;
-        reply(&Reply::Committed(share, commit))?;
+        if let Some(files) = output.target.files() {
+            state.files.iter().try_for_each(|file| policy.require_under_root(&files.part(file.part)))?;
+        }
+        let store = open_store(objects_of(state.blobs()))?.context("the job has no checkpoints")?;
+        on_behalf_of(Some(index), || output.sink.commit(&mut state, topology.share(), &store))?;
+        reply(&Reply::Committed)?;
     }
 }
 
@@ -117,7 +125,7 @@ fn prepare_files(plan: &Plan, start: &StartPoint, topology: Topology, policy: &P
     if plan.options.checkpoint.is_some() {
         return Ok(());
     }
-    let folders = || plan.results().iter().filter(|output| output.target.is_parallel());
+    let folders = || plan.results().iter().filter(|output| output.sink.distribution() == Distribution::EveryWorker);
     for output in folders() {
         let mut files = (0..topology.all_workers()).filter_map(|worker| Some(output.target.files()?.part(worker)));
         files.try_for_each(|path| policy.require_under_root(&path))?;

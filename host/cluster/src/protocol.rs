@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use millrace_checkpoint::{Objects, stored};
-use millrace_connector::Commit;
 use millrace_plan::resume::StartPoint;
 use millrace_plan::{InputCatalog, LogicalPlan};
 use millrace_plugin::Code;
@@ -97,7 +96,7 @@ pub enum Order {
     Code(Vec<Code>),
     Start,
     Stored(StoreReply),
-    /// The member's share of an output, by its index.
+    /// The member is to commit its share of an output, which is given by its index.
     Commit(usize, Box<stored::Output>),
 }
 
@@ -114,7 +113,7 @@ pub enum Reply {
     /// The data channel to this member broke.
     Lost(usize),
     Store(StoreRequest),
-    Committed(Box<stored::Output>, Commit),
+    Committed,
 }
 
 /// From a node to its child.

@@ -1,6 +1,5 @@
 //! `host run --nodes`: brings a job to the nodes, and watches them.
 
-use std::collections::BTreeMap;
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -10,7 +9,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use crossbeam_channel::{Receiver, Sender, select_biased};
 use millrace_checkpoint::{BlobStore, Objects, stored};
-use millrace_connector::Commit;
 use millrace_console as console;
 use millrace_plan::resume::StartPoint;
 use millrace_plan::{InputCatalog, LogicalPlan};
@@ -220,19 +218,17 @@ impl Nodes {
 }
 
 impl Publishers for Nodes {
-    fn commit(&self, output: usize, shares: BTreeMap<usize, stored::Output>) -> Result<Vec<(stored::Output, Commit)>> {
-        let mut asked = Vec::new();
-        for (member, share) in shares {
-            let remote = &self.remotes[member - 1];
-            self.order(remote, &Order::Commit(output, share.into()))?;
-            asked.push(remote);
-        }
+    fn start_commit(&self, output: usize, state: &stored::Output) -> Result<()> {
+        let order = Order::Commit(output, state.clone().into());
+        self.remotes.iter().try_for_each(|remote| self.order(remote, &order))
+    }
+
+    fn await_commit(&self) -> Result<()> {
         // If a node fails, its cause has become the job's outcome before its replies end.
-        let answer = |remote: &Remote| match remote.replies.recv() {
-            Ok(Reply::Committed(share, commit)) => Ok((*share, commit)),
+        self.remotes.iter().try_for_each(|remote| match remote.replies.recv() {
+            Ok(Reply::Committed) => Ok(()),
             _ => Err(Lost(remote.address.clone()).into()),
-        };
-        asked.into_iter().map(answer).collect()
+        })
     }
 }
 

@@ -3,13 +3,17 @@
 use anyhow::Result;
 use millrace_data::Table;
 
-use super::{Sink, SinkWriter, WriterContext};
+use super::{Distribution, Sink, SinkWriter, WriterContext};
 
 pub struct DiscardingSink;
 
 impl Sink for DiscardingSink {
     fn writer(&self, _: WriterContext) -> Result<Box<dyn SinkWriter>> {
         Ok(Box::new(Self))
+    }
+
+    fn distribution(&self) -> Distribution {
+        Distribution::EveryWorker
     }
 }
 

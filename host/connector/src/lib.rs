@@ -4,6 +4,7 @@
 pub mod column_type;
 pub mod delivery;
 mod discard;
+mod distribution;
 pub mod file;
 pub mod file_set;
 mod format;
@@ -25,12 +26,13 @@ pub mod typed;
 mod webhook;
 
 pub use discard::DiscardingSink;
+pub use distribution::{Distribution, Lanes, LazyWriter, Share};
 pub use format::{Encoder, Format, RowEncoder, SCHEMA_FORMATS};
 pub use live_table::LiveTableSpec;
 pub use name_pattern::NamePattern;
 pub use plugin::{PluginSource, plugin_sink};
 pub use registration::Registration;
-pub use sink::{Commit, Recovery, RefusedRows, Sink, SinkWriter, WriterContext};
+pub use sink::{Recovery, RefusedRows, Sink, SinkWriter, WriterContext};
 pub use source::{
     Chunk, Discovery, EnumeratorContext, FileUse, NewSplit, Next, Peek, Polled, ReaderContext, Records, Source,
     SplitEnumerator, SplitReader, Start, Waker,

@@ -9,13 +9,21 @@ use anyhow::Result;
 use millrace_checkpoint::stored::{Committable, Output};
 use millrace_checkpoint::{BlobStore, Lease};
 use millrace_data::{Problem, Table, Time};
-use serde::{Deserialize, Serialize};
 
-use super::{Format, Staging};
+use super::{Distribution, Format, Lanes, Share, Staging};
 
 /// A sink that delivers at least once needs only writers, which deliver all that they hold when they prepare.
 pub trait Sink: Send + Sync {
     fn writer(&self, context: WriterContext) -> Result<Box<dyn SinkWriter>>;
+
+    fn distribution(&self) -> Distribution {
+        Distribution::One
+    }
+
+    /// Asked once if its rows are dealt, after the first writer has been opened. `None` gives them all to that one.
+    fn lanes(&self) -> Result<Option<Lanes>> {
+        Ok(None)
+    }
 
     /// Whether a column's type cannot change once the output has begun.
     fn fixes_types(&self) -> bool {
@@ -53,9 +61,20 @@ pub trait Sink: Send + Sync {
         Ok(())
     }
 
-    /// Delivers the rows that a durable `state` records, and strikes them from it.
-    fn commit(&self, _state: &mut Output, _store: &Arc<dyn BlobStore>) -> Result<Commit> {
-        Ok(Commit::Done)
+    /// Comes before a commit. Answers whether another program has changed the destination. If so, `state` now says
+    /// where the rows go instead, and must be made durable again.
+    fn follow_destination(&self, _state: &mut Output) -> bool {
+        false
+    }
+
+    /// Whether each member of a submitted job is to commit its share of these rows.
+    fn shares_commit(&self, _state: &Output) -> bool {
+        false
+    }
+
+    /// Delivers a share of the rows that a durable `state` records, and strikes them all from it.
+    fn commit(&self, _state: &mut Output, _share: Share, _store: &Arc<dyn BlobStore>) -> Result<()> {
+        Ok(())
     }
 
     /// Checks, without changing anything, that it can be recovered.
@@ -107,6 +126,7 @@ pub trait SinkWriter {
     }
 }
 
+#[derive(Clone)]
 pub struct WriterContext {
     /// The output's index among the job's.
     pub output: usize,
@@ -122,13 +142,6 @@ pub struct WriterContext {
 pub struct RefusedRows {
     pub table: Table,
     pub problems: Vec<Problem>,
-}
-
-#[derive(PartialEq, Serialize, Deserialize)]
-pub enum Commit {
-    Done,
-    /// The destination has changed. The state now says where the rows go instead, and must be made durable again.
-    Outdated,
 }
 
 /// What is known of the run that is recovered from.

@@ -23,6 +23,11 @@ pub trait Source: Send + Sync {
         false
     }
 
+    /// Whether a split that its enumerator finds can be read by another member, which knows only the split.
+    fn lends_splits(&self) -> bool {
+        false
+    }
+
     /// The splits that it has now, for a job of this many workers. One that resumes names the files that it has finished.
     fn list(&self, workers: usize, finished: Option<&[Location]>) -> Result<Vec<SplitKind>>;
 
@@ -97,6 +102,8 @@ pub struct ReaderContext {
     pub id: SplitId,
     /// `None` for the split's start.
     pub position: Option<Position>,
+    /// It has appeared while this run was reading.
+    pub is_new: bool,
     /// Whether the extractor reads text.
     pub is_text: bool,
     pub sample: Arc<[u8]>,

@@ -172,9 +172,9 @@ impl Target {
         }
     }
 
-    /// Whether every worker writes its own rows. Otherwise one writes them all, in order.
-    pub fn is_parallel(&self) -> bool {
-        matches!(self, Self::Files(FileSink::Folder(_)) | Self::Nowhere)
+    /// Whether its rows must be gathered and put in order. The plan of an input depends on that, and precedes the sink.
+    pub fn needs_order(&self) -> bool {
+        !matches!(self, Self::Files(FileSink::Folder(_)) | Self::Nowhere)
     }
 }
 

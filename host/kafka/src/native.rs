@@ -234,3 +234,10 @@ unsafe fn description(topic: *const c::rd_kafka_TopicDescription_t) -> Result<Op
         Ok(Some(Description { name, id, partitions: partitions as i32 }))
     }
 }
+
+/// The one of so many partitions that the default partitioner chooses for a key.
+pub fn partition_of_key(key: &[u8], partitions: usize) -> u32 {
+    let (key, length, partitions) = (key.as_ptr().cast(), key.len(), partitions.max(1) as i32);
+    // SAFETY: it only hashes the key, and uses neither the topic nor the two opaque pointers.
+    unsafe { c::rd_kafka_msg_partitioner_murmur2(null(), key, length, partitions, null_mut(), null_mut()) as u32 }
+}

@@ -18,6 +18,7 @@ use rdkafka::producer::{BaseRecord, DeliveryResult, Producer as _, ProducerConte
 use super::config::{Listener, PATIENCE, configure};
 use super::rules::{TopicRules, likely_cause};
 
+pub const PARTITIONER: &str = "murmur2_random";
 const PAUSE: Duration = Duration::from_millis(2);
 /// A wait for the broker that is longer than this is worth a warning.
 const LONG: Duration = Duration::from_secs(2);
@@ -39,9 +40,9 @@ impl ProducerContext for Listener {
 pub fn properties(topic: &Topic, publication: &Publication) -> Result<(ClientConfig, TopicRules)> {
     // Keys go to the partitions that Java's client would choose, in order even through retries.
     let defaults =
-        [("partitioner", "murmur2_random"), ("enable.idempotence", "true"), ("queue.buffering.max.kbytes", "65536")];
+        [("partitioner", PARTITIONER), ("enable.idempotence", "true"), ("queue.buffering.max.kbytes", "65536")];
     let mut config = configure(topic, publication.properties.as_deref(), &defaults)?;
-    require_topic(&Producer::open(topic, &config)?)?;
+    let partitions = count_partitions(&Producer::open(topic, &config)?)?;
     // A topic's limit is on batches, not on messages. Not every user may ask what it is.
     let settings = settings(topic, &config).unwrap_or_default();
     let limit: Option<usize> = settings.get("max.message.bytes").and_then(|bytes| bytes.parse().ok());
@@ -53,19 +54,19 @@ pub fn properties(topic: &Topic, publication: &Publication) -> Result<(ClientCon
             config.set(name, bytes.max(1).to_string());
         }
     }
-    let rules = TopicRules::new(&settings, &config);
+    let rules = TopicRules::new(&settings, &config, partitions);
     Ok((config, rules))
 }
 
 /// A broker that makes topics on demand takes a moment to.
-fn require_topic(Producer { client, topic }: &Producer) -> Result<()> {
+fn count_partitions(Producer { client, topic, .. }: &Producer) -> Result<usize> {
     let started = Instant::now();
     loop {
         let answer =
             client.client().fetch_metadata(Some(&topic.name), PATIENCE).map_err(|_| client.context().silence())?;
         match answer.topics().first().map_or(Some(Code::UnknownTopicOrPartition), |found| found.error().map(Code::from))
         {
-            None => return Ok(()),
+            None => return Ok(answer.topics()[0].partitions().len()),
             Some(Code::UnknownTopicOrPartition | Code::LeaderNotAvailable) => {
                 ensure!(started.elapsed() < PATIENCE / 2, "there is no such topic")
             }
@@ -91,6 +92,8 @@ pub fn close(client: impl Send + 'static) {
 pub struct Producer {
     pub client: ManuallyDrop<ThreadedProducer<Listener>>,
     topic: Topic,
+    /// That of a message with no key, unless it may be any.
+    pub keyless_partition: Option<i32>,
 }
 
 impl Drop for Producer {
@@ -102,7 +105,8 @@ impl Drop for Producer {
 
 impl Producer {
     pub fn open(topic: &Topic, config: &ClientConfig) -> Result<Self> {
-        Ok(Self { client: ManuallyDrop::new(config.create_with_context(Listener::default())?), topic: topic.clone() })
+        let client = ManuallyDrop::new(config.create_with_context(Listener::default())?);
+        Ok(Self { client, topic: topic.clone(), keyless_partition: None })
     }
 
     /// Waits while the queue is full.
@@ -112,6 +116,7 @@ impl Producer {
             let headers = (!headers.is_empty()).then(|| headers.iter().fold(OwnedHeaders::new(), with));
             let record = BaseRecord {
                 key: *key,
+                partition: self.keyless_partition.filter(|_| key.is_none()),
                 timestamp: *time,
                 headers,
                 payload: (!is_tombstone).then_some(*value),

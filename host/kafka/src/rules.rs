@@ -15,6 +15,7 @@ const HEADER_OVERHEAD: usize = 10;
 /// A user who may not ask for the topic's settings knows only the client's own limit.
 #[derive(Clone)]
 pub struct TopicRules {
+    pub partitions: usize,
     most_bytes: usize,
     is_compacted: bool,
     /// How far a timestamp may be from the broker's clock.
@@ -23,13 +24,14 @@ pub struct TopicRules {
 }
 
 impl TopicRules {
-    pub fn new(settings: &BTreeMap<String, String>, config: &ClientConfig) -> Self {
+    pub fn new(settings: &BTreeMap<String, String>, config: &ClientConfig, partitions: usize) -> Self {
         let is_stamped_by_broker = settings.get("message.timestamp.type").is_some_and(|kind| kind == "LogAppendTime");
         let distance = |name: &str| match settings.get(name).map(|millis| millis.parse()) {
             Some(Ok(millis)) if !is_stamped_by_broker => Duration(millis),
             _ => Duration(i64::MAX),
         };
         Self {
+            partitions,
             most_bytes: config.get("message.max.bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(usize::MAX),
             is_compacted: settings.get("cleanup.policy").is_some_and(|policy| policy.contains("compact")),
             most_ahead: distance("message.timestamp.after.max.ms"),

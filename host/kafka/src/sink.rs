@@ -7,16 +7,20 @@ use millrace_checkpoint::BlobStore;
 use millrace_checkpoint::stored::topic::Transactions;
 use millrace_checkpoint::stored::{Committable, Output};
 use millrace_connector::kafka::{Publication, Topic};
-use millrace_connector::{Commit, Recovery, Sink, SinkWriter, WriterContext};
+use millrace_connector::{Distribution, Lanes, Recovery, Share, Sink, SinkWriter, WriterContext};
 use millrace_data::Field;
 use millrace_remote::retry;
 use parking_lot::Mutex;
 use rdkafka::ClientConfig;
 
-use super::producer::{self, Producer};
+use super::native::partition_of_key;
+use super::producer::{self, PARTITIONER, Producer};
 use super::rules::TopicRules;
 use super::transactions::{self, Session};
 use super::writer::{KafkaWriter, Layout, Outlet, cannot_write};
+
+/// Each has a producer, with a queue of 64 MB.
+const WRITERS_PER_NODE: usize = 4;
 
 pub fn sink(topic: &Topic, publication: &Publication, fields: &[Field]) -> Result<Arc<dyn Sink>> {
     let layout = Layout::new(publication, fields)?;
@@ -39,11 +43,17 @@ impl KafkaSink {
         Ok(known.insert(config.with_context(|| cannot_write(&self.topic))?).clone())
     }
 
+    /// A null among the keys is a key like the others, with a partition and so a writer of its own.
+    fn keyless_partition(&self) -> Option<i32> {
+        self.layout.has_keys().then_some(0)
+    }
+
     fn publish(&self, state: &mut Transactions, store: &dyn BlobStore, mut may_be_done: bool) -> Result<()> {
         let (config, _) = self.config()?;
         let mut kept = self.session.lock();
         let mut attempt = || {
             let mut session = kept.take().map_or_else(|| Session::open(&self.topic, &config, state), Ok)?;
+            session.producer.keyless_partition = self.keyless_partition();
             session.publish(state, store, std::mem::replace(&mut may_be_done, true))?;
             *kept = Some(session);
             Ok(())
@@ -55,18 +65,39 @@ impl KafkaSink {
 }
 
 impl Sink for KafkaSink {
-    fn writer(&self, WriterContext { format, staging, .. }: WriterContext) -> Result<Box<dyn SinkWriter>> {
+    fn writer(&self, WriterContext { format, worker, staging, .. }: WriterContext) -> Result<Box<dyn SinkWriter>> {
         let (mut config, rules) = self.config()?;
         let outlet = match staging.filter(|_| self.publication.is_exactly_once) {
-            Some(staging) => Outlet::Checkpoints(staging.stager(0)),
+            Some(staging) => Outlet::Checkpoints(staging.stager(worker)),
             None => {
                 if config.get("message.timeout.ms").or(config.get("delivery.timeout.ms")).is_none() {
                     config.set("message.timeout.ms", "0");
                 }
-                Outlet::Topic(Producer::open(&self.topic, &config)?)
+                let mut producer = Producer::open(&self.topic, &config)?;
+                producer.keyless_partition = self.keyless_partition();
+                Outlet::Topic(producer)
             }
         };
         Ok(Box::new(KafkaWriter::open(&self.topic, &self.publication, self.layout.clone(), format, rules, outlet)?))
+    }
+
+    fn distribution(&self) -> Distribution {
+        if self.layout.has_keys() {
+            Distribution::Dealt { writers_per_node: WRITERS_PER_NODE }
+        } else {
+            Distribution::One
+        }
+    }
+
+    /// A lane is a partition, so each of those has its rows in the order that one writer would give.
+    fn lanes(&self) -> Result<Option<Lanes>> {
+        let (config, TopicRules { partitions, .. }) = self.config()?;
+        if partitions == 1 || config.get("partitioner") != Some(PARTITIONER) {
+            return Ok(None);
+        }
+        let layout = self.layout.clone();
+        let lane = move |key: Option<Vec<u8>>| key.map_or(0, |key| partition_of_key(&key, partitions));
+        Ok(Some(Box::new(move |table| layout.message_keys(table).into_iter().map(lane).collect())))
     }
 
     fn record(&self, state: &mut Output, prepared: Vec<Committable>) -> Result<()> {
@@ -81,11 +112,12 @@ impl Sink for KafkaSink {
         Ok(())
     }
 
-    fn commit(&self, state: &mut Output, store: &Arc<dyn BlobStore>) -> Result<Commit> {
+    /// All writers' messages go in one transaction, so that readers see a checkpoint whole.
+    fn commit(&self, state: &mut Output, _: Share, store: &Arc<dyn BlobStore>) -> Result<()> {
         if let Some(state) = state.transactions.as_mut().filter(|state| !state.staged.is_empty()) {
             self.publish(state, &**store, false)?;
         }
-        Ok(Commit::Done)
+        Ok(())
     }
 
     fn recover(&self, state: &mut Output, recovery: Recovery, store: &Arc<dyn BlobStore>) -> Result<()> {

@@ -34,12 +34,12 @@ pub fn source(subscription: &Subscription) -> Result<Box<dyn Source>> {
         subscription: subscription.clone(),
         registry,
         fetcher: Mutex::default(),
-        extents: Arc::default(),
+        extents: Mutex::default(),
     }))
 }
 
 /// Those of the partitions that have yet to be given a reader, which are asked for all at once.
-type Extents = Arc<Mutex<Option<BTreeMap<Place, Extent>>>>;
+type Extents = Mutex<Option<BTreeMap<Place, Extent>>>;
 
 struct KafkaSource {
     subscription: Subscription,
@@ -59,7 +59,7 @@ impl KafkaSource {
 
     fn extent(&self, consumer: &Consumer, place: &Place) -> Result<Option<Extent>> {
         let mut extents = self.extents.lock();
-        if extents.is_none() {
+        if extents.as_ref().is_none_or(|extents| !extents.contains_key(place)) {
             let topics = consumer.topics()?.ok_or_else(|| consumer.listener().silence())?;
             let each = || topics.iter().flat_map(|topic| (0..topic.partitions).map(move |number| (topic, number)));
             let places = Vec::from_iter(each().map(|(topic, number)| (topic.name.clone(), number)));
@@ -87,6 +87,11 @@ impl Source for KafkaSource {
         !self.subscription.stops_at_end
     }
 
+    /// A pattern's topics may be deleted once they have been read, which only their reader can tell.
+    fn lends_splits(&self) -> bool {
+        self.is_open_ended() && !self.subscription.topic.is_pattern()
+    }
+
     fn list(&self, _: usize, finished: Option<&[Location]>) -> Result<Vec<SplitKind>> {
         let may_be_none = self.subscription.topic.is_pattern() && (self.is_open_ended() || finished.is_some());
         let partitions = Consumer::open(&self.subscription).and_then(|consumer| consumer.partitions(may_be_none));
@@ -111,7 +116,12 @@ impl Source for KafkaSource {
     fn reader(&self, split: &SplitKind, context: ReaderContext) -> Result<Box<dyn SplitReader>> {
         let Some(partition) = partition_of(split) else { bail!("{} is not a partition", split.name()) };
         let fetcher = self.fetcher()?;
-        let now = self.extent(&fetcher.consumer, &place_of(partition)).context(self.name())?;
+        // A partition that is new while the job runs starts at zero, and nothing of it has expired yet.
+        let now = if context.is_new {
+            Some(Extent { topic_id: partition.topic_id.clone(), first: 0 })
+        } else {
+            self.extent(&fetcher.consumer, &place_of(partition)).context(self.name())?
+        };
         let heads = Heads {
             split: split.name(),
             sample: context.sample.clone(),
@@ -125,10 +135,9 @@ impl Source for KafkaSource {
         if !self.is_open_ended() {
             return Ok(None);
         }
-        let (fetcher, extents) = (self.fetcher()?, self.extents.clone());
+
         Ok(Some(Box::new(PartitionEnumerator {
-            fetcher,
-            extents,
+            fetcher: self.fetcher()?,
             context,
             ids: None,
             absences: BTreeMap::new(),
@@ -139,7 +148,6 @@ impl Source for KafkaSource {
 
 struct PartitionEnumerator {
     fetcher: Arc<Fetcher>,
-    extents: Extents,
     context: EnumeratorContext,
     /// Those of the topics, as they were first seen in this run.
     ids: Option<BTreeMap<String, Option<String>>>,
@@ -211,17 +219,12 @@ impl SplitEnumerator for PartitionEnumerator {
         let known = BTreeSet::from_iter(open.map(place_of));
         self.require_lost_stay_so(splits, &topics)?;
         self.retire_missing(&topics, &known)?;
-        let (is_first_call, ids) = (self.ids.is_none(), self.ids.get_or_insert_default());
+        let ids = self.ids.get_or_insert_default();
         for found in topics {
             let topic = wanted.named(&found.name);
             let is_same = *ids.entry(found.name.clone()).or_insert(found.id.clone()) == found.id;
             ensure!(is_same, "{topic} was made anew, so any messages that the job had yet to read are gone. {GO_ON}");
             for number in (0..found.partitions).filter(|&number| !known.contains(&(found.name.clone(), number))) {
-                // A new partition starts at zero. Of one that is new while the job runs, nothing has expired yet.
-                if !is_first_call {
-                    let extent = Extent { topic_id: found.id.clone(), first: 0 };
-                    self.extents.lock().get_or_insert_default().insert((found.name.clone(), number), extent);
-                }
                 let kind = SplitKind::Kafka(Partition {
                     topic: topic.clone(),
                     topic_id: found.id.clone(),

@@ -22,7 +22,7 @@ use super::producer::{Producer, close};
 const TIMEOUT_MILLIS: &str = "300000";
 
 pub struct Session {
-    producer: Producer,
+    pub producer: Producer,
     group: ConsumerGroupMetadata,
     topic: Topic,
     /// The number of the last transaction, unless the group has none.

@@ -56,6 +56,14 @@ impl Layout {
             weight: publication.has_tombstones.then(|| fields.len() - 1),
         })
     }
+
+    pub fn has_keys(&self) -> bool {
+        !self.keys.is_empty()
+    }
+
+    pub fn message_keys(&self, table: &Table) -> Vec<Option<Vec<u8>>> {
+        table.rows().map(|row| message_key(self.keys.iter().map(|&key| row.exact(key)))).collect()
+    }
 }
 
 pub enum Outlet {
@@ -164,8 +172,8 @@ impl SinkWriter for KafkaWriter {
         let mut refusals = Refusals::new();
         let written = select(table.clone(), &Vec::from_iter(0..self.format.schema().len()));
         let values = self.values(&written, &mut refusals)?;
-        let Layout { keys, headers, timestamp, weight } = self.layout.clone();
-        let keys = Vec::from_iter(table.rows().map(|row| message_key(keys.iter().map(|&key| row.exact(key)))));
+        let Layout { headers, timestamp, weight, .. } = self.layout.clone();
+        let keys = self.layout.message_keys(&table);
         let texts = |(_, value): &(String, HeaderValue)| match value {
             HeaderValue::Text(text) => vec![Some(text.clone()); table.len()],
             &HeaderValue::Column(column) => table.columns[column].iter().map(text_of).collect(),

@@ -10,6 +10,7 @@ mod elements;
 mod extract;
 mod fan_out;
 mod format;
+mod gather;
 mod join;
 mod ordered;
 mod process;
@@ -36,6 +37,7 @@ pub use extract::{
 };
 pub use fan_out::{Assign, FanOut, Lookup, LookupSpec, Unnest, UnnestSpec};
 pub use format::FormatRows;
+pub use gather::Gather;
 use join::Meeting;
 pub use join::{ConditionSpec, Join, JoinSpec, MeetingReport, SideColumn};
 use millrace_arithmetic::window::Partials;

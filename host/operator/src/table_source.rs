@@ -195,6 +195,7 @@ impl Loading<'_> {
         extract: &mut Extract,
     ) -> Result<Polled> {
         let context = || ReaderContext {
+            is_new: false,
             id: SplitId(0),
             position: None,
             is_text: self.source.extract.is_text,

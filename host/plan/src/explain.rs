@@ -5,7 +5,7 @@ use std::fmt::Write;
 use millrace_connector::{Polling, Split};
 
 use super::logical::Lag;
-use super::{Affinity, Edge, Operation, Plan, Read, Route};
+use super::{Affinity, Edge, Operation, Placement, Plan, Read, Route};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Notation {
@@ -100,8 +100,16 @@ impl Plan {
             let edges = self.edges.iter().filter(|edge| edge.to == index);
             let mut inputs: Vec<_> = edges.map(|edge| (last_of[edge.from], edge.route.name())).collect();
             let step = if vertex.step.is_empty() { String::new() } else { format!("{}: ", vertex.step) };
+            let edges_are_dealt = self.edges_to(index).iter().any(|edge| matches!(edge.route, Route::Dealt(_)));
             let running = match spreads[index] {
-                _ if vertex.is_single => "1 worker in all".into(),
+                _ if vertex.placement == Placement::FirstWorker => "1 worker in all".into(),
+                _ if edges_are_dealt => {
+                    let place = if vertex.placement == Placement::EveryMember { "per node" } else { "in all" };
+                    format!(
+                        "up to {} {place}",
+                        millrace_console::count(vertex.parallelism.min(workers) as u64, "worker")
+                    )
+                }
                 Spread::FirstWorker => "1 worker per node".into(),
                 Spread::Ahead | Spread::All => {
                     format!("{} per node", millrace_console::count(vertex.parallelism.min(workers) as u64, "worker"))

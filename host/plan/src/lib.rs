@@ -22,7 +22,7 @@ pub use explain::Notation;
 pub use large_tables::MustStream;
 pub use logical::LogicalPlan;
 pub use options::Options;
-pub use physical::{Affinity, Edge, Operation, Output, Plan, Read, Route, Vertex};
+pub use physical::{Affinity, Edge, Operation, Output, Placement, Plan, Read, Route, Vertex};
 pub use planner::{FieldSearch, Survey, TypeOrigin};
 pub use secrets::shown_of;
 pub use signature::with_settings;

@@ -102,16 +102,22 @@ impl Plan {
         &*self.reads[split.read].inputs[split.source].source
     }
 
+    /// Whether other members may be given the splits that a reading step finds while it runs.
+    pub fn lends_splits(&self, read: &Read) -> bool {
+        self.options.shared_input && read.inputs.iter().any(|input| input.source.lends_splits())
+    }
+
     /// Whether any member may read a split that the job starts with. Otherwise the submitter does.
     pub fn is_shared_among_members(&self, split: &Split) -> bool {
         // The changes in one file must not overtake those in another.
         if self.reads[split.read].extract.changes.is_some() && !matches!(split.kind, SplitKind::Kafka(_)) {
             return false;
         }
+        let source = self.source_of(split);
         match split.kind.location() {
             None if matches!(split.kind, SplitKind::Database(_)) => false,
             None => matches!(split.kind, SplitKind::Plugin { .. }) || self.options.shared_input,
-            Some(location) if location.is_pipe() || self.source_of(split).is_open_ended() => false,
+            Some(location) if location.is_pipe() || source.is_open_ended() && !source.lends_splits() => false,
             // Only a submitted job may read with a node's credentials.
             Some(Location::Object(_)) => {
                 self.options.lease.is_some() && self.reads[split.read].affinity != Affinity::FirstWorker
@@ -155,8 +161,7 @@ pub struct Vertex {
     pub operation: Operation,
     /// The most workers of each node that run it.
     pub parallelism: usize,
-    /// Only the job's first worker runs it.
-    pub is_single: bool,
+    pub placement: Placement,
     /// The most times that rows change workers on their way to it.
     pub level: usize,
     pub timing: Timing,
@@ -166,6 +171,14 @@ pub struct Vertex {
     pub works_in_steps: bool,
     /// Early results reach it.
     pub has_early: bool,
+}
+
+/// The members whose workers run a vertex.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Placement {
+    FirstWorker,
+    FirstMember,
+    EveryMember,
 }
 
 impl Vertex {
@@ -199,6 +212,7 @@ pub enum Operation {
     Accumulate(Arc<WindowSpec>),
     Combine(Arc<WindowSpec>),
     Sort(Arc<SortSpec>),
+    Gather,
     InputChanges(Arc<InputChangesSpec>),
     Groups(Arc<GroupsSpec>),
     ChangingJoin(Arc<ChangingJoinSpec>),
@@ -262,6 +276,8 @@ pub enum Route {
     Changes(Vec<usize>),
     Broadcast,
     AllToOne,
+    /// By the lanes of an output, which is an index into the plan's.
+    Dealt(usize),
 }
 
 impl Route {
@@ -277,6 +293,7 @@ impl Route {
             Self::Partitioned(_) | Self::Matched(_) | Self::Changes(_) => "partitioned",
             Self::Broadcast => "broadcast",
             Self::AllToOne => "all-to-one",
+            Self::Dealt(_) => "dealt",
         }
     }
 

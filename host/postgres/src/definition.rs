@@ -3,9 +3,9 @@
 use anyhow::Result;
 use millrace_checkpoint::stored::spool::Kinds;
 use millrace_connector::column_type::{self, ColumnType};
+use millrace_connector::postgres::TableSpec;
 use millrace_data::{Caster, FieldType, Kind, Table};
 
-use super::TableSpec;
 use super::table::{Key, Layout, OWN_TABLE, quoted};
 
 /// `None` for a type that only values can settle.

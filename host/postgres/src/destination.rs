@@ -13,13 +13,16 @@ use millrace_remote::Failure;
 use super::connect::{Connection, Connector};
 use super::definition::{alteration, creation};
 use super::insert::Insertion;
-use super::key_spellings::KeySpellings;
+use super::key_spellings::{KeySpellings, keeps_keys_apart};
 use super::table::{Layout, quoted_table};
 use super::text::Texts;
 use super::transaction::{BEGIN, CommitTable, Open, Session, TransactionId, Unprepared, claim_for_output};
 
 /// The first that knows `NULLS NOT DISTINCT`.
 const VERSION_15: i32 = 150_000;
+
+/// Fewer rows at a time are no reason for another connection.
+const LEAST_DEALT: usize = 1024;
 
 pub struct Postgres {
     database: Database,
@@ -109,10 +112,22 @@ impl Postgres {
             }
             self.staging = None;
         }
-        match alteration(layout, &self.spec, rows, self.server_version >= VERSION_15)? {
-            Some(statement) => self.change_table(session, &statement),
-            None => Ok(()),
-        }
+        if self.alteration(rows)?.is_some() { self.alter_table(session, rows) } else { Ok(()) }
+    }
+
+    fn alteration(&self, rows: &Table) -> Result<Option<String>, Failure> {
+        let layout = self.layout.as_ref().context("the table was dropped")?;
+        Ok(alteration(layout, &self.spec, rows, self.server_version >= VERSION_15)?)
+    }
+
+    /// Another writer may have done it already, or be about to.
+    fn alter_table(&mut self, session: &mut Session, rows: &Table) -> Result<(), Failure> {
+        self.layout = None;
+        session.roll_back()?;
+        session.connection.execute(&format!("BEGIN; LOCK TABLE {}", self.table))?;
+        self.layout = Layout::find(&session.connection, &self.table, &self.spec)?;
+        let statement = self.alteration(rows)?.unwrap_or_default();
+        self.change_table(session, &format!("{statement}; COMMIT"))
     }
 
     /// The change must outlast any transaction that is open.
@@ -177,6 +192,12 @@ impl Destination for Postgres {
     fn begin(&mut self, _: usize, staging: Option<&Staging>) -> Result<(), Failure> {
         self.staging = staging.cloned();
         if self.has_types() || self.layout.is_some() { self.require_table() } else { Ok(()) }
+    }
+
+    /// Another column, such as a serial one, could show the order of the rows.
+    fn least_dealt(&self) -> Option<usize> {
+        let layout = self.layout.as_ref()?;
+        (!layout.has_other_columns && keeps_keys_apart(layout, &self.spec)).then_some(LEAST_DEALT)
     }
 
     fn write(&mut self, table: &Table) -> Result<Vec<Problem>, Failure> {

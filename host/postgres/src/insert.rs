@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
+use millrace_connector::postgres::TableSpec;
 use millrace_data::Problem;
 use millrace_remote::Failure;
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
-use super::TableSpec;
 use super::connect::{Connection, Parameter};
 use super::errors::{cause_in_rows, failure, is_repeated_key};
 use super::table::{Layout, quoted};

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use millrace_connector::postgres::TableSpec;
 use millrace_data::{FieldType, Problem, Table, Time, time_range};
 use millrace_remote::Failure;
 
-use super::TableSpec;
 use super::connect::Connection;
 use super::insert::{query_rows, sift};
 use super::table::{Column, Layout};
@@ -29,6 +29,12 @@ fn keeps_apart(ty: &FieldType, column: &Column) -> bool {
     }
 }
 
+/// Whether results with different keys are sure to be different rows.
+pub fn keeps_keys_apart(layout: &Layout, spec: &TableSpec) -> bool {
+    let mut keys = spec.identity.iter().flat_map(|identity| &identity.keys);
+    keys.all(|&field| keeps_apart(&spec.fields[field].ty, &layout.columns[field]))
+}
+
 impl KeySpellings {
     /// The rows that would replace another result, or whose keys the server cannot read.
     pub fn check(
@@ -44,7 +50,7 @@ impl KeySpellings {
             Some(identity) if spec.primary_key.is_empty() && !table.is_empty() => &identity.keys,
             _ => return Ok(problems),
         };
-        if keys.iter().all(|&field| keeps_apart(&spec.fields[field].ty, &layout.columns[field])) {
+        if keeps_keys_apart(layout, spec) {
             return Ok(problems);
         }
         let cast = |(number, &field): (usize, &usize)| {

@@ -21,6 +21,9 @@ use millrace_connector::postgres::{Database, Driver, Following, POSTGRES, Slot, 
 use millrace_connector::{Sink, Source};
 use millrace_data::time::TimeZone;
 
+/// Each has a connection, of which a server allows a hundred by default.
+const WRITERS_PER_NODE: usize = 2;
+
 pub fn register() {
     POSTGRES.register(&Tables);
 }
@@ -35,10 +38,14 @@ impl Driver for Tables {
     fn sink(&self, table: &Database, spec: TableSpec, inputs: Vec<Database>) -> Arc<dyn Sink> {
         let table = table.clone();
         let has_deletes = spec.has_deletes;
+        let takes_any_order =
+            spec.identity.is_some() && spec.primary_key.is_empty() && !has_deletes && !spec.needs_transactions;
         let contents = spec.is_whole_answer.then(|| Box::new(contents::OldRows { table: table.clone(), inputs }) as _);
         let open = move || Ok(Box::new(destination::Postgres::open(&table, spec.clone())?) as _);
         let sink = DeliverySink::new(open).opened_at_start().with_fixed_types();
-        Arc::new(sink.with_whole_steps(has_deletes).with_contents(contents))
+        let sink = sink.with_whole_steps(has_deletes).with_contents(contents);
+        // Each result has a key of its own, and is safe to write twice.
+        Arc::new(if takes_any_order { sink.with_writers_per_node(WRITERS_PER_NODE) } else { sink })
     }
 
     fn logged_key(&self, table: &Database) -> Result<Vec<String>> {

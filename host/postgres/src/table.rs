@@ -142,6 +142,7 @@ pub struct Layout {
     /// What rows are upserted on. With none, they are inserted.
     pub key: Option<Key>,
     pub is_own: bool,
+    pub has_other_columns: bool,
 }
 
 impl Layout {
@@ -166,7 +167,13 @@ impl Layout {
         };
         let keys = connection.query(UNIQUE_INDEXES, &[(&table, Type::TEXT)])?.into_iter().filter_map(key);
         let key = choose_key(keys, &columns, spec).context(DOES_NOT_FIT)?;
-        Ok(Some(Self { table: table.into(), columns, key, is_own: first.get(5) }))
+        Ok(Some(Self {
+            table: table.into(),
+            has_other_columns: found.len() > columns.len(),
+            columns,
+            key,
+            is_own: first.get(5),
+        }))
     }
 
     pub fn key_fields(&self) -> &[usize] {

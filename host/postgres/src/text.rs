@@ -7,6 +7,7 @@ use bytes::{BufMut, BytesMut};
 use jiff::SignedDuration;
 use jiff::civil::date;
 use millrace_connector::nested::push_part;
+use millrace_connector::postgres::TableSpec;
 use millrace_data::time::{TimeZone, offset_at};
 use millrace_data::{Caster, Column, FieldType, PreciseTime, Table, TimeOfDay, Value};
 use plugin_shared::datum::json::{elements, write_value};
@@ -14,7 +15,6 @@ use plugin_shared::logical::Unit;
 use serde::{Deserialize, Serialize};
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 
-use super::TableSpec;
 use super::table::{self, Layout};
 
 /// One column's values, end to end.

@@ -1,12 +1,13 @@
 //! The coordinator's side of a checkpoint: when to call a barrier, and the manifest that the answers make.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use millrace_checkpoint::CheckpointFolder;
 use millrace_checkpoint::stored::{self, Committable, Manifest};
-use millrace_connector::{SinkWriter, SplitKind};
+use millrace_connector::{SinkWriter, SplitKind, SplitProgress};
 use millrace_console as console;
 use millrace_data::{Counts, Time};
 use millrace_plan::Plan;
@@ -285,15 +286,20 @@ fn reads(job: &RunningJob, accounts: &Accounts, snapshots: &[WorkerSnapshot]) ->
     accounts.reads.iter().enumerate().map(store).collect()
 }
 
-/// In the order of their ids.
+/// In the order of their ids. The first node says which there are, since a search that it has sent on after its own
+/// snapshot may be in another's. Their readers say how far they have come.
 fn splits(plan: &Plan, snapshots: &[WorkerSnapshot]) -> Vec<stored::Split> {
-    let mut splits = Vec::new();
-    for progress in snapshots.iter().flat_map(|snapshot| &snapshot.splits) {
-        let read = &plan.reads[progress.split.read];
-        splits.push(progress.store(&read.step, &read.inputs[progress.split.source].step));
+    let (first, others): (Vec<_>, Vec<_>) = snapshots.iter().partition(|snapshot| snapshot.worker == 0);
+    let known = first.iter().flat_map(|snapshot| &snapshot.splits);
+    let mut splits = BTreeMap::from_iter(known.map(|progress| (progress.split.id, progress)));
+    for progress in others.iter().flat_map(|snapshot| &snapshot.splits) {
+        splits.entry(progress.split.id).and_modify(|known| *known = progress);
     }
-    splits.sort_by_key(|split| split.id);
-    splits
+    let store = |progress: &SplitProgress| {
+        let read = &plan.reads[progress.split.read];
+        progress.store(&read.step, &read.inputs[progress.split.source].step)
+    };
+    splits.into_values().map(store).collect()
 }
 
 fn operators(job: &RunningJob, snapshots: Vec<WorkerSnapshot>) -> Vec<stored::Operator> {

@@ -1,15 +1,14 @@
 //! Makes a checkpoint durable and then delivers its rows, in the background.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use anyhow::{Context, Result, anyhow};
 use millrace_checkpoint::stored::{self, Committable, Manifest};
 use millrace_checkpoint::{BlobStore, CheckpointFolder};
-use millrace_connector::Commit;
+use millrace_connector::Share;
 use millrace_data::Time;
-use millrace_plan::{Operation, Plan};
+use millrace_plan::Plan;
 use millrace_remote::on_behalf_of;
 
 use super::RunningJob;
@@ -19,8 +18,10 @@ const MOST_TRIES: usize = 10;
 
 /// The other members, if they reach the store and the outputs themselves.
 pub trait Publishers: Send + Sync {
-    /// Has each member commit its share of an output, and gives back what has become of the shares.
-    fn commit(&self, output: usize, shares: BTreeMap<usize, stored::Output>) -> Result<Vec<(stored::Output, Commit)>>;
+    /// Has each member begin to commit its share of an output.
+    fn start_commit(&self, output: usize, state: &stored::Output) -> Result<()>;
+
+    fn await_commit(&self) -> Result<()>;
 }
 
 /// What one commit leaves for the next.
@@ -74,7 +75,7 @@ pub(super) fn join<T>(thread: JoinHandle<Result<T>>) -> Result<T> {
 
 impl CommitState {
     fn commit(&mut self, mut manifest: Manifest, mut prepared: Vec<(usize, Committable)>) -> Result<()> {
-        let (job, store) = (&self.job, self.folder.store());
+        let job = &self.job;
         for (index, (output, state)) in job.plan.outputs.iter().zip(&mut self.outputs).enumerate() {
             output.sink.record(state, prepared.extract_if(.., |(of, _)| *of == index).map(|(_, own)| own).collect())?;
         }
@@ -84,9 +85,14 @@ impl CommitState {
             manifest.outputs = written.chain(&job.start.retired_outputs).cloned().collect();
             self.folder.commit(&manifest)?;
             tell_sources(&job.plan, &manifest.splits);
+            let store = self.folder.store();
             let mut is_done = true;
             for (output, state) in self.outputs.iter_mut().enumerate() {
-                is_done &= on_behalf_of(Some(output), || publish(job, output, state, &store))? == Commit::Done;
+                if job.plan.outputs[output].sink.follow_destination(state) {
+                    is_done = false;
+                } else {
+                    on_behalf_of(Some(output), || publish(job, output, state, &store))?;
+                }
             }
             if is_done {
                 job.update_overview(|overview| {
@@ -108,32 +114,12 @@ fn tell_sources(plan: &Plan, durable: &[stored::Split]) {
     }
 }
 
-/// A folder's files are written by the members whose workers staged their rows, if those can.
-fn publish(job: &RunningJob, index: usize, state: &mut stored::Output, store: &Arc<dyn BlobStore>) -> Result<Commit> {
-    let output = &job.plan.outputs[index];
-    if !output.target.is_parallel() {
-        return output.sink.commit(state, store);
-    }
-    let vertex = job
-        .plan
-        .vertices
-        .iter()
-        .find(|vertex| matches!(vertex.operation, Operation::Write { output, .. } if output == index));
-    let (Some(publishers), Some(vertex)) = (&job.publishers, vertex) else {
-        return output.sink.commit(state, store);
+fn publish(job: &RunningJob, index: usize, state: &mut stored::Output, store: &Arc<dyn BlobStore>) -> Result<()> {
+    let sink = &job.plan.outputs[index].sink;
+    let Some(others) = job.publishers.as_ref().filter(|_| sink.shares_commit(state)) else {
+        return sink.commit(state, Share::WHOLE, store);
     };
-    let writers = job.topology.runners(vertex);
-    let member_of = |file: &stored::OutputFile| job.topology.member_of(writers[file.part % writers.len()]);
-    let mut shares = BTreeMap::<usize, stored::Output>::new();
-    for file in state.files.extract_if(.., |file| file.tail.is_some() && member_of(file) > 0) {
-        shares.entry(member_of(&file)).or_default().files.push(file);
-    }
-    let mut commit = output.sink.commit(state, store)?;
-    for (share, outcome) in publishers.commit(index, shares)? {
-        state.files.extend(share.files);
-        if outcome == Commit::Outdated {
-            commit = outcome;
-        }
-    }
-    Ok(commit)
+    others.start_commit(index, state)?;
+    sink.commit(state, job.topology.share(), store)?;
+    others.await_commit()
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use millrace_arithmetic::watermark::Slowest;
 use millrace_checkpoint::CheckpointFolder;
 use millrace_data::Time;
 
@@ -11,8 +10,10 @@ use super::RunningJob;
 use super::coordinator::Coordinator;
 use super::graph::Graph;
 use super::message::{Directive, Envelope, Message, Status};
+use super::splits::NodeProgress;
 
 pub struct Inbox {
+    job: Arc<RunningJob>,
     me: usize,
     pub graph: Graph,
     /// On the job's first worker.
@@ -27,14 +28,12 @@ pub struct Inbox {
 
 impl Inbox {
     pub fn new(job: &Arc<RunningJob>, me: usize, folder: Option<CheckpointFolder>) -> Result<Self> {
-        // Until a node is heard from, its splits may be the slowest.
-        let slowest =
-            vec![Some(Slowest { is_idle: false, watermark: Time::START, has_lag: true }); job.plan.reads.len()];
         let mut statuses = vec![Status::default(); job.topology.all_workers()];
         for member in 0..job.topology.members {
-            statuses[job.topology.workers_of(member).start].slowest = slowest.clone();
+            statuses[job.topology.workers_of(member).start].node = NodeProgress::unknown(job.plan.reads.len());
         }
         Ok(Self {
+            job: job.clone(),
             me,
             coordinator: if me == 0 { Some(Coordinator::new(job, folder)?) } else { None },
             graph: Graph::new(job, me)?,
@@ -70,6 +69,8 @@ impl Inbox {
                 self.hear(sender, status, sent)?;
             }
             Message::Table { vertex, rows } => self.graph.install(vertex, rows)?,
+            Message::Found(found) => self.job.found_splits.0.send(*found)?,
+            Message::Ended(splits) => splits.into_iter().for_each(|progress| self.job.splits.take_back(progress)),
             Message::Report(report) => {
                 if let Some(coordinator) = &mut self.coordinator {
                     coordinator.take_report(*report)?;
@@ -106,7 +107,11 @@ impl Inbox {
                     self.graph.hear(edge, sender, time, is_step_open)
                 }
                 Message::Tick { clock } => early_clock = clock,
-                Message::Status { .. } | Message::Report(_) | Message::Table { .. } => {}
+                Message::Status { .. }
+                | Message::Report(_)
+                | Message::Table { .. }
+                | Message::Found(_)
+                | Message::Ended(_) => {}
             }
         }
         self.advance(level, round, early_clock, &[])?;

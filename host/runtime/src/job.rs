@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use crossbeam_channel::Sender;
+use crossbeam_channel::{Receiver, Sender};
 use millrace_checkpoint::BlobStore;
 use millrace_connector::{Staging, WriterContext};
 use millrace_data::{Counts, Table};
@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use super::memory::MemoryPool;
 use super::message::Report;
 use super::overview::{Excerpts, Overview};
-use super::splits::SplitScheduler;
+use super::splits::{FoundSplits, SplitScheduler};
 use super::{Clock, Publishers, Topology, Traffic};
 
 const LAST_REPORTS: Duration = Duration::from_millis(250);
@@ -44,6 +44,8 @@ pub struct RunningJob {
     pub(super) publishers: Option<Arc<dyn Publishers>>,
     pub(super) clock: Arc<dyn Clock>,
     pub(super) splits: Arc<SplitScheduler>,
+    /// What the first node has found, on its way to the thread that opens this node's share.
+    pub(super) found_splits: (Sender<FoundSplits>, Receiver<FoundSplits>),
     pub(super) memory: MemoryPool,
     /// By vertex: the tables that have been read again, and are still to be sent to the other nodes.
     pub(super) new_tables: Mutex<BTreeMap<usize, Arc<Table>>>,
@@ -80,6 +82,7 @@ impl RunningJob {
             publishers,
             clock,
             splits,
+            found_splits: crossbeam_channel::unbounded(),
             new_tables,
             overview,
             untold,

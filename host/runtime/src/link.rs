@@ -1,5 +1,7 @@
 //! One worker's end of an edge: where its rows go, and whose watermarks it waits for.
 
+use anyhow::Result;
+use millrace_connector::Lanes;
 use millrace_data::changes::TRUNCATE;
 use millrace_data::{Batch, KeyList, Time, owner};
 use millrace_operator::Data;
@@ -17,6 +19,8 @@ pub struct Link {
     /// The workers that may get this one's rows.
     pub targets: Vec<usize>,
     route: Route,
+    /// On the worker that deals an output's rows, unless they all go to its first writer.
+    lanes: Option<Lanes>,
     /// The index of the next target, where the rows do not decide.
     turn: usize,
     /// The watermark of each worker, which has ended if it sends nothing here.
@@ -28,7 +32,7 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(edge: &Edge, plan: &Plan, topology: Topology, me: usize) -> Self {
+    pub fn new(edge: &Edge, plan: &Plan, topology: Topology, me: usize) -> Result<Self> {
         let (from, to) = (&plan.vertices[edge.from], &plan.vertices[edge.to]);
         let is_direct = from.level == to.level;
         let is_in_reach =
@@ -39,8 +43,18 @@ impl Link {
                 heard[sender] = Time::START;
             }
         }
-        let targets = topology.runners(to).into_iter().filter(is_in_reach).collect();
-        Self {
+        let mut targets = Vec::from_iter(topology.runners(to).into_iter().filter(is_in_reach));
+        let mut lanes = None;
+        if let Route::Dealt(output) = edge.route
+            && me == 0
+            && targets.len() > 1
+        {
+            // A few lanes go to as many members.
+            targets.sort_by_key(|&worker| topology.local_index(worker));
+            lanes = plan.outputs[output].sink.lanes()?;
+        }
+        Ok(Self {
+            lanes,
             is_direct,
             targets,
             route: edge.route.clone(),
@@ -48,7 +62,7 @@ impl Link {
             open_steps: vec![false; heard.len()],
             heard,
             gathered: None,
-        }
+        })
     }
 
     pub fn hear(&mut self, sender: usize, watermark: Time, is_step_open: bool) {
@@ -96,6 +110,10 @@ impl Link {
             (Route::Changes(keys), Data::Rows(batch)) => {
                 share(&batch, &KeyList::matching(&batch.table, keys), count, |row| batch.weight(row) == TRUNCATE)
             }
+            (Route::Dealt(_), Data::Rows(batch)) => match &mut self.lanes {
+                Some(lanes) => deal(lanes(&batch.table), batch, count),
+                None => vec![(0, Data::Rows(batch))],
+            },
             (Route::Broadcast, data) => std::iter::repeat_n(data, count).enumerate().collect(),
             (Route::RoundRobin, data) => {
                 self.turn += 1;
@@ -117,6 +135,22 @@ fn share(batch: &Batch, keys: &KeyList, owners: usize, is_for_all: impl Fn(usize
             shares[owner(partition, owners)].push(row);
         }
     }
+    take_shares(batch, &shares)
+}
+
+/// The rows for each of some writers, in their order.
+fn deal(lanes: Vec<u32>, batch: Batch, writers: usize) -> Vec<(usize, Data)> {
+    let mut shares = vec![Vec::new(); writers];
+    for (row, lane) in (0..).zip(lanes) {
+        shares[lane as usize % writers].push(row);
+    }
+    match shares.iter().position(|rows| rows.len() == batch.table.len()) {
+        Some(only) => vec![(only, Data::Rows(batch))],
+        None => take_shares(&batch, &shares),
+    }
+}
+
+fn take_shares(batch: &Batch, shares: &[Vec<u32>]) -> Vec<(usize, Data)> {
     let shares = shares.iter().enumerate().filter(|(_, rows)| !rows.is_empty());
     let pieces = shares.flat_map(|(index, rows)| rows.chunks(Batch::ROWS).map(move |rows| (index, rows)));
     pieces.map(|(index, rows)| (index, Data::Rows(batch.take(rows)))).collect()

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use millrace_arithmetic::watermark::Slowest;
 use millrace_checkpoint::stored::{Blob, Committable};
 use millrace_connector::SplitProgress;
 use millrace_data::{Counts, Table, Time};
@@ -12,6 +11,7 @@ use millrace_plan::Widened;
 use serde::{Deserialize, Serialize};
 
 use super::overview::{Results, WorkerMetrics};
+use super::splits::{FoundSplits, NodeProgress};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Envelope {
@@ -50,6 +50,10 @@ pub enum Message {
         vertex: usize,
         rows: Arc<Table>,
     },
+    /// From the first node to the first worker of each other.
+    Found(Box<FoundSplits>),
+    /// The splits of a step that lends, which the sender's node has read to their ends.
+    Ended(Vec<SplitProgress>),
     /// Carries the first worker's clock for early results through the levels, so that all act on it in the same round.
     Tick {
         clock: Time,
@@ -58,8 +62,8 @@ pub enum Message {
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Status {
-    /// From the first worker of each node of a cluster: the node's slowest split in each reading step.
-    pub slowest: Vec<Option<Slowest>>,
+    /// From the first worker of each node of a cluster.
+    pub node: NodeProgress,
     pub has_read_all: bool,
     pub has_finished: bool,
     pub stop_stage: StopStage,
@@ -159,7 +163,8 @@ pub struct WorkerSnapshot {
     pub has_runs: bool,
     /// Each with its output.
     pub prepared: Vec<(usize, Committable)>,
-    /// From a node's first worker: those that the node reads.
+    pub worker: usize,
+    /// From a node's first worker: those that the node reads, and on the first node, all.
     pub splits: Vec<SplitProgress>,
     /// For each reading step.
     pub watermarks: Vec<Time>,

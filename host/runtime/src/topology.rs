@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use millrace_plan::Vertex;
+use millrace_connector::Share;
+use millrace_plan::{Placement, Vertex};
 use serde::{Deserialize, Serialize};
 
 /// Workers are numbered through all members. The submitter is member 0.
@@ -40,8 +41,17 @@ impl Topology {
         member * self.workers..(member + 1) * self.workers
     }
 
+    /// This member's, of a commit that all make.
+    pub fn share(self) -> Share {
+        Share { member: self.member, members: self.members, workers: self.workers }
+    }
+
     pub fn runners(self, vertex: &Vertex) -> Vec<usize> {
-        let workers = 0..if vertex.is_single { 1 } else { self.all_workers() };
+        let workers = match vertex.placement {
+            Placement::FirstWorker => 0..1,
+            Placement::FirstMember => self.workers_of(0),
+            Placement::EveryMember => 0..self.all_workers(),
+        };
         workers.filter(|&worker| self.local_index(worker) < vertex.parallelism).collect()
     }
 }

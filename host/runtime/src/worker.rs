@@ -9,7 +9,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use millrace_arithmetic::watermark::Slowest;
 use millrace_checkpoint::{BlobWriter, CheckpointFolder, state_file_name};
 use millrace_data::Time;
 use millrace_plugin::meter;
@@ -22,6 +21,7 @@ use super::inbox::Inbox;
 use super::memory::MemoryWatch;
 use super::message::{BarrierAck, Directive, Envelope, Message, Status, StopStage, WorkerSnapshot};
 use super::overview::WorkerMetrics;
+use super::splits::NodeProgress;
 use super::upload::Uploader;
 use super::{RunningJob, wire};
 
@@ -230,7 +230,12 @@ impl Worker {
             store.share(&Vec::from_iter(saved.blobs.iter().map(|(_, blob)| &blob.at).chain(staged)))?;
         }
         let splits = if self.speaks_for_node { self.job.splits.own_progress() } else { Vec::new() };
-        Ok(BarrierAck::Saved(WorkerSnapshot { splits, watermarks: self.told.watermarks.clone(), ..saved }))
+        Ok(BarrierAck::Saved(WorkerSnapshot {
+            worker: self.me,
+            splits,
+            watermarks: self.told.watermarks.clone(),
+            ..saved
+        }))
     }
 
     fn note_back_pressure(&mut self, is_held: bool) {
@@ -243,13 +248,13 @@ impl Worker {
     }
 
     fn news(&self, inbox: &Inbox) -> News {
-        let (slowest, mut watermarks) = self.job.splits.exchange_watermarks(&self.slowest_elsewhere(&inbox.statuses));
+        let (node, mut watermarks) = self.job.splits.exchange_watermarks(&self.other_nodes(&inbox.statuses));
         // Nothing may move while the state is saved.
         if matches!(inbox.directive, Directive::Barrier(barrier) if self.dataflow.round() > barrier) {
             watermarks.clone_from(&self.told.watermarks);
         }
         let status = Status {
-            slowest: if self.speaks_for_node && self.job.topology.members > 1 { slowest } else { Vec::new() },
+            node: if self.speaks_in_cluster() { node } else { NodeProgress::default() },
             has_read_all: watermarks.iter().all(|&watermark| watermark == Time::END),
             has_finished: inbox.graph.has_finished(),
             stop_stage: match inbox.directive {
@@ -264,14 +269,14 @@ impl Worker {
         News { status, watermarks }
     }
 
-    /// For each reading step, the slowest split on the other nodes.
-    fn slowest_elsewhere(&self, statuses: &[Status]) -> Vec<Option<Slowest>> {
+    fn speaks_in_cluster(&self) -> bool {
+        self.speaks_for_node && self.job.topology.members > 1
+    }
+
+    fn other_nodes<'a>(&self, statuses: &'a [Status]) -> Vec<&'a NodeProgress> {
         let topology = self.job.topology;
-        let others = || (0..topology.members).filter(|&member| member != topology.member);
-        let slowest = |read: usize| {
-            others().filter_map(|member| *statuses[topology.workers_of(member).start].slowest.get(read)?).min()
-        };
-        (0..self.job.plan.reads.len()).map(slowest).collect()
+        let others = (0..topology.members).filter(|&member| member != topology.member);
+        others.map(|member| &statuses[topology.workers_of(member).start].node).collect()
     }
 
     /// With input at rest, nobody waits for news of its progress. A worker that is merely short of chunks then starts no
@@ -292,7 +297,13 @@ impl Worker {
         let must_join =
             round < inbox.heard || matches!(inbox.directive, Directive::Barrier(barrier) if round <= barrier);
         let has_new_table = self.me == 0 && !self.job.new_tables.lock().is_empty();
-        must_join || has_new_table || *news != self.told || news.status.has_backlog() || !inbox.graph.report.is_empty()
+        let has_loans = self.speaks_in_cluster() && self.job.splits.has_news_of_loans();
+        must_join
+            || has_new_table
+            || has_loans
+            || *news != self.told
+            || news.status.has_backlog()
+            || !inbox.graph.report.is_empty()
     }
 
     fn needs_early_round(&mut self, inbox: &Inbox, has_backlog: bool, now: Instant) -> bool {
@@ -313,6 +324,7 @@ impl Worker {
             envelopes.push(Envelope { to: 0, message: Message::Report(inbox.graph.report.take().into()) });
         }
         envelopes.extend(self.new_tables());
+        envelopes.extend(self.news_of_loans());
         let widened = inbox.graph.widened();
         // Whoever began the round has told everyone of it, so only the coordinator need hear that nothing is new.
         let is_for_all = self.me == 0
@@ -328,6 +340,26 @@ impl Worker {
         self.dataflow.close_round(envelopes);
         (self.told, self.last_round) = (news, self.job.clock.now());
         Ok(())
+    }
+
+    fn news_of_loans(&self) -> Vec<Envelope> {
+        if !self.speaks_in_cluster() {
+            return Vec::new();
+        }
+        let topology = self.job.topology;
+        let (searches, ended) = self.job.splits.take_news_of_loans();
+        let mut envelopes = Vec::new();
+        for found in searches {
+            let to_node = |member| Envelope {
+                to: topology.workers_of(member).start,
+                message: Message::Found(found.clone().into()),
+            };
+            envelopes.extend((1..topology.members).map(to_node));
+        }
+        if !ended.is_empty() {
+            envelopes.push(Envelope { to: 0, message: Message::Ended(ended) });
+        }
+        envelopes
     }
 
     fn new_tables(&self) -> Vec<Envelope> {

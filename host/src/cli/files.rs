@@ -7,8 +7,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use millrace_checkpoint::Lease;
-use millrace_connector::Target;
 use millrace_connector::file::{FileSink, NOWHERE, covers, resolve};
+use millrace_connector::{Distribution, Target};
 use millrace_plan::logical::{InputKind, Operation, Read};
 use millrace_plan::resume::StartPoint;
 use millrace_plan::{LogicalPlan, Options, Output, Plan};
@@ -163,7 +163,7 @@ pub fn begin_outputs(plan: &Plan, start: &StartPoint, topology: Topology) -> Res
     let Options { checkpoint, lease, .. } = &plan.options;
     let lease = checkpoint.as_ref().zip(*lease).map(|(store, number)| Lease::new(store, number)).transpose()?;
     for output in new_outputs(plan, start) {
-        let writers = if output.target.is_parallel() { topology.all_workers() } else { 1 };
+        let writers = if output.sink.distribution() == Distribution::EveryWorker { topology.all_workers() } else { 1 };
         output.sink.begin(if checkpoint.is_some() { writers } else { 0 }, lease.as_ref())?;
     }
     Ok(())

@@ -145,6 +145,13 @@ impl Watermarks {
         }
     }
 
+    /// Takes the last marks of a split that another node has read.
+    pub fn hear_of_end(&mut self, read: usize, marks: SplitMarks) {
+        let read = &mut self.reads[read];
+        read.ended_at = read.ended_at.max(marks.watermark);
+        read.ended_lag = read.ended_lag.max(marks.learned_lag);
+    }
+
     /// No more splits will come.
     pub fn close(&mut self) {
         for read in &mut self.reads {
@@ -207,6 +214,11 @@ impl Watermarks {
 
     /// A step's watermark, which never goes back. With no active split here, it follows the steps that it meets.
     pub fn announce(&mut self, index: usize) -> Time {
+        self.announce_up_to(index, Time::END)
+    }
+
+    /// The same, but it goes no further than `limit`.
+    pub fn announce_up_to(&mut self, index: usize, limit: Time) -> Time {
         let read = &self.reads[index];
         let watermark = match (read.active.first(), read.idle.first()) {
             (Some(&(active, _)), _) => active,
@@ -219,7 +231,7 @@ impl Watermarks {
             }
         };
         let read = &mut self.reads[index];
-        read.announced = watermark.max(read.announced);
+        read.announced = watermark.min(limit).max(read.announced);
         // A split that waits for more keeps the watermark, even if it is later set aside.
         if read.active.first().is_some_and(|(_, id)| self.splits[id].quiet_since.is_some()) {
             read.ended_at = Time::START;

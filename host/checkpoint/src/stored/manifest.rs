@@ -51,16 +51,7 @@ pub struct Manifest {
 impl Manifest {
     /// The blobs of state and of staged output.
     pub fn blobs(&self) -> impl Iterator<Item = &BlobRef> {
-        let tails = self.outputs.iter().flat_map(Output::tail_blobs);
-        let runs = self.outputs.iter().flat_map(|output| &output.spool).flat_map(|spool| &spool.runs);
-        let messages = self.outputs.iter().flat_map(|output| &output.transactions).flat_map(|topic| &topic.staged);
-        let committables = self.outputs.iter().flat_map(|output| &output.committables).flat_map(|one| &one.blobs);
-        self.state_blobs()
-            .map(|blob| &blob.at)
-            .chain(tails)
-            .chain(runs.map(|run| &run.blob))
-            .chain(messages)
-            .chain(committables)
+        self.state_blobs().map(|blob| &blob.at).chain(self.outputs.iter().flat_map(Output::blobs))
     }
 
     pub fn state_blobs(&self) -> impl Iterator<Item = &Blob> {
@@ -248,9 +239,12 @@ pub struct Output {
 }
 
 impl Output {
-    /// What is staged for the ends of its files.
-    pub fn tail_blobs(&self) -> impl Iterator<Item = &BlobRef> {
-        self.files.iter().flat_map(|file| &file.tail).flat_map(|tail| &tail.blobs)
+    /// The rows that are staged for it.
+    pub fn blobs(&self) -> impl Iterator<Item = &BlobRef> {
+        let tails = self.files.iter().flat_map(|file| &file.tail).flat_map(|tail| &tail.blobs);
+        let runs = self.spool.iter().flat_map(|spool| &spool.runs).map(|run| &run.blob);
+        let messages = self.transactions.iter().flat_map(|topic| &topic.staged);
+        tails.chain(runs).chain(messages).chain(self.committables.iter().flat_map(|one| &one.blobs))
     }
 
     /// Whether any run of the job has left something to go on from.

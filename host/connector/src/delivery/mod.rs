@@ -7,12 +7,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use millrace_checkpoint::stored::{Committable, Output};
 use millrace_checkpoint::{BlobStore, Lease};
-use millrace_data::{Problem, Table, Time};
+use millrace_data::{Batch, Problem, Table, Time};
 use millrace_remote::Failure;
 use parking_lot::Mutex;
 use task::{Request, TaskHandle};
 
-use super::{Commit, Recovery, RefusedRows, Sink, SinkWriter, Staging, WriterContext};
+use super::{Distribution, Lanes, Recovery, RefusedRows, Share, Sink, SinkWriter, Staging, WriterContext};
 
 /// It is called in the order that `wit/sink.wit` gives for a plugin. After a transient failure, the same call is made again.
 pub trait Destination {
@@ -20,6 +20,12 @@ pub trait Destination {
     /// commit. `staging` is `None` without checkpoints.
     fn begin(&mut self, _instance: usize, _staging: Option<&Staging>) -> Result<(), Failure> {
         Ok(())
+    }
+
+    /// Asked of instance 0 once it has begun, if the sink has several writers: the fewest rows that are worth dealing
+    /// to another. `None` if it must have them all.
+    fn least_dealt(&self) -> Option<usize> {
+        None
     }
 
     /// Answers with the rows that it refuses. It takes the others.
@@ -58,14 +64,14 @@ type Opener = Arc<dyn Fn() -> Result<Box<dyn Destination>, Failure> + Send + Syn
 /// Each committable that awaits its commit, with the instance that prepared it.
 type Prepared = Arc<Mutex<Vec<(Committable, TaskHandle)>>>;
 
-/// Its writer and its commits are both on the submitter, and share the instances of the destination.
+/// Each writer has an instance of the destination, which also commits what it has prepared.
 pub struct DeliverySink {
     open: Opener,
     is_opened_at_start: bool,
     fixes_types: bool,
     takes_steps_whole: bool,
     contents: Option<Box<dyn Contents>>,
-    instances: usize,
+    distribution: Distribution,
     /// That of instance 0. It is started when it is first needed, since opening a destination may have effects.
     task: Mutex<Option<TaskHandle>>,
     prepared: Prepared,
@@ -79,15 +85,15 @@ impl DeliverySink {
             fixes_types: false,
             takes_steps_whole: false,
             contents: None,
-            instances: 1,
+            distribution: Distribution::One,
             task: Mutex::default(),
             prepared: Prepared::default(),
         }
     }
 
     /// For a destination that needs no order, and of which any instance can commit what another has prepared.
-    pub fn with_instances(self, instances: usize) -> Self {
-        Self { instances, ..self }
+    pub fn with_writers_per_node(self, writers_per_node: usize) -> Self {
+        Self { distribution: Distribution::Dealt { writers_per_node }, ..self }
     }
 
     /// For a destination that changes nothing by being opened, and so can refuse a job before that begins.
@@ -137,21 +143,23 @@ impl Sink for DeliverySink {
         self.contents.iter().try_for_each(|contents| contents.clear())
     }
 
-    fn writer(&self, WriterContext { output, staging, .. }: WriterContext) -> Result<Box<dyn SinkWriter>> {
-        let begin = |instance| Request::Begin { output, instance, staging: staging.clone().map(Box::new) };
-        let mut tasks = vec![self.task()?];
-        tasks[0].send(begin(0))?;
-        for instance in 1..self.instances {
-            tasks[0].ask(Request::Confirm)?;
-            tasks.push(TaskHandle::start(self.open.clone())?);
-            tasks[instance].send(begin(instance))?;
-        }
+    fn writer(&self, WriterContext { output, worker, staging, .. }: WriterContext) -> Result<Box<dyn SinkWriter>> {
+        let task = if worker == 0 { self.task()? } else { TaskHandle::start(self.open.clone())? };
+        task.send(Request::Begin { output, instance: worker, staging: staging.map(Box::new) })?;
         Ok(Box::new(DeliveryWriter {
-            tasks,
-            turn: 0,
+            task,
             takes_steps_whole: self.takes_steps_whole,
             prepared: self.prepared.clone(),
         }))
+    }
+
+    fn distribution(&self) -> Distribution {
+        self.distribution
+    }
+
+    /// The answer comes once instance 0 has begun, so no other is opened before that.
+    fn lanes(&self) -> Result<Option<Lanes>> {
+        Ok(self.task()?.ask(Request::LeastDealt)?.map(in_turn))
     }
 
     fn record(&self, state: &mut Output, prepared: Vec<Committable>) -> Result<()> {
@@ -159,35 +167,54 @@ impl Sink for DeliverySink {
         Ok(())
     }
 
-    fn commit(&self, state: &mut Output, store: &Arc<dyn BlobStore>) -> Result<Commit> {
+    fn shares_commit(&self, state: &Output) -> bool {
+        self.distribution != Distribution::One && !state.committables.is_empty()
+    }
+
+    /// A member's share is what its own writers have prepared.
+    fn commit(&self, state: &mut Output, _: Share, store: &Arc<dyn BlobStore>) -> Result<()> {
         for committable in state.committables.drain(..) {
             let preparer = self.prepared.lock().extract_if(.., |(own, _)| *own == committable).next();
-            preparer.map_or_else(|| self.task(), |(_, task)| Ok(task))?.commit(committable, store.clone())?;
+            if let Some((_, task)) = preparer {
+                task.commit(committable, store.clone())?;
+            }
         }
-        Ok(Commit::Done)
+        Ok(())
     }
 
     fn recover(&self, state: &mut Output, recovery: Recovery, store: &Arc<dyn BlobStore>) -> Result<()> {
         if recovery.is_published {
             state.forget_committed();
         }
-        self.commit(state, store).map(drop)
+        state.committables.drain(..).try_for_each(|committable| self.task()?.commit(committable, store.clone()))
     }
 }
 
-/// Deals tables to the instances in turn.
+/// Deals tables in turn, but leaves those of fewer than `least_rows` to the first writer.
+fn in_turn(least_rows: usize) -> Lanes {
+    let mut turn: u32 = 0;
+    Box::new(move |table| {
+        if table.len() < least_rows {
+            return vec![0; table.len()];
+        }
+        let mut lanes = Vec::with_capacity(table.len());
+        while lanes.len() < table.len() {
+            lanes.resize(table.len().min(lanes.len() + Batch::ROWS), turn);
+            turn = turn.wrapping_add(1);
+        }
+        lanes
+    })
+}
+
 struct DeliveryWriter {
-    tasks: Vec<TaskHandle>,
-    turn: usize,
+    task: TaskHandle,
     takes_steps_whole: bool,
     prepared: Prepared,
 }
 
 impl SinkWriter for DeliveryWriter {
     fn write(&mut self, table: Table) -> Result<()> {
-        let task = &self.tasks[self.turn];
-        self.turn = (self.turn + 1) % self.tasks.len();
-        task.send(Request::Write(table))
+        self.task.send(Request::Write(table))
     }
 
     fn takes_steps_whole(&self) -> bool {
@@ -196,30 +223,25 @@ impl SinkWriter for DeliveryWriter {
 
     /// With checkpoints, the last one sees to the last transaction.
     fn finish(&mut self) -> Result<()> {
-        self.tasks.iter().try_for_each(|task| task.send(Request::Finish))?;
+        self.task.send(Request::Finish)?;
         self.flush()
     }
 
     fn prepare(&mut self) -> Result<Vec<Committable>> {
-        let mut committables = Vec::new();
-        for task in &self.tasks {
-            if let Some(committable) = task.ask(Request::Prepare)? {
-                self.prepared.lock().push((committable.clone(), task.clone()));
-                committables.push(committable);
-            }
-        }
-        Ok(committables)
+        let Some(committable) = self.task.ask(Request::Prepare)? else { return Ok(Vec::new()) };
+        self.prepared.lock().push((committable.clone(), self.task.clone()));
+        Ok(vec![committable])
     }
 
     fn flush(&mut self) -> Result<()> {
-        self.tasks.iter().try_for_each(|task| task.ask(Request::Confirm))
+        self.task.ask(Request::Confirm)
     }
 
     fn take_refused(&mut self) -> Vec<RefusedRows> {
-        self.tasks.iter().flat_map(TaskHandle::take_refused).collect()
+        self.task.take_refused()
     }
 
     fn advance(&mut self, _: Time) -> Result<()> {
-        self.tasks.iter().try_for_each(TaskHandle::check)
+        self.task.check()
     }
 }

@@ -33,6 +33,7 @@ pub enum Request {
         instance: usize,
         staging: Option<Box<Staging>>,
     },
+    LeastDealt(Sender<Option<usize>>),
     Write(Table),
     /// Answered with the transaction, if it has rows.
     Prepare(Sender<Option<Committable>>),
@@ -169,6 +170,7 @@ impl SinkTask {
                 (self.output, self.commits_itself) = (Some(output), staging.is_none());
                 self.call(|destination| destination.begin(instance, staging.as_deref()))?;
             }
+            Request::LeastDealt(answer) => _ = answer.send(self.destination.least_dealt()),
             Request::Write(table) => self.gather(table)?,
             Request::Prepare(answer) => _ = answer.send(self.prepare()?),
             Request::Finish => {

@@ -16,7 +16,7 @@ use super::emptying::Emptying;
 use super::ownership::{is_marked_as_output, mark_as_output, require_none_in_the_way};
 use super::writer::{DirectWriter, StagedTail, StagingWriter, cannot_write, warn_of_new_start};
 use super::{NOWHERE, make_room};
-use crate::{Commit, Recovery, Sink, SinkWriter, WriterContext};
+use crate::{Distribution, Recovery, Share, Sink, SinkWriter, WriterContext};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum FileSink {
@@ -80,6 +80,10 @@ impl Sink for FileSink {
             Some(staging) if self.path() != NOWHERE => Box::new(StagingWriter::open(format, worker, workers, staging)?),
             _ => Box::new(DirectWriter::create(self.clone(), worker, format)?),
         })
+    }
+
+    fn distribution(&self) -> Distribution {
+        if let Self::Folder(_) = self { Distribution::EveryWorker } else { Distribution::One }
     }
 
     fn require_resumable(&self, state: &Output) -> Result<()> {
@@ -148,21 +152,31 @@ impl Sink for FileSink {
         Ok(())
     }
 
-    fn commit(&self, state: &mut Output, store: &Arc<dyn BlobStore>) -> Result<Commit> {
-        let mut commit = Commit::Done;
+    fn follow_destination(&self, state: &mut Output) -> bool {
+        let mut has_moved = false;
         for file in &mut state.files {
-            let (Some(tail), path) = (&file.tail, self.part(file.part)) else { continue };
-            // Appending, Linux writes at the end whatever the offset, so a file that is emptied now gets no hole.
-            let opened = self.open(&path, store.lease().is_none()).with_context(|| cannot_commit(&path))?;
-            if opened.metadata()?.len() == tail.start {
-                write_tail(tail, &opened, &path, &**store)?;
-                file.tail = None;
-            } else {
+            let path = self.part(file.part);
+            if file.tail.as_ref().is_some_and(|tail| tail.start != length_of(&path)) {
                 move_to_end(file, &path);
-                commit = Commit::Outdated;
+                has_moved = true;
             }
         }
-        Ok(commit)
+        has_moved
+    }
+
+    fn shares_commit(&self, state: &Output) -> bool {
+        state.files.iter().any(|file| file.part > 0 && file.tail.is_some())
+    }
+
+    fn commit(&self, state: &mut Output, share: Share, store: &Arc<dyn BlobStore>) -> Result<()> {
+        for file in &mut state.files {
+            let Some(tail) = file.tail.take().filter(|_| share.has_worker(file.part)) else { continue };
+            let path = self.part(file.part);
+            // Appending, Linux writes at the end whatever the offset, so a file that is emptied now gets no hole.
+            let opened = self.open(&path, store.lease().is_none()).with_context(|| cannot_commit(&path))?;
+            write_tail(&tail, &opened, &path, &**store)?;
+        }
+        Ok(())
     }
 
     fn verify(&self, state: &Output, recovery: Recovery) -> Result<()> {

@@ -185,6 +185,11 @@ impl Source for FileSource {
         self.follows_files || self.follows_objects
     }
 
+    /// A log's reader and its follower share its open file, through which they see it rotate.
+    fn lends_splits(&self) -> bool {
+        self.follows_objects
+    }
+
     fn list(&self, _: usize, finished: Option<&[Location]>) -> Result<Vec<SplitKind>> {
         let mut splits = Vec::new();
         for input in &self.inputs {

@@ -30,6 +30,7 @@ pub struct Folder {
 #[derive(Clone, Copy)]
 pub struct Owner {
     pub lease: Option<u64>,
+    /// Numbered through all members.
     pub thread: usize,
 }
 

@@ -8,17 +8,17 @@ use anyhow::{Context, Result};
 use millrace_checkpoint::BlobStore;
 use millrace_checkpoint::stored::spool::{Kinds, Spool};
 use millrace_console as console;
-use millrace_data::{Table, Time, select};
+use millrace_data::{KeyList, Table, Time, select};
 use parking_lot::Mutex;
 
 use super::folder::{OpenFile, Owner, Unsynced, require_within_folder};
 use super::names::has_whole_values;
 use super::packing::Packer;
 use super::run::{DueFile, Merge};
-use super::sink::Files;
-use crate::Format;
+use super::sink::{Files, MOST_THREADS};
 use crate::column_type::{ColumnType, loses_nanos};
 use crate::typed::{COLUMNAR, Columns, Framing};
+use crate::{Format, Share};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Publishing {
@@ -30,8 +30,20 @@ pub enum Publishing {
 }
 
 impl Files {
-    pub(super) fn publish(&self, spool: &mut Spool, store: &dyn BlobStore, publishing: Publishing) -> Result<()> {
-        let until = if self.appends { Time::END } else { Time(spool.watermark) };
+    /// The files that close by this time are due.
+    pub(super) fn due_until(&self, spool: &Spool) -> Time {
+        if self.appends { Time::END } else { Time(spool.watermark) }
+    }
+
+    /// Passes over the due files of other shares.
+    pub(super) fn publish(
+        &self,
+        spool: &mut Spool,
+        store: &dyn BlobStore,
+        publishing: Publishing,
+        share: Share,
+    ) -> Result<()> {
+        let until = self.due_until(spool);
         let (types, starts) = (self.types(&spool.kinds), std::mem::take(&mut spool.starts));
         self.warn_of_lost_digits(&spool.kinds);
         let mut merge = Merge::new(&mut spool.runs, until, store)?;
@@ -44,12 +56,13 @@ impl Files {
                 self.warn_of_new_types(&self.types(&before), &types);
             }
             share_out(first, merge, self.threads, |file, thread| {
-                if publishing == Publishing::Done {
+                if publishing == Publishing::Done || !share.has_hash(KeyList::hash_of_encoded(file.name.as_bytes())) {
                     return Ok(());
                 }
                 let start = starts.binary_search_by(|(name, _)| name.cmp(&file.name)).ok().map(|at| starts[at].1);
                 let address = self.folder.address_of(&file.name);
-                self.write_file(&file.name, start, Owner { lease: store.lease(), thread }, &types, file.rows(store))
+                let owner = Owner { lease: store.lease(), thread: share.member * MOST_THREADS + thread };
+                self.write_file(&file.name, start, owner, &types, file.rows(store))
                     .with_context(|| cannot_write(&address, publishing))?;
                 unsynced.lock().add(&address);
                 Ok(())

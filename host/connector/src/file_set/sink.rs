@@ -23,10 +23,10 @@ use super::template::Template;
 use super::writer::{SpoolWriter, SpooledRows};
 use crate::file::ownership::require_none_in_the_way;
 use crate::format::Encoder;
-use crate::{Commit, Format, Recovery, Sink, SinkWriter, WriterContext, column_type};
+use crate::{Format, Recovery, Share, Sink, SinkWriter, WriterContext, column_type};
 
 /// Each may hold a row group of Parquet, and a part of an upload.
-const MOST_THREADS: usize = 8;
+pub(super) const MOST_THREADS: usize = 8;
 
 /// What the planner knows of an output's rows.
 pub struct Rows {
@@ -186,19 +186,23 @@ impl Sink for FileSetSink {
         self.0.record(spool, prepared)
     }
 
-    fn commit(&self, state: &mut Output, store: &Arc<dyn BlobStore>) -> Result<Commit> {
-        let Some(spool) = &mut state.spool else { return Ok(Commit::Done) };
-        let mut commit = Commit::Done;
-        for (name, start) in &mut spool.starts {
+    fn follow_destination(&self, state: &mut Output) -> bool {
+        let mut has_moved = false;
+        for (name, start) in state.spool.iter_mut().flat_map(|spool| &mut spool.starts) {
             let found = self.0.folder.length_of(name);
-            if std::mem::replace(start, found) != found {
-                commit = Commit::Outdated;
-            }
+            has_moved |= found != *start;
+            *start = found;
         }
-        if commit == Commit::Done {
-            self.0.publish(spool, &**store, Publishing::Durable)?;
-        }
-        Ok(commit)
+        has_moved
+    }
+
+    fn shares_commit(&self, state: &Output) -> bool {
+        let has_due_rows = |spool: &Spool| spool.runs.iter().any(|run| run.closes <= self.0.due_until(spool).0);
+        self.0.fixed_name.is_none() && state.spool.as_ref().is_some_and(has_due_rows)
+    }
+
+    fn commit(&self, state: &mut Output, share: Share, store: &Arc<dyn BlobStore>) -> Result<()> {
+        state.spool.iter_mut().try_for_each(|spool| self.0.publish(spool, &**store, Publishing::Durable, share))
     }
 
     fn require_resumable(&self, state: &Output) -> Result<()> {
@@ -229,12 +233,13 @@ impl Sink for FileSetSink {
         if recovery.is_upgrade && !recovery.is_published {
             spool.starts.iter().try_for_each(|(name, start)| self.0.folder.cut_back(name, *start))?;
         }
-        self.0.publish(spool, &**store, if recovery.is_published { Publishing::Done } else { Publishing::Durable })
+        let publishing = if recovery.is_published { Publishing::Done } else { Publishing::Durable };
+        self.0.publish(spool, &**store, publishing, Share::WHOLE)
     }
 
     fn retire(&self, state: &mut Output, store: &Arc<dyn BlobStore>) -> Result<()> {
         let Some(mut spool) = state.spool.take() else { return Ok(()) };
         spool.watermark = Time::END.0;
-        self.0.publish(&mut spool, &**store, Publishing::Durable)
+        self.0.publish(&mut spool, &**store, Publishing::Durable, Share::WHOLE)
     }
 }

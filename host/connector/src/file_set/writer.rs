@@ -15,7 +15,7 @@ use super::publish::Publishing;
 use super::run::{ScratchStore, write_frame};
 use super::sink::Files;
 use crate::staging::Stager;
-use crate::{SinkWriter, Staging, column_type};
+use crate::{Share, SinkWriter, Staging, column_type};
 
 /// What is held in memory before it becomes a run.
 const RUN_BYTES: usize = 16 << 20;
@@ -200,7 +200,7 @@ impl SpoolWriter {
         let prepared = self.prepared()?;
         if let CommitMode::Itself { spool, store } = &mut self.mode {
             self.files.record(spool, prepared)?;
-            self.files.publish(spool, &**store, Publishing::Plain)?;
+            self.files.publish(spool, &**store, Publishing::Plain, Share::WHOLE)?;
             store.keep_only(&spool.runs);
             self.next_closing = spool.runs.iter().map(|run| Time(run.closes)).min().unwrap_or(Time::END);
         }

@@ -94,6 +94,11 @@ impl Format {
         !matches!(self, Self::Plugin { formatter, .. } if SCHEMA_FORMATS.contains(&formatter.plugin.origin.as_str()))
     }
 
+    /// Whether any instance of its formatter may be given any row.
+    pub fn has_independent_rows(&self) -> bool {
+        !matches!(self, Self::Plugin { formatter, .. } if !formatter.is_stateless() && self.writes_lines())
+    }
+
     /// That in which its formatter shows times.
     pub fn zone(&self) -> TimeZone {
         if let Self::Plugin { zone, .. } = self { zone.clone() } else { TimeZone::UTC }

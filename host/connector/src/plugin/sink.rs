@@ -15,13 +15,13 @@ use crate::staging::Stager;
 /// What the plugin says of a transaction is a committable's data followed by its blobs.
 const VERSION: u32 = 1;
 
-/// A plugin that is parallel has an instance on each of so many threads.
-pub fn plugin_sink(plugin: Configured, schema: Vec<Field>, zone: TimeZone, threads: usize) -> DeliverySink {
-    let instances = if plugin.is_parallel() { threads } else { 1 };
-    DeliverySink::new(move || {
+/// A plugin that is parallel has an instance on each worker.
+pub fn plugin_sink(plugin: Configured, schema: Vec<Field>, zone: TimeZone) -> DeliverySink {
+    let is_parallel = plugin.is_parallel();
+    let sink = DeliverySink::new(move || {
         Ok(Box::new(Plugin { sink: SinkInstance::open(&plugin, &schema)?, zone: zone.clone(), stager: None }))
-    })
-    .with_instances(instances)
+    });
+    if is_parallel { sink.with_writers_per_node(usize::MAX) } else { sink }
 }
 
 struct Plugin {
@@ -34,6 +34,10 @@ impl Destination for Plugin {
     fn begin(&mut self, instance: usize, staging: Option<&Staging>) -> Result<(), Failure> {
         self.stager = staging.map(|staging| staging.stager(instance));
         if instance == 0 { self.sink.abort() } else { Ok(()) }
+    }
+
+    fn least_dealt(&self) -> Option<usize> {
+        Some(1)
     }
 
     fn write(&mut self, table: &Table) -> Result<Vec<Problem>, Failure> {

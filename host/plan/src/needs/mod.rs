@@ -217,7 +217,7 @@ fn needs_of_ports(job: &LogicalPlan, node: &Node, after: &Need) -> Vec<Need> {
         Operation::Process(process) => vec![need_of_processor(job, node, process, after)],
         Operation::Aggregate(aggregate) => vec![need_of_window(node, aggregate)],
         Operation::Write(write) => {
-            let affinity = if write.target.is_parallel() { Affinity::PerSplit } else { Affinity::FirstWorker };
+            let affinity = if write.target.needs_order() { Affinity::FirstWorker } else { Affinity::PerSplit };
             let mut need = Need { all: true, affinity, ..Need::default() };
             need.add_keys(&node.keys);
             vec![need]

@@ -39,7 +39,7 @@ use super::description::Description;
 use super::logical::{self, Computation, LogicalPlan, Node, Step};
 use super::needs::{Carried, Need, NodeNeeds, needs};
 use super::typing::{TypeError, Typing};
-use super::{Edge, InputCatalog, Inputs, MustStream, Operation, Plan, Read, Route, Vertex};
+use super::{Edge, InputCatalog, Inputs, MustStream, Operation, Placement, Plan, Read, Route, Vertex};
 
 /// Within a level, each vertex calls the next, so a longer chain is cut to spare the stack.
 const LONGEST_CHAIN: usize = 256;
@@ -286,7 +286,7 @@ impl<'a> Planner<'a> {
             for (from, columns) in stream.from.iter().cloned() {
                 let before = &self.plan.vertices[from];
                 let stays = *route == Route::Isolated && parallelism >= before.parallelism
-                    || *route == Route::AllToOne && before.is_single;
+                    || *route == Route::AllToOne && before.placement == Placement::FirstWorker;
                 let stays = stays && from / LONGEST_CHAIN == to / LONGEST_CHAIN;
                 level = level.max(before.level + usize::from(!stays));
                 self.plan.edges.push(Edge { from, to, port: Port(port), route: route.clone(), columns });
@@ -297,6 +297,7 @@ impl<'a> Planner<'a> {
             Some(_) => (step.name.clone(), format!("{label} in step `{}`", step.name)),
             None => (String::new(), label.clone()),
         };
+        let is_gathered = ports.iter().any(|(_, route)| *route == Route::AllToOne);
         self.plan.vertices.push(Vertex {
             id: self.unused_id(&role),
             node: self.current,
@@ -307,7 +308,7 @@ impl<'a> Planner<'a> {
             has_early: ports.iter().any(|(stream, _)| stream.has_early),
             operation,
             parallelism,
-            is_single: ports.iter().any(|(_, route)| *route == Route::AllToOne),
+            placement: if is_gathered { Placement::FirstWorker } else { Placement::EveryMember },
             level,
             timing: Default::default(),
             is_signed: false,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use millrace_arithmetic::ordered::{Order, Top};
 use millrace_connector::file::FileSink;
-use millrace_connector::{Format, Target};
+use millrace_connector::{Distribution, Format, Target};
 use millrace_data::FieldUse;
 use millrace_operator::SortSpec;
 
@@ -16,7 +16,7 @@ use super::stream::{Stream, key_columns, with_keys};
 use super::{NewVertex, Planner};
 use crate::description::{DESTINATION, OUTPUT};
 use crate::logical::Write;
-use crate::{Operation, Output, Route};
+use crate::{Operation, Output, Placement, Route};
 
 impl Planner<'_> {
     /// Sorts on every worker, and with `gather`, merges on one.
@@ -58,8 +58,8 @@ impl Planner<'_> {
         if !self.is_sorted(stream)
             && let Some(order) = stream.order.clone()
         {
-            self.sort(stream, &order, !target.is_parallel())?;
-        } else if stream.is_in_order && !target.is_parallel() {
+            self.sort(stream, &order, target.needs_order())?;
+        } else if stream.is_in_order && target.needs_order() {
             self.merge_in_order(stream)?;
         } else {
             return Ok(self.is_sorted(stream));
@@ -98,9 +98,13 @@ impl Planner<'_> {
         }
         self.describe(if target.path().is_some() { OUTPUT } else { DESTINATION }, [target]);
         self.describe("format", [&name]);
-        let route = if target.is_parallel() { Route::Isolated } else { Route::AllToOne };
+        let distribution = match sink.distribution() {
+            // The changes of a step must reach the output together.
+            Distribution::Dealt { .. } if encoding.is_some() || !format.has_independent_rows() => Distribution::One,
+            declared => declared,
+        };
         let operation = Operation::Write { output: self.plan.outputs.len(), spelled };
-        self.append(&mut stream, route, NewVertex { role: "write".into(), label, operation })?;
+        self.add_writers(&mut stream, distribution, NewVertex { role: "write".into(), label, operation })?;
         self.plan.outputs.push(Output {
             step: step.name.clone(),
             target: target.clone(),
@@ -110,6 +114,26 @@ impl Planner<'_> {
             overwrite: write.overwrite,
         });
         Ok(Stream::default())
+    }
+
+    fn add_writers(&mut self, stream: &mut Stream, distribution: Distribution, vertex: NewVertex) -> Result<()> {
+        let writers_per_node = match distribution {
+            Distribution::One => return self.append(stream, Route::AllToOne, vertex),
+            Distribution::EveryWorker => return self.append(stream, Route::Isolated, vertex),
+            Distribution::Dealt { writers_per_node } => writers_per_node,
+        };
+        if stream.from.iter().any(|&(from, _)| self.plan.vertices[from].placement != Placement::FirstWorker) {
+            let gather = NewVertex { role: "gather".into(), label: "gather".into(), operation: Operation::Gather };
+            self.append(stream, Route::AllToOne, gather)?;
+        }
+        let index = self.add_vertex(&[(stream, Route::Dealt(self.plan.outputs.len()))], vertex)?;
+        let parallelism = writers_per_node.min(self.step().parallelism.unwrap_or(usize::MAX));
+        // Only a submitted job may write with a node's credentials.
+        let placement = if self.job.options.lease.is_some() { Placement::EveryMember } else { Placement::FirstMember };
+        let writers = &mut self.plan.vertices[index];
+        writers.parallelism = parallelism;
+        writers.placement = placement;
+        Ok(())
     }
 
     pub(super) fn add_rejects(&mut self) {

@@ -112,9 +112,7 @@ impl Planner<'_> {
                 let poster = self.registry.with_defaults(Webhook::PLUGIN, Role::Sink, &[])?;
                 Arc::new(webhook.sink(poster, format.clone(), name.clone()))
             }
-            Target::Plugin { .. } => {
-                Arc::new(plugin_sink(plugin.context("a sink is a plugin")?, schema, zone, threads))
-            }
+            Target::Plugin { .. } => Arc::new(plugin_sink(plugin.context("a sink is a plugin")?, schema, zone)),
         };
         Ok(Opened { sink, format, name })
     }
@@ -122,7 +120,7 @@ impl Planner<'_> {
     /// Those that each of an output's writers may keep busy.
     fn threads_of(&self, target: &Target) -> usize {
         let workers = self.job.options.workers.map_or_else(machine::cores, |workers| workers.get().into());
-        if target.is_parallel() { 1 } else { workers.min(self.step().parallelism.unwrap_or(usize::MAX)) }
+        if target.needs_order() { workers.min(self.step().parallelism.unwrap_or(usize::MAX)) } else { 1 }
     }
 }
 

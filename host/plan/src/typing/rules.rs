@@ -32,7 +32,11 @@ pub fn types_of(operation: &Operation, ports: Vec<Vec<FieldType>>, zone: &TimeZo
     let mut types = VertexTypes { output: ports[0].clone(), inputs: ports.clone(), program: None };
     let input = &ports[0];
     match operation {
-        Operation::Read(_) | Operation::Combine(_) | Operation::Sort(_) | Operation::InputChanges(_) => {}
+        Operation::Read(_)
+        | Operation::Combine(_)
+        | Operation::Sort(_)
+        | Operation::Gather
+        | Operation::InputChanges(_) => {}
         Operation::Groups(spec) => types.output = window_results(&spec.windows, input),
         Operation::ChangingJoin(spec) => add_join(&spec.join, &ports, zone, &mut types)?,
         Operation::Ranked(spec) => match &spec.ranking {

@@ -62,7 +62,7 @@ impl Graph {
             typing: plan.typing(),
             me,
             nodes,
-            links: plan.edges.iter().map(|edge| Link::new(edge, &plan, job.topology, me)).collect(),
+            links: plan.edges.iter().map(|edge| Link::new(edge, &plan, job.topology, me)).collect::<Result<_>>()?,
             metrics: vec![VertexMetrics::default(); plan.vertices.len()],
             outbox: Vec::new(),
             report,

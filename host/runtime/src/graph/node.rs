@@ -2,10 +2,11 @@
 
 use anyhow::{Context, Result};
 use millrace_checkpoint::StateReader;
+use millrace_connector::{Distribution, LazyWriter};
 use millrace_data::{Time, partitions_of};
 use millrace_operator::{
-    Accumulate, Assign, Changelog, ChangingJoin, Combine, Compute, FanOut, FormatRows, Groups, InputChanges, Join,
-    Lookup, Operator, Ordered, Process, Ranked, Retime, Sort, Unnest, Write,
+    Accumulate, Assign, Changelog, ChangingJoin, Combine, Compute, FanOut, FormatRows, Gather, Groups, InputChanges,
+    Join, Lookup, Operator, Ordered, Process, Ranked, Retime, Sort, Unnest, Write,
 };
 use millrace_plan::Operation;
 
@@ -70,14 +71,16 @@ impl Node {
             Operation::Accumulate(spec) => Box::new(Accumulate::new(spec, job.topology.members > 1)),
             Operation::Combine(spec) => Box::new(Combine::new(spec, storage)?),
             Operation::Sort(spec) => Box::new(Sort::new(spec, storage)),
+            Operation::Gather => Box::new(Gather),
             Operation::Format { format, .. } => Box::new(FormatRows::new(format)),
             &Operation::Write { output: index, .. } => {
                 let output = &job.plan.outputs[index];
-
-                Box::new(Write::new(
-                    output.sink.writer(job.writer_context(index, rank, runners.len()))?,
-                    output.format.schema(),
-                ))
+                let context = job.writer_context(index, rank, runners.len());
+                let writer = match output.sink.distribution() {
+                    Distribution::Dealt { .. } if rank > 0 => Box::new(LazyWriter::new(output.sink.clone(), context)),
+                    _ => output.sink.writer(context)?,
+                };
+                Box::new(Write::new(writer, output.format.schema()))
             }
         };
         if let Some((store, saved)) =

@@ -1,24 +1,23 @@
 //! The table of a node's splits, behind its lock. Whatever thread reads a split leases its reader, and hands it back.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use millrace_arithmetic::watermark::{LateTest, ReadRules, Slowest, SplitMarks, Watermarks};
+use millrace_arithmetic::watermark::{LateTest, ReadRules, Watermarks};
 use millrace_connector::file::most_open_files;
-use millrace_connector::{Discovery, FileUse, Next, Polled, Polling, ReaderContext, Split, SplitProgress, SplitReader};
+use millrace_connector::{FileUse, Next, Polled, Polling, SplitReader};
 use millrace_data::{SplitId, Time};
-
+use millrace_plan::Plan;
 use millrace_plan::resume::StartPoint;
-use millrace_plan::{Affinity, Plan};
 use millrace_plugin::Extractor;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use super::loans::Loans;
 use super::reading;
-use super::table::{Assignment, ChunkTask, Extracted, SplitTable};
-use crate::overview::{MOST_SPLITS, SplitMetrics};
+use super::table::{ChunkTask, Extracted, SplitTable};
 use crate::{Clock, Topology, Traffic};
 
 const CHUNK_RECORDS: usize = 8192;
@@ -46,12 +45,13 @@ pub enum Work {
     Read(Lease),
 }
 
-struct State {
-    table: SplitTable,
-    next_split: u32,
+pub(super) struct State {
+    pub(super) loans: Loans,
+    pub(super) table: SplitTable,
+    pub(super) next_split: u32,
     /// No more is to be read.
-    is_closed: bool,
-    has_ended_all: bool,
+    pub(super) is_closed: bool,
+    pub(super) has_ended_all: bool,
     /// By their indexes on the node, once they have begun.
     workers: Vec<Option<Thread>>,
     /// Those that have found no chunk since they were last woken for one.
@@ -78,7 +78,7 @@ impl State {
         self.workers.iter().flatten().for_each(Thread::unpark);
     }
 
-    fn wake_worker(&self, worker: usize) {
+    pub(super) fn wake_worker(&self, worker: usize) {
         self.workers[worker].iter().for_each(Thread::unpark);
     }
 
@@ -93,18 +93,18 @@ impl State {
 }
 
 pub struct SplitScheduler {
-    plan: Arc<Plan>,
-    topology: Topology,
-    clock: Arc<dyn Clock>,
+    pub(super) plan: Arc<Plan>,
+    pub(super) topology: Topology,
+    pub(super) clock: Arc<dyn Clock>,
     traffic: Arc<Traffic>,
-    accepts_loss: bool,
+    pub(super) accepts_loss: bool,
     /// There is no pool.
     pub workers_read: bool,
     /// Of the reading steps, where their watermarks are level.
     reading_order: Vec<usize>,
     state: Mutex<State>,
     /// Wakes the threads that wait for room, for the slowest split, or for news.
-    changed: Condvar,
+    pub(super) changed: Condvar,
     /// Wakes the threads that only sleep.
     closed: Condvar,
 }
@@ -125,6 +125,7 @@ impl SplitScheduler {
         let watermarks = Watermarks::new(reads.zip(start.reads.iter().map(|read| read.watermark)));
 
         let state = State {
+            loans: Loans::default(),
             table: SplitTable::new(watermarks, topology.workers, most_open_files()),
             next_split: start.next_split,
             is_closed: false,
@@ -147,102 +148,9 @@ impl SplitScheduler {
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
+    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
         self.traffic.locks.add(1);
         self.state.lock()
-    }
-
-    /// Adds a split that the job starts with. Every node knows them all, and reads its share. Answers whether this one does.
-    pub fn add(self: &Arc<Self>, progress: SplitProgress) -> Result<bool> {
-        let split = &progress.split;
-        let members = if self.plan.is_shared_among_members(split) { self.topology.members } else { 1 };
-        let number = split.id.0 as usize;
-        let is_ours = number % members == self.topology.member;
-        let assignment = if is_ours { self.assign(split, number / members) } else { Assignment::default() };
-        let reader = if assignment.workers.is_empty() { None } else { self.open(&progress)? };
-        let (rules, is_read_here) = (self.plan.reads[split.read].rules_for(split), reader.is_some());
-        self.lock().table.add(progress, rules, assignment, reader, self.clock.now());
-        Ok(is_read_here)
-    }
-
-    /// Takes what a source's enumerator has found. This node reads all of that.
-    pub fn apply(
-        self: &Arc<Self>,
-        read: usize,
-        source: usize,
-        Discovery { added, forgotten }: Discovery,
-    ) -> Result<()> {
-        let mut opened = Vec::new();
-        for new in added {
-            let split = Split { id: new.id, read, source, kind: new.kind };
-            let progress =
-                SplitProgress { position: new.position, is_done: new.is_done, ..SplitProgress::unread(split) };
-            opened.push((self.open(&progress)?, progress));
-        }
-        let state = &mut *self.lock();
-        if state.is_closed || opened.is_empty() && forgotten.is_empty() {
-            return Ok(());
-        }
-        let yearless_time = state.table.latest_yearless_time(read);
-        let marks = SplitMarks { learned_lag: state.table.watermarks.longest_lag([read]), ..SplitMarks::default() };
-        for (reader, progress) in opened {
-            let split = &progress.split;
-            let (rules, assignment) = (self.plan.reads[read].rules_for(split), self.assign(split, split.id.0 as usize));
-            state.table.add(
-                SplitProgress { yearless_time, marks, ..progress },
-                rules,
-                assignment,
-                reader,
-                self.clock.now(),
-            );
-        }
-        forgotten.into_iter().for_each(|id| state.table.forget(id));
-        self.changed.notify_all();
-        Ok(())
-    }
-
-    pub fn new_id(&self) -> Result<SplitId> {
-        let State { next_split, table, .. } = &mut *self.lock();
-        SplitId::take_free(next_split, |id| table.get(id).is_some())
-    }
-
-    /// `number` spreads the splits of a node over its workers.
-    fn assign(&self, split: &Split, number: usize) -> Assignment {
-        let read = &self.plan.reads[split.read];
-        let count = self.plan.vertices[read.vertex].parallelism.min(self.topology.workers);
-        let own = if read.affinity == Affinity::FirstWorker { 0 } else { number % count };
-        match split.kind.polling() {
-            Polling::Inline => Assignment { workers: own..own + 1, owner: None },
-            _ => Assignment { workers: 0..count, owner: (read.affinity != Affinity::None).then_some(own) },
-        }
-    }
-
-    fn open(
-        self: &Arc<Self>,
-        SplitProgress { split, position, is_done, .. }: &SplitProgress,
-    ) -> Result<Option<Box<dyn SplitReader>>> {
-        if *is_done {
-            return Ok(None);
-        }
-        let (read, scheduler, id) = (&self.plan.reads[split.read], Arc::downgrade(self), split.id);
-        let context = ReaderContext {
-            id,
-            position: position.clone(),
-            is_text: read.extract.is_text,
-            sample: read.sample.clone(),
-            accepts_loss: self.accepts_loss,
-            range_test: read.range_test.clone(),
-            waker: Arc::new(move || Self::wake(&scheduler, id)),
-        };
-        self.plan.source_of(split).reader(&split.kind, context).map(Some)
-    }
-
-    fn wake(scheduler: &Weak<Self>, id: SplitId) {
-        let Some(scheduler) = scheduler.upgrade() else { return };
-        if let Some(state) = scheduler.lock().table.get_mut(id) {
-            state.is_woken = true;
-        }
-        scheduler.changed.notify_all();
     }
 
     /// Has the calling thread woken whenever there is a chunk to extract.
@@ -398,15 +306,6 @@ impl SplitScheduler {
         state.table.tick(now);
     }
 
-    /// Takes the slowest split of each reading step on the other nodes. Returns that on this node, and its watermark.
-    pub fn exchange_watermarks(&self, elsewhere: &[Option<Slowest>]) -> (Vec<Option<Slowest>>, Vec<Time>) {
-        let watermarks = &mut self.lock().table.watermarks;
-        for (read, &slowest) in elsewhere.iter().enumerate() {
-            watermarks.hear_of_elsewhere(read, slowest);
-        }
-        (0..self.plan.reads.len()).map(|read| (watermarks.slowest_here(read), watermarks.announce(read))).unzip()
-    }
-
     /// Takes no more chunks. Those already read are still passed on.
     pub fn stop_reading(&self) {
         let mut state = self.lock();
@@ -447,71 +346,5 @@ impl SplitScheduler {
         let mut state = self.lock();
         self.closed.wait_while_for(&mut state, |state| !state.is_closed, duration);
         !state.is_closed
-    }
-
-    /// The splits that this node reads, as far as they have been admitted.
-    pub fn own_progress(&self) -> Vec<SplitProgress> {
-        let table = &self.lock().table;
-        table.all().filter(|state| !state.assignment.workers.is_empty()).map(|state| table.progress(state)).collect()
-    }
-
-    pub fn progress_of_source(&self, read: usize, source: usize) -> Vec<SplitProgress> {
-        let table = &self.lock().table;
-        let own = table.all().filter(|state| (state.split.read, state.split.source) == (read, source));
-        own.map(|state| table.progress(state)).collect()
-    }
-
-    pub fn next_split(&self) -> u32 {
-        self.lock().next_split
-    }
-
-    pub fn name(&self, id: SplitId) -> String {
-        self.lock().table.get(id).map_or_else(|| format!("split {}", id.0), |state| state.split.kind.name())
-    }
-
-    /// That of a split's file.
-    pub fn path(&self, id: SplitId) -> Option<String> {
-        Some(self.lock().table.get(id)?.split.kind.location()?.name())
-    }
-
-    pub fn bytes_read(&self) -> u64 {
-        self.lock().table.all().map(|state| state.bytes_read).sum()
-    }
-
-    /// The longest among this node's splits, stated or learned.
-    pub fn longest_lag(&self) -> millrace_data::time::Duration {
-        self.lock().table.watermarks.longest_lag(0..self.plan.reads.len())
-    }
-
-    pub fn has_live_split(&self) -> bool {
-        self.lock().table.all().any(|state| state.rules.live)
-    }
-
-    /// That of the job's slowest active split.
-    pub fn lowest_watermark(&self) -> Option<Time> {
-        self.lock().table.watermarks.lowest()
-    }
-
-    /// The slowest of the splits that are not done, and how many those are.
-    pub fn metrics(&self) -> (Vec<SplitMetrics>, usize) {
-        let table = &self.lock().table;
-        let watermarks = &table.watermarks;
-        let open = |read| watermarks.active(read).chain(watermarks.idle(read));
-        let describe = |id: SplitId| {
-            let state = table.get(id)?;
-            Some(SplitMetrics {
-                name: state.split.kind.name(),
-                read: state.split.read,
-                is_live: state.rules.live,
-                has_lag: state.rules.lag.is_some(),
-                learned_lag: state.rules.learns_lag.then(|| watermarks.marks(id).learned_lag.to_std()),
-                watermark: Some(watermarks.of(id)).filter(|time| time.is_in_range()),
-                is_idle: watermarks.is_idle(id),
-                quiet_since: watermarks.quiet_since(id),
-            })
-        };
-        let reads = || 0..self.plan.reads.len();
-        let slowest = reads().flat_map(|read| open(read).take(MOST_SPLITS));
-        (slowest.filter_map(describe).collect(), reads().flat_map(open).count())
     }
 }

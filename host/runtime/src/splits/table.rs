@@ -41,13 +41,15 @@ pub struct Assignment {
     /// Those that may extract its chunks; none if another node reads it.
     pub workers: Range<usize>,
     pub owner: Option<usize>,
+    /// The first node must be told of its end.
+    pub is_borrowed: bool,
 }
 
 pub struct SplitState {
     pub split: Split,
     pub rules: Rules,
     pub assignment: Assignment,
-    /// Another node reads it, so this one never learns of its end.
+    /// Another node reads it, and has not told of its end.
     is_open_elsewhere: bool,
     /// After the last chunk admitted.
     position: Option<Position>,
@@ -102,6 +104,8 @@ pub struct SplitTable {
     most_in_flight: usize,
     pub open_files: usize,
     most_open_files: usize,
+    /// The borrowed splits that are done, until the first node is told.
+    pub ended_loans: Vec<SplitProgress>,
 }
 
 impl SplitTable {
@@ -115,6 +119,7 @@ impl SplitTable {
             in_flight: 0,
             most_in_flight: 2 * workers + 2,
             open_files: 0,
+            ended_loans: Vec::new(),
             most_open_files,
         }
     }
@@ -343,6 +348,18 @@ impl SplitTable {
     fn finish_if_done(&mut self, id: SplitId) {
         if self.splits[&id].is_done() {
             self.watermarks.finish(id);
+            if self.splits[&id].assignment.is_borrowed {
+                self.ended_loans.push(self.progress(&self.splits[&id]));
+            }
+        }
+    }
+
+    pub fn take_back(&mut self, SplitProgress { split, position, marks, yearless_time, .. }: SplitProgress) {
+        if let Some(state) = self.splits.get_mut(&split.id) {
+            state.is_open_elsewhere = false;
+            state.position = position;
+            state.yearless_time = yearless_time;
+            self.watermarks.hear_of_end(split.read, marks);
         }
     }
 

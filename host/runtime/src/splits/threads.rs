@@ -26,6 +26,9 @@ pub fn start(job: &Arc<RunningJob>) -> Result<()> {
     }
     if job.topology.member == 0 {
         needs_pool |= start_enumerators(job)?;
+    } else if (0..job.plan.reads.len()).any(|read| job.splits.lends(read)) {
+        needs_pool = true;
+        job.spawn("split borrower", |job| job.found_splits.1.iter().try_for_each(|found| job.splits.borrow(found)))?;
     }
     for id in blocking {
         job.spawn("split reader", move |job| read(job, || job.splits.lease_blocking(id)))?;
@@ -62,10 +65,10 @@ fn start_enumerators(job: &Arc<RunningJob>) -> Result<bool> {
             };
             let Some(mut enumerator) = input.source.enumerator(context)? else { continue };
             has_any = true;
-            let mut rest = discover(job, index, source, &mut *enumerator)?;
+            let mut rest = discover(job, (index, source), &mut *enumerator, false)?;
             job.spawn("split enumerator", move |job| {
                 while job.splits.sleep(rest) {
-                    rest = discover(job, index, source, &mut *enumerator)?;
+                    rest = discover(job, (index, source), &mut *enumerator, true)?;
                 }
                 Ok(())
             })?;
@@ -75,9 +78,14 @@ fn start_enumerators(job: &Arc<RunningJob>) -> Result<bool> {
 }
 
 /// Returns how long to rest afterwards.
-fn discover(job: &RunningJob, read: usize, source: usize, enumerator: &mut dyn SplitEnumerator) -> Result<Duration> {
+fn discover(
+    job: &RunningJob,
+    (read, source): (usize, usize),
+    enumerator: &mut dyn SplitEnumerator,
+    are_new: bool,
+) -> Result<Duration> {
     let started = job.clock.now();
     let discovery = enumerator.discover(&job.splits.progress_of_source(read, source))?;
-    job.splits.apply(read, source, discovery)?;
+    job.splits.apply((read, source), discovery, are_new)?;
     Ok(enumerator.pause().max(REST_PER_WORK * job.clock.since(started)).min(LONGEST_REST))
 }

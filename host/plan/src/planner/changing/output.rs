@@ -93,13 +93,13 @@ impl Planner<'_> {
         let spec = ChangelogSpec {
             layout: Layout::matching(stream.schema.clone(), keys.clone(), self.plan.zone.clone()),
             encoding,
-            order: stream.order.clone().filter(|_| !write.target.is_parallel()).map(unlimited),
+            order: stream.order.clone().filter(|_| write.target.needs_order()).map(unlimited),
             takes_changes: changes.is_some() || stream.has_early && encoding != Encoding::NewRows,
         };
-        let route = match write.target.is_parallel() {
-            true if spec.takes_changes => Route::by_match(&keys),
-            true => Route::Isolated,
-            false => Route::AllToOne,
+        let route = match write.target.needs_order() {
+            true => Route::AllToOne,
+            false if spec.takes_changes => Route::by_match(&keys),
+            false => Route::Isolated,
         };
         let name = match encoding {
             Encoding::Diff => ChangeFormat::Diff.name(),

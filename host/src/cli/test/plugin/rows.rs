@@ -85,6 +85,7 @@ impl Trial<'_> {
         }
         let (read, name) = (&self.plan.reads[0], split.kind.name());
         let context = ReaderContext {
+            is_new: false,
             range_test: None,
             id: split.id,
             position: None,
