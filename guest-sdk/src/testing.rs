@@ -59,7 +59,7 @@ pub fn process<P: Processor>(options: P::Options, others: &[Field], table: &Tabl
     if P::IN_TIME_ORDER {
         order.sort_by_key(|&row| table.times[row as usize]);
     }
-    let input = Input { partitions: vec![0; table.len()], ..Input::new(table.take(&order), Zone::UTC) };
+    let input = Input { groups: vec![0; table.len()], ..Input::new(table.take(&order), Zone::UTC) };
     processor.process_table(&input, &mut rows)?;
     processor.advance(Time::END, &mut rows)?;
     as_text(&rows.table.columns, rows.len(), &rows.problems)

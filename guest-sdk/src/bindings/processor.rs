@@ -2,6 +2,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 
 use super::{Entry, Export, convert, describe, each, options, reporting, wit};
+use crate::processor::StatePiece;
 use crate::{Input, Plan, Processor, Rows, Table, Time};
 
 wit_bindgen::generate!({
@@ -24,7 +25,6 @@ struct Running<P> {
     plan: Plan,
     watermark: Time,
     unsent: VecDeque<role::Output>,
-    unsaved: Option<Vec<(u32, Vec<u8>)>>,
 }
 
 impl<P> Running<P> {
@@ -87,7 +87,7 @@ impl<P: Processor> role::GuestOperator for Operator<P> {
             let options = options(settings)?;
             let plan = P::plan(&options)?;
             let (processor, schema) = (P::open(options, &each(input))?, each(plan.writes.clone()));
-            let running = Running { processor, plan, watermark: Time::START, unsent: VecDeque::new(), unsaved: None };
+            let running = Running { processor, plan, watermark: Time::START, unsent: VecDeque::new() };
             Ok((role::Operator::new(Self(RefCell::new(running))), schema))
         })
     }
@@ -97,9 +97,7 @@ impl<P: Processor> role::GuestOperator for Operator<P> {
         let mut rows = Rows::new(&running.plan);
         reporting(|| {
             let (table, zone) = (convert::table(input.table)?, convert::zone(input.offsets));
-            running
-                .processor
-                .process_table(&Input { partitions: input.partitions, ..Input::new(table, zone) }, &mut rows)
+            running.processor.process_table(&Input { groups: input.groups, ..Input::new(table, zone) }, &mut rows)
         })?;
         running.send(rows, running.watermark)
     }
@@ -115,15 +113,14 @@ impl<P: Processor> role::GuestOperator for Operator<P> {
         self.0.borrow_mut().next_piece()
     }
 
-    fn save(&self) -> Result<Option<role::StatePiece>, String> {
-        let running = &mut *self.0.borrow_mut();
-        let mut pieces = running.unsaved.take().map_or_else(|| reporting(|| running.processor.save()), Ok)?;
-        let piece = pieces.pop().map(|(partition, data)| role::StatePiece { partition, data });
-        running.unsaved = piece.is_some().then_some(pieces);
-        Ok(piece)
+    fn save(&self) -> Result<Vec<role::StatePiece>, String> {
+        let lower =
+            |StatePiece { group, timer, data }| role::StatePiece { group, timer: timer.map(|time| time.0), data };
+        Ok(reporting(|| self.0.borrow_mut().processor.save())?.into_iter().map(lower).collect())
     }
 
-    fn restore(&self, piece: role::StatePiece) -> Result<(), String> {
-        reporting(|| self.0.borrow_mut().processor.restore(piece.partition, &piece.data))
+    fn restore(&self, pieces: Vec<role::StatePiece>) -> Result<(), String> {
+        let processor = &mut self.0.borrow_mut().processor;
+        reporting(|| pieces.into_iter().try_for_each(|piece| processor.restore(piece.group, &piece.data)))
     }
 }

@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
 use serde::de::DeserializeOwned;
@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 use crate::state::{Change, form_of, is_form_of};
 use crate::{Field, FieldUse, Input, OptionSpec, OwnedValue, Plan, Processor, Result, Row, Rows, Saved, Time, Value};
 
-/// Saved state leaves the plugin in pieces of about this many bytes.
-const PIECE_BYTES: usize = 1 << 20;
+/// About this much saved state leaves the plugin in one call.
+const SAVED_AT_ONCE: usize = 1 << 20;
 /// A piece starts with this and its state's form. One that an older SDK saved has neither.
 const MARK: &[u8] = b"\xffmillrace state\xff";
 
 /// A processor with state by key. It gets all the rows of its keys,
-/// and the SDK saves the state by partition. Export it as `export_processor!(Keyed<MyType>)`.
+/// and the SDK saves their state. Only that lasts: a new instance takes over when the state goes to disk.
+/// Export it as `export_processor!(Keyed<MyType>)`.
 ///
 /// ```
 /// use millrace_sdk::{Field, Key, Keyed, KeyedProcessor, NoOptions, Plan, Result, Row, Rows, Time, testing};
@@ -89,7 +90,12 @@ pub struct Key<S> {
     values: Vec<OwnedValue>,
     timer: Option<Time>,
     #[serde(skip)]
-    partition: u32,
+    group: u64,
+    /// Whether the host has it in any form, and whether as it is now.
+    #[serde(skip)]
+    was_saved: bool,
+    #[serde(skip)]
+    is_unchanged: bool,
     #[serde(skip)]
     forgotten: bool,
 }
@@ -111,6 +117,17 @@ impl<S> Key<S> {
     }
 }
 
+/// As `wit/processor.wit` describes it.
+#[derive(Debug, PartialEq)]
+pub struct StatePiece {
+    /// The number of its keys' group.
+    pub group: u64,
+    /// The earliest of their timers.
+    pub timer: Option<Time>,
+    /// Empty if it has no keys.
+    pub data: Vec<u8>,
+}
+
 type Name = Rc<[OwnedValue]>;
 
 /// Makes a [`KeyedProcessor`] a [`Processor`].
@@ -120,27 +137,41 @@ pub struct Keyed<P: KeyedProcessor> {
     keys: HashMap<Name, Key<P::State>>,
     timers: BTreeSet<(Time, Name)>,
     form: String,
+    /// What its own pieces start with.
+    header: Vec<u8>,
+    /// The groups that a saved key has left.
+    vacated: HashSet<u64>,
+    /// What is left of the save under way: each group with its keys, or with none.
+    unsaved: Option<Vec<(u64, Option<Name>)>>,
 }
 
 impl<P: KeyedProcessor> Keyed<P> {
-    /// Runs `call` on a key, then files the changes to its timer.
+    /// Runs `call` on a key, then files the changes to its timer. Without a `group`, it stays in its own.
     fn with_key(
         &mut self,
         name: Name,
-        partition: u32,
+        group: Option<u64>,
         call: impl FnOnce(&mut P, &mut Key<P::State>) -> Result<()>,
     ) -> Result<()> {
         let key = self.keys.entry(name.clone()).or_insert_with(|| Key {
             state: P::State::default(),
             values: name.to_vec(),
             timer: None,
-            partition,
+            group: 0,
+            was_saved: false,
+            is_unchanged: false,
             forgotten: false,
         });
+        if let Some(group) = group.filter(|&group| group != key.group) {
+            self.vacated.extend(key.was_saved.then_some(key.group));
+            key.group = group;
+        }
+        key.is_unchanged = false;
         let before = key.timer;
         let result = call(&mut self.processor, key);
         let after = key.timer.filter(|_| !key.forgotten);
         if key.forgotten {
+            self.vacated.extend(key.was_saved.then_some(key.group));
             self.keys.remove(&name);
         }
         if before != after {
@@ -165,7 +196,20 @@ impl<P: KeyedProcessor> Keyed<P> {
     fn wake(&mut self, time: Time, name: Name, watermark: Time, rows: &mut Rows) -> Result<()> {
         self.timers.remove(&(time, name.clone()));
         self.keys.entry(name.clone()).and_modify(|key| key.timer = None);
-        self.with_key(name, 0, |processor, key| processor.wake(time, watermark, key, rows))
+        self.with_key(name, None, |processor, key| processor.wake(time, watermark, key, rows))
+    }
+
+    /// The groups that have changed, with all their keys, in order.
+    fn changes(&mut self) -> Vec<(u64, Option<Name>)> {
+        let mut changes = Vec::from_iter(self.vacated.iter().map(|&group| (group, None)));
+        let mut changed = std::mem::take(&mut self.vacated);
+        changed.extend(self.keys.values().filter(|key| !key.is_unchanged).map(|key| key.group));
+        if !changed.is_empty() {
+            let keys = self.keys.iter().filter(|(_, key)| !key.is_unchanged || changed.contains(&key.group));
+            changes.extend(keys.map(|(name, key)| (key.group, Some(name.clone()))));
+        }
+        changes.sort_unstable_by_key(|&(group, _)| group);
+        changes
     }
 }
 
@@ -182,15 +226,24 @@ impl<P: KeyedProcessor> Processor for Keyed<P> {
     fn open(options: P::Options, fields: &[Field]) -> Result<Self> {
         let key_fields = (0..fields.len()).filter(|&index| fields[index].usage == FieldUse::Key).collect();
         let (processor, form) = (P::open(options, fields)?, form_of::<P::State>(P::STATE_VERSION));
-        Ok(Self { processor, key_fields, keys: HashMap::new(), timers: BTreeSet::new(), form })
+        Ok(Self {
+            processor,
+            key_fields,
+            keys: HashMap::new(),
+            timers: BTreeSet::new(),
+            header: [MARK, &bincode::serialize(&form)?].concat(),
+            form,
+            vacated: HashSet::new(),
+            unsaved: None,
+        })
     }
 
     fn process(&mut self, row: Row<'_>, rows: &mut Rows) -> Result<()> {
-        self.with_key(self.name_of(row), 0, |processor, key| processor.process(row, key, rows))
+        self.with_key(self.name_of(row), None, |processor, key| processor.process(row, key, rows))
     }
 
     fn process_table(&mut self, input: &Input, rows: &mut Rows) -> Result<()> {
-        for (row, &partition) in input.table.rows().zip(&input.partitions) {
+        for (row, &group) in input.table.rows().zip(&input.groups) {
             let name = self.name_of(row);
             while P::IN_TIME_ORDER
                 && let Some(time) = self.keys.get(&name).and_then(|key| key.timer).filter(|&time| time < row.time())
@@ -198,7 +251,7 @@ impl<P: KeyedProcessor> Processor for Keyed<P> {
                 self.wake(time, name.clone(), row.time(), rows)?;
             }
             rows.attempt(row, |rows| {
-                self.with_key(name, partition, |processor, key| processor.process(row, key, rows))
+                self.with_key(name, Some(group), |processor, key| processor.process(row, key, rows))
             });
         }
         Ok(())
@@ -211,28 +264,37 @@ impl<P: KeyedProcessor> Processor for Keyed<P> {
         Ok(watermark)
     }
 
-    fn save(&self) -> Result<Vec<(u32, Vec<u8>)>> {
-        let (mut pieces, mut open) = (Vec::new(), BTreeMap::<u32, Vec<u8>>::new());
-        let header = [MARK, &bincode::serialize(&self.form)?].concat();
-        for key in self.keys.values() {
-            let piece = open.entry(key.partition).or_insert_with(|| header.clone());
-            bincode::serialize_into(&mut *piece, key)?;
-            if piece.len() >= PIECE_BYTES {
-                pieces.extend(open.remove_entry(&key.partition));
+    fn save(&mut self) -> Result<Vec<StatePiece>> {
+        let mut unsaved = self.unsaved.take().unwrap_or_else(|| self.changes());
+        let (mut pieces, mut bytes) = (Vec::new(), 0);
+        while let Some(&(group, _)) = unsaved.last().filter(|_| bytes < SAVED_AT_ONCE) {
+            let mut piece = StatePiece { group, timer: None, data: Vec::new() };
+            while let Some((_, name)) = unsaved.pop_if(|(own, _)| *own == group) {
+                let Some(key) = name.and_then(|name| self.keys.get_mut(&name)) else { continue };
+                if piece.data.is_empty() {
+                    piece.data.extend(&self.header);
+                }
+                bincode::serialize_into(&mut piece.data, key)?;
+                piece.timer = piece.timer.into_iter().chain(key.timer).min();
+                key.was_saved = true;
+                key.is_unchanged = true;
             }
+            bytes += size_of_val(&piece) + piece.data.len();
+            pieces.push(piece);
         }
-        pieces.extend(open);
+        self.unsaved = (!pieces.is_empty()).then_some(unsaved);
         Ok(pieces)
     }
 
-    fn restore(&mut self, partition: u32, mut piece: &[u8]) -> Result<()> {
+    fn restore(&mut self, group: u64, mut piece: &[u8]) -> Result<()> {
+        let is_unchanged = piece.starts_with(&self.header);
         let mut form: Option<String> = None;
         if let Some(rest) = piece.strip_prefix(MARK) {
             piece = rest;
             form = Some(bincode::deserialize_from(&mut piece)?);
         }
-        let is_same =
-            form.as_ref().map_or(P::STATE_VERSION == 0, |form| is_form_of::<P::State>(form, P::STATE_VERSION));
+        let is_same = is_unchanged
+            || form.as_ref().map_or(P::STATE_VERSION == 0, |form| is_form_of::<P::State>(form, P::STATE_VERSION));
         let change = (!is_same).then(|| Change::new(form, self.form.clone()));
         while !piece.is_empty() {
             let state = match &change {
@@ -240,7 +302,7 @@ impl<P: KeyedProcessor> Processor for Keyed<P> {
                 Some(change) => change.migrate(&mut piece, P::migrate)?,
             };
             let (values, timer) = bincode::deserialize_from(&mut piece)?;
-            let key = Key { state, values, timer, partition, forgotten: false };
+            let key = Key { state, values, timer, group, was_saved: true, is_unchanged, forgotten: false };
             let name: Name = key.values.as_slice().into();
             self.timers.extend(key.timer.map(|time| (time, name.clone())));
             self.keys.insert(name, key);

@@ -3,6 +3,7 @@ mod rows;
 
 use std::sync::atomic::AtomicUsize;
 
+pub(crate) use keyed::StatePiece;
 pub use keyed::{Key, Keyed, KeyedProcessor};
 pub use rows::Rows;
 use serde::de::DeserializeOwned;
@@ -76,12 +77,12 @@ pub trait Processor: Sized + 'static {
     const IN_TIME_ORDER: bool = false;
 
     #[doc(hidden)]
-    fn save(&self) -> Result<Vec<(u32, Vec<u8>)>> {
+    fn save(&mut self) -> Result<Vec<StatePiece>> {
         Ok(Vec::new())
     }
 
     #[doc(hidden)]
-    fn restore(&mut self, _partition: u32, _piece: &[u8]) -> Result<()> {
+    fn restore(&mut self, _group: u64, _piece: &[u8]) -> Result<()> {
         Err("this processor keeps no state".into())
     }
 }
@@ -94,7 +95,7 @@ pub struct Input {
     pub table: Table,
     /// The job's zone.
     pub zone: Zone,
-    pub(crate) partitions: Vec<u32>,
+    pub(crate) groups: Vec<u64>,
     /// How many of the rows a sink has taken, in this try and those before it.
     pub(crate) written: AtomicUsize,
 }

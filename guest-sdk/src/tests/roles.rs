@@ -106,12 +106,11 @@ impl KeyedProcessor for Bursts {
     }
 }
 
-/// Takes each row's time, key and partition.
-fn bursts(rows: &[(i64, Value, u32)]) -> Keyed<Bursts> {
+/// Takes each row's time, key and group.
+fn bursts(rows: &[(i64, Value, u64)]) -> Keyed<Bursts> {
     let mut keyed = Keyed::open(NoOptions {}, &[Field::text("key").key()]).unwrap();
     let table = testing::table(rows.iter().map(|&(time, key, _)| (Time(time), [key])));
-    let input =
-        Input { table, zone: Zone::UTC, partitions: rows.iter().map(|row| row.2).collect(), ..Input::default() };
+    let input = Input { table, zone: Zone::UTC, groups: rows.iter().map(|row| row.2).collect(), ..Input::default() };
     keyed.process_table(&input, &mut Rows::new(&Bursts::plan(&NoOptions {}).unwrap())).unwrap();
     keyed
 }
@@ -137,15 +136,28 @@ fn keys_group_as_the_hosts_do() {
 }
 
 #[test]
-fn saved_partitions_can_go_to_different_instances() {
+fn saved_groups_can_go_to_different_instances() {
     let saved = bursts(&[(0, "a".into(), 3), (1, "b".into(), 8), (2, "a".into(), 3)]).save().unwrap();
-    let resumed = saved.iter().map(|(partition, piece)| {
+    let resumed = saved.iter().map(|piece| {
         let mut keyed = bursts(&[]);
-        keyed.restore(*partition, piece).unwrap();
-        assert_eq!(keyed.save().unwrap(), [(*partition, piece.clone())]);
-        (*partition, advance(&mut keyed, Time::END).concat())
+        keyed.restore(piece.group, &piece.data).unwrap();
+        (piece.group, piece.timer, advance(&mut keyed, Time::END).concat())
     });
-    assert_eq!(Vec::from_iter(resumed), [(3, "12 a=2".into()), (8, "11 b=1".into())]);
+    assert_eq!(Vec::from_iter(resumed), [(8, Some(Time(11)), "11 b=1".into()), (3, Some(Time(12)), "12 a=2".into())]);
+}
+
+#[test]
+fn only_the_groups_that_have_changed_are_saved_and_each_of_those_whole() {
+    let mut keyed = bursts(&[(0, "a".into(), 1), (5, "b".into(), 2), (9, "c".into(), 2), (20, "d".into(), 3)]);
+    let mut timers_saved_after = |watermark| {
+        advance(&mut keyed, Time(watermark));
+        let pieces = keyed.save().unwrap();
+        assert_eq!(keyed.save().unwrap(), []);
+        Vec::from_iter(pieces.iter().map(|piece| (piece.group, piece.timer.map(|time| time.0), piece.data.is_empty())))
+    };
+    assert_eq!(timers_saved_after(0).len(), 3);
+    assert_eq!(timers_saved_after(1), []);
+    assert_eq!(timers_saved_after(16), [(2, Some(19), false), (1, None, true)]);
 }
 
 #[test]

@@ -19,6 +19,7 @@ mod rows;
 mod sort;
 mod table_source;
 mod types;
+mod unique;
 mod window;
 mod write;
 
@@ -50,13 +51,14 @@ pub use ordered::{
     AsOfSpec, Edge, Frame, FramedCall, FramedFunction, FramedSpec, Ordered, OrderedSpec, OverCall, OverFunction,
     OverSpec, Reading, Task,
 };
-pub use process::{Process, ProcessSpec};
+pub use process::{Process, ProcessSpec, groups_of};
 pub use retime::{Retime, RetimeSpec};
 pub use rows::Layout;
 use serde::{Deserialize, Serialize};
 pub use sort::{Sort, SortSpec};
 pub use table_source::{TableSource, TableTooLarge};
 pub use types::{VertexTypes, conform};
+pub use unique::{Unique, UniqueSpec};
 pub use window::{Accumulate, Combine, WindowSpec};
 pub use write::Write;
 

@@ -18,12 +18,10 @@ impl fmt::Display for MustStream {
 impl std::error::Error for MustStream {}
 
 impl LogicalPlan {
-    /// The lookup in a table's node, if a join would give the same rows. A join neither refuses a key that has two
-    /// rows, nor searches ranges.
+    /// The lookup in a table's node, if a join would give the same rows. A join searches no ranges.
     pub(crate) fn lookup_that_can_join(&self, table: usize) -> Option<usize> {
         self.nodes.iter().position(|node| {
-            matches!(&node.operation, Operation::Lookup(join) if !join.is_unique && !join.keys.is_empty())
-                && node.ports[1] == [table]
+            matches!(&node.operation, Operation::Lookup(join) if  !join.keys.is_empty()) && node.ports[1] == [table]
         })
     }
 

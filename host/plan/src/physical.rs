@@ -12,7 +12,7 @@ use millrace_data::time::{Duration, TimeZone};
 use millrace_data::{Field, FieldUse};
 use millrace_operator::{
     ChangelogSpec, ChangingJoinSpec, ComputeSpec, ExtractSpec, GroupsSpec, InputChangesSpec, JoinSpec, LookupSpec,
-    OrderedSpec, Port, ProcessSpec, RankedSpec, RetimeSpec, SortSpec, Stamp, UnnestSpec, WindowSpec,
+    OrderedSpec, Port, ProcessSpec, RankedSpec, RetimeSpec, SortSpec, Stamp, UniqueSpec, UnnestSpec, WindowSpec,
 };
 
 use super::logical::Lag;
@@ -213,6 +213,7 @@ pub enum Operation {
     Combine(Arc<WindowSpec>),
     Sort(Arc<SortSpec>),
     Gather,
+    Unique(Arc<UniqueSpec>),
     InputChanges(Arc<InputChangesSpec>),
     Groups(Arc<GroupsSpec>),
     ChangingJoin(Arc<ChangingJoinSpec>),

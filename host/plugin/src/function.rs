@@ -65,7 +65,7 @@ impl Transform for Function {
         std::slice::from_ref(&self.added)
     }
 
-    fn process(&mut self, mut table: Table, _: Vec<u32>, zone: &TimeZone) -> Result<Vec<Output>> {
+    fn process(&mut self, mut table: Table, _: Vec<u64>, zone: &TimeZone) -> Result<Vec<Output>> {
         let mut rows = Vec::from_iter(0..table.len() as u32);
         let mut output = match table.columns.split_off(self.arity.min(table.columns.len())).pop() {
             None => self.call(table, zone)?,

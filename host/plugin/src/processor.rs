@@ -2,17 +2,18 @@
 
 use anyhow::{Result, ensure};
 use millrace_data::time::TimeZone;
-use millrace_data::{Field, Problem, Table, Time, Wanted};
+use millrace_data::{Field, Problem, Table, Time, Wanted, partition_of_hash};
 use serde::{Deserialize, Serialize};
 use wasmtime::component::ResourceAny;
 
 use super::bindings::processor as wit;
-use super::sandbox::Sandbox;
+use super::sandbox::{MemoryUse, Sandbox};
 use super::{Configured, convert};
 
 /// The most that one call may give, in all its pieces. Each counts as at least `PIECE_BYTES`, so that they end.
 const MOST_BYTES: usize = 1 << 30;
 const PIECE_BYTES: usize = 64 << 10;
+const RESTORED_AT_ONCE: usize = 1 << 20;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Needs {
@@ -32,30 +33,36 @@ pub struct Output {
     pub problems: Vec<Problem>,
 }
 
+/// As `wit/processor.wit` describes it. The highest bits of a group are its partition.
+pub struct StatePiece {
+    pub group: u64,
+    pub timer: Option<Time>,
+    pub data: Vec<u8>,
+}
+
 /// An instance that turns tables into tables.
 pub trait Transform {
     /// The fields that it returns.
     fn schema(&self) -> &[Field];
 
-    /// `partitions` has that of each row, if it keeps state by key.
-    fn process(&mut self, table: Table, partitions: Vec<u32>, zone: &TimeZone) -> Result<Vec<Output>>;
+    /// `groups` has that of each row, if it keeps state by key.
+    fn process(&mut self, table: Table, groups: Vec<u64>, zone: &TimeZone) -> Result<Vec<Output>>;
 
     fn advance(&mut self, watermark: Time) -> Result<Vec<Output>>;
 
     /// Its promise about the rows to come.
     fn watermark(&self) -> Time;
 
-    /// Gives a copy of the state to `take`, in pieces, each with its partition.
-    fn save(&mut self, _take: &mut dyn FnMut(u32, Vec<u8>) -> Result<()>) -> Result<()> {
-        Ok(())
-    }
-
-    fn restore(&mut self, _partition: u32, _data: Vec<u8>) -> Result<()> {
-        Ok(())
+    /// Itself, if it keeps state by key.
+    fn keyed(&mut self) -> Option<&mut Processor> {
+        None
     }
 }
 
 pub struct Processor {
+    configured: Configured,
+    needs: Needs,
+    input: Vec<Field>,
     sandbox: Sandbox,
     guest: wit::Guest,
     operator: ResourceAny,
@@ -83,9 +90,9 @@ impl Processor {
         Ok(Needs { reads, adds: needs.adds, keyed: needs.keyed, in_time_order: needs.keyed && needs.in_time_order })
     }
 
-    pub fn open(configured: &Configured, needs: &Needs, input: &[Field]) -> Result<Self> {
+    pub fn open(configured: &Configured, needs: &Needs, fields: &[Field]) -> Result<Self> {
         let (mut sandbox, guest) = start(configured)?;
-        let (settings, input) = (configured.settings.lower(), convert::lower_schema(input));
+        let (settings, input) = (configured.settings.lower(), convert::lower_schema(fields));
         let (operator, schema) =
             sandbox.try_call(async |store| guest.operator().call_open(store, &settings, &input).await)?;
         let schema = convert::lift_schema(schema).map_err(|cause| sandbox.malformed(cause))?;
@@ -94,6 +101,9 @@ impl Processor {
         }
         let extends = needs.adds.is_some();
         Ok(Self {
+            configured: configured.clone(),
+            needs: needs.clone(),
+            input: fields.into(),
             sandbox,
             guest,
             operator,
@@ -105,7 +115,63 @@ impl Processor {
         })
     }
 
-    fn entrust(&mut self, partition: u32) {
+    /// Another instance, which has no state.
+    pub fn fresh(&self) -> Result<Self> {
+        let fresh = Self::open(&self.configured, &self.needs, &self.input)?;
+        Ok(Self { watermark: self.watermark, earliest_behind: self.earliest_behind, ..fresh })
+    }
+
+    pub fn memory(&self) -> MemoryUse {
+        self.sandbox.memory()
+    }
+
+    /// Runs the timers that are before a watermark, but makes no promise, since others have yet to be restored.
+    pub fn wake_before(&mut self, watermark: Time) -> Result<Vec<Output>> {
+        let promised = self.watermark;
+        let outputs = self.advance(watermark);
+        self.watermark = promised;
+        outputs
+    }
+
+    /// Gives `take` a copy of each group that has changed since it was saved or restored.
+    pub fn save(&mut self, mut take: impl FnMut(StatePiece)) -> Result<()> {
+        let mut bytes = 0;
+        loop {
+            let pieces =
+                self.sandbox.try_call(async |store| self.guest.operator().call_save(store, self.operator).await)?;
+            if pieces.is_empty() {
+                return Ok(());
+            }
+            bytes += PIECE_BYTES.max(pieces.iter().map(|piece| size_of_val(piece) + piece.data.len()).sum());
+            ensure!(bytes <= 4 * MOST_BYTES, "plugin `{}` saves over 4 GiB", self.sandbox.name);
+            for wit::StatePiece { group, timer, data } in pieces {
+                // After a restart, such state would not meet its keys again.
+                if self.partitions.get(partition_of_hash(group) as usize) != Some(&true) {
+                    return Err(self.sandbox.malformed("it saves a group that it was never given"));
+                }
+                take(StatePiece { group, timer: timer.map(Time), data });
+            }
+        }
+    }
+
+    /// Takes some groups, each with its data.
+    pub fn restore(&mut self, groups: impl IntoIterator<Item = (u64, Vec<u8>)>) -> Result<()> {
+        let mut groups = groups.into_iter().peekable();
+        while groups.peek().is_some() {
+            let (mut pieces, mut bytes) = (Vec::new(), 0);
+            while let Some((group, data)) = groups.next_if(|_| bytes < RESTORED_AT_ONCE) {
+                self.entrust(group);
+                bytes += data.len();
+                pieces.push(wit::StatePiece { group, timer: None, data });
+            }
+            self.sandbox
+                .try_call(async |store| self.guest.operator().call_restore(store, self.operator, &pieces).await)?;
+        }
+        Ok(())
+    }
+
+    fn entrust(&mut self, group: u64) {
+        let partition = partition_of_hash(group);
         self.partitions.resize(self.partitions.len().max(partition as usize + 1), false);
         self.partitions[partition as usize] = true;
     }
@@ -169,15 +235,15 @@ impl Transform for Processor {
         &self.schema
     }
 
-    fn process(&mut self, table: Table, partitions: Vec<u32>, zone: &TimeZone) -> Result<Vec<Output>> {
+    fn process(&mut self, table: Table, groups: Vec<u64>, zone: &TimeZone) -> Result<Vec<Output>> {
         let rows = table.len();
         let (earliest, _) = millrace_data::time_range(&table.times);
         if earliest < self.watermark {
             self.earliest_behind = self.earliest_behind.min(earliest);
         }
-        partitions.iter().for_each(|&partition| self.entrust(partition));
+        groups.iter().for_each(|&group| self.entrust(group));
         let input =
-            wit::Input { offsets: convert::lower_zone(zone, &table), table: convert::lower_table(table), partitions };
+            wit::Input { offsets: convert::lower_zone(zone, &table), table: convert::lower_table(table), groups };
         let first = self
             .sandbox
             .try_call(async |store| self.guest.operator().call_process(store, self.operator, &input).await)?;
@@ -189,7 +255,7 @@ impl Transform for Processor {
             .sandbox
             .try_call(async |store| self.guest.operator().call_advance(store, self.operator, watermark.0).await)?;
         let outputs = self.gather(first, 0)?;
-        // It is not called again, whatever it promises.
+        // No more can come after the end, whatever it promises.
         self.watermark = if watermark == Time::END { watermark } else { self.watermark.min(watermark) };
         Ok(outputs)
     }
@@ -198,25 +264,7 @@ impl Transform for Processor {
         self.watermark
     }
 
-    fn save(&mut self, take: &mut dyn FnMut(u32, Vec<u8>) -> Result<()>) -> Result<()> {
-        let mut bytes = 0;
-        while let Some(piece) =
-            self.sandbox.try_call(async |store| self.guest.operator().call_save(store, self.operator).await)?
-        {
-            // After a restart, such state would not meet its keys again.
-            if self.partitions.get(piece.partition as usize) != Some(&true) {
-                return Err(self.sandbox.malformed("it saves a partition that it was never given"));
-            }
-            bytes += PIECE_BYTES.max(piece.data.len());
-            ensure!(bytes <= 4 * MOST_BYTES, "plugin `{}` saves over 4 GiB", self.sandbox.name);
-            take(piece.partition, piece.data)?;
-        }
-        Ok(())
-    }
-
-    fn restore(&mut self, partition: u32, data: Vec<u8>) -> Result<()> {
-        self.entrust(partition);
-        let piece = wit::StatePiece { partition, data };
-        self.sandbox.try_call(async |store| self.guest.operator().call_restore(store, self.operator, &piece).await)
+    fn keyed(&mut self) -> Option<&mut Self> {
+        self.needs.keyed.then_some(self)
     }
 }

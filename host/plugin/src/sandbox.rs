@@ -31,6 +31,12 @@ impl Limits {
     pub const DEFAULT: Self = Self { memory: ByteSize::mib(256), timeout: Duration(10_000) };
 }
 
+#[derive(Clone, Copy)]
+pub struct MemoryUse {
+    pub taken: usize,
+    pub left: usize,
+}
+
 pub struct State {
     wasi: WasiCtx,
     http: Http,
@@ -136,6 +142,12 @@ impl Sandbox {
             plugin.pre.instantiate_async(store).await
         })?);
         Ok(sandbox)
+    }
+
+    /// The bytes that it has taken, which it never gives back, and those that it may still take.
+    pub fn memory(&self) -> MemoryUse {
+        let left = self.store.data().memory.left;
+        MemoryUse { taken: self.limits.memory.as_u64() as usize - left, left }
     }
 
     /// Finds the functions of a role.

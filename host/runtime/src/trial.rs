@@ -18,7 +18,7 @@ pub fn try_plugin_state(plan: &Plan, start: &StartPoint, store: &dyn BlobStore, 
         let runners = topology.runners(vertex).len();
         for rank in 0..runners {
             let mut operator: Box<dyn Operator> = match &vertex.operation {
-                Operation::Process(spec) if !saved.blobs.is_empty() => Box::new(Process::new(spec)?),
+                Operation::Process(spec) if !saved.blobs.is_empty() => Box::new(Process::new(spec, &memory.storage)?),
                 Operation::Combine(spec)
                     if spec.window.aggregates.iter().any(|aggregate| aggregate.opaque.is_some()) =>
                 {

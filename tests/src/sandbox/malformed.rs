@@ -78,7 +78,7 @@ fn processors_rows_and_state_are_checked() {
         ("row-past-batch", "an origin is past the end"),
     ];
     refused("", &cases);
-    refused("--checkpoint saved --checkpoint-every 100ms", &[("unknown-partition", "never given")]);
+    refused("--checkpoint saved --checkpoint-every 100ms", &[("unknown-group", "never given")]);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::support::{Folder, Node, rounds, wait_until};
 
 const SAVING: &str = "run job.sql --checkpoint saved --checkpoint-every 1ms";
 /// Checkpoints are taken only while there is input left.
-const ROWS: u64 = 100_000;
+pub const ROWS: u64 = 100_000;
 
 /// One script that writes some of the queries' results, each to its own file.
 fn prepared(queries: &[(&str, &str)]) -> Folder {
@@ -42,37 +42,42 @@ fn await_checkpoint(folder: &Folder, job: &mut crate::support::Running) {
     wait_until("a checkpoint", || last() != before || job.has_ended());
 }
 
+/// Stops or kills a job several times, and then lets it finish. Returns what happened.
+pub fn disturb(folder: &Folder, job: &str, seed: u64) -> String {
+    let (mut random, mut story) = (fastrand::Rng::with_seed(seed), format!("seed {seed}"));
+    let command = |random: &mut fastrand::Rng| {
+        let memory = [LITTLE_MEMORY, LITTLE_MEMORY, "--max-state 8MiB", ""][random.usize(..4)];
+        format!("{job} --workers {} {memory}", random.usize(1..=4))
+    };
+    for _ in 0..5 {
+        let command = command(&mut random);
+        let ended = match random.choice(["KILL_AT_STEP", "KILL_IN_seal", "KILL_IN_merge", "KILL_IN_upload", "", ""]) {
+            Some("") | None => {
+                let mut job = folder.start(&command);
+                await_checkpoint(folder, &mut job);
+                sleep(Duration::from_micros(random.u64(..30_000)));
+                if !job.has_ended() {
+                    job.signal(if random.bool() { Signal::INT } else { Signal::KILL });
+                }
+                job.finish()
+            }
+            Some(fault) => folder.start_with_fault(&command, fault, random.u32(1..60)).finish(),
+        };
+        story += &format!("\n{command}: {:?} {}", ended.status, ended.stderr);
+        assert!(matches!(ended.status, None | Some(0)), "{story}");
+    }
+    folder.host(&command(&mut random)).ok();
+    story
+}
+
 #[test]
 fn kills_in_seals_merges_uploads_and_commits_with_changing_workers_and_memory_lose_and_repeat_nothing() {
     let (expected, mut resumed) = (undisturbed(), 0);
     for seed in 0..rounds(4) {
-        let (mut random, mut story) = (fastrand::Rng::with_seed(seed), format!("seed {seed}"));
-        let queries = random.choose_multiple(QUERIES.iter().copied(), 4);
+        let queries = fastrand::Rng::with_seed(seed).choose_multiple(QUERIES.iter().copied(), 4);
         let folder = prepared(&queries);
-        let command = |random: &mut fastrand::Rng| {
-            let memory = [LITTLE_MEMORY, LITTLE_MEMORY, "--max-state 8MiB", ""][random.usize(..4)];
-            format!("{SAVING} --workers {} {memory}", random.usize(1..=4))
-        };
-        for _ in 0..5 {
-            let command = command(&mut random);
-            let ended = match random.choice(["KILL_AT_STEP", "KILL_IN_seal", "KILL_IN_merge", "KILL_IN_upload", "", ""])
-            {
-                Some("") | None => {
-                    let mut job = folder.start(&command);
-                    await_checkpoint(&folder, &mut job);
-                    sleep(Duration::from_micros(random.u64(..30_000)));
-                    if !job.has_ended() {
-                        job.signal(if random.bool() { Signal::INT } else { Signal::KILL });
-                    }
-                    job.finish()
-                }
-                Some(fault) => folder.start_with_fault(&command, fault, random.u32(1..60)).finish(),
-            };
-            story += &format!("\n{command}: {:?} {}", ended.status, ended.stderr);
-            assert!(matches!(ended.status, None | Some(0)), "{story}");
-            resumed += u64::from(ended.stderr.contains("resuming"));
-        }
-        folder.host(&command(&mut random)).ok();
+        let story = disturb(&folder, SAVING, seed);
+        resumed += story.matches("resuming").count() as u64;
         assert_same_results(&folder, &expected, &queries, &story);
     }
     println!("{resumed} runs resumed in mid-job");

@@ -7,7 +7,7 @@ use rustix::process::Signal;
 
 use super::{LITTLE_MEMORY, inputs};
 use crate::checkpoints::progress::await_saved;
-use crate::support::{Folder, Page, wait_until};
+use crate::support::{Folder, Page, guest, wait_until};
 
 const ROWS: usize = 60_000;
 const FOLLOWING: &str = "run --input a.csv --follow --checkpoint saved --checkpoint-every 20ms --output out.csv";
@@ -27,7 +27,9 @@ fn state_files(folder: &Folder) -> BTreeSet<(u64, String)> {
 
 #[test]
 fn a_checkpoint_writes_what_has_changed_whether_or_not_the_state_fits_in_memory() {
-    for (work, memory) in [("--key id --agg count", LITTLE_MEMORY), ("--key id --agg count", ""), ("--dedup id", "")] {
+    let processor = format!("--time t --lag 0s --key id --plugin {}", guest("keeper-first"));
+    let totals = "--key id --agg count";
+    for (work, memory) in [(totals, LITTLE_MEMORY), (totals, ""), ("--dedup id", ""), (&processor, "")] {
         let folder = inputs(2 * ROWS as u64);
         let mut job = folder.start(&format!("{FOLLOWING} {work} {memory} --workers 2 --ui 0"));
         let page = Page::of(&mut job);

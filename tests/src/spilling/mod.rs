@@ -2,6 +2,7 @@
 
 mod crashes;
 mod limits;
+mod processors;
 
 use std::fmt::Write as _;
 
@@ -16,6 +17,11 @@ const TABLES: &str = "CREATE TABLE a WITH (input = 'a.csv', time = 't', lag = '1
 const QUERIES: &[(&str, &str)] = &[
     ("totals", "SELECT id, count(*) AS c, sum(n) AS s, max(note) AS m FROM a GROUP BY id"),
     ("distinct", "SELECT n % 2 AS odd, count(DISTINCT id) AS ids, count(DISTINCT note) AS notes FROM a GROUP BY n % 2"),
+    (
+        "hot",
+        "SELECT n % 2 AS odd, median(x) AS m, quantile_cont(x, 0.9) AS q, mode(id) AS o, sum(DISTINCT x) AS s, count(DISTINCT x) AS d
+         FROM (SELECT n, id, hash(id || note) % 1000000007 AS x FROM a) h GROUP BY n % 2",
+    ),
     (
         "sliding",
         "SELECT id, window_end, count(*) AS c, count(DISTINCT n) AS d
@@ -112,9 +118,27 @@ fn a_table_that_is_too_large_to_look_up_is_joined_and_stays_so() {
     crate::support::wait_until("a row", || looking_up.stdout().lines().count() > 1);
     crate::checkpoints::progress::stop(looking_up);
     folder.host(&format!("{live} --checkpoint live {LITTLE_MEMORY}")).exits(2).says(&["too large", "--max-state"]);
+}
 
-    let lookup = format!("run --input a.csv --lookup b.csv --on id {LITTLE_MEMORY}");
-    folder.host(&lookup).exits(2).says(&["b.csv", "too large to look rows up in", "join"]);
+#[test]
+fn a_lookup_by_flags_takes_any_size_and_still_refuses_a_key_with_two_rows() {
+    let folder = inputs(60_000);
+    let table = String::from_iter((0..60_000).map(|row| format!("customer-{:020},tier {}\n", row % 40_000, row % 8)));
+    folder.write("tiers.csv", format!("id,tier\n{table}"));
+    let lookup = "run --input a.csv --lookup tiers.csv --on id --format csv";
+    let expected = lines_of("", &folder.host(lookup).ok().stdout);
+    let found = folder.host(&format!("{lookup} {LITTLE_MEMORY} --workers 3")).ok().says(&["joined on disk"]);
+    assert_same_lines(&lines_of("", &found.stdout), &expected, "a large lookup");
+
+    let job = format!("{lookup} --output out.csv --checkpoint saved --checkpoint-every 1ms {LITTLE_MEMORY}");
+    for step in (3..).step_by(3).take_while(|_| !folder.path("saved/checkpoint").exists()) {
+        assert_eq!(folder.start_with_fault(&job, "KILL_AT_STEP", step).finish().status, None);
+    }
+    folder.host(&format!("{job} --workers 3")).ok().says(&["resuming"]);
+    assert_same_lines(&lines_of("", &folder.read("out.csv")), &expected, "a large lookup that was killed");
+
+    folder.append("tiers.csv", format!("customer-{:020},another\n", 7));
+    folder.host(&format!("{lookup} {LITTLE_MEMORY}")).exits(1).says(&["tiers.csv has different rows for `customer-0"]);
 }
 
 #[test]

@@ -1,10 +1,10 @@
 use std::hash::{Hash, Hasher};
 
 use hashbrown::HashMap;
-use millrace_data::{EventOrder, KeyList, OwnedValue, Value, group_key, heap_size, key};
+use millrace_data::{EventOrder, OwnedValue, Value, group_key, heap_size, key};
 
 use super::counts::Counts;
-use super::{Aggregate, SHARDS, stored};
+use super::{Aggregate, shards, stored};
 
 /// Text of up to 15 bytes, as a key has it.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -129,20 +129,7 @@ impl Aggregate for Distinct {
     }
 
     fn shards(&self) -> Option<Vec<(u16, Self::Stored)>> {
-        let mut bytes = Vec::new();
-        let mut shard_of = |value: Value| {
-            bytes.clear();
-            // Equal numbers may be of different kinds.
-            let number = matches!(value, Value::Whole(_) | Value::Decimal(_)).then(|| value.as_f64());
-            key::encode(number.map_or(value, Value::from), &mut bytes);
-            KeyList::hash_of_encoded(&bytes) as u16 % SHARDS
-        };
-        let mut values = Vec::from_iter(self.counts().map(|(value, count)| (shard_of(value), value, count)));
-        values.sort_unstable_by_key(|&(shard, ..)| shard);
-        let store = |shard: &[(u16, Value, u64)]| {
-            (shard[0].0, stored::Tally(shard.iter().map(|&(_, value, count)| (value.into(), count)).collect()))
-        };
-        Some(values.chunk_by(|one, next| one.0 == next.0).map(store).collect())
+        Some(shards::by_value(self.counts().map(|(value, count)| (value, (value.into(), count))), stored::Tally))
     }
 
     fn close_shards(&mut self) {

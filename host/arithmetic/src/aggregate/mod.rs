@@ -20,6 +20,8 @@ mod quantile;
 mod ranked_floats;
 mod rolling;
 mod running;
+mod selection;
+mod shards;
 mod sliding;
 mod spec;
 mod spread;
@@ -54,6 +56,9 @@ trait Aggregate: Clone + Default + Send + Sync + 'static {
 
     /// Whether a result may be as long as a record.
     const COLLECTS: bool = false;
+
+    /// Whether it needs [several passes](Self::end_pass) over its shards.
+    const SELECTS: bool = false;
 
     /// Whether it has a [`fetch`](Self::fetch).
     const FETCHES: bool = false;
@@ -93,13 +98,18 @@ trait Aggregate: Clone + Default + Send + Sync + 'static {
     }
 
     /// Cuts it into states that have no value in common, each with a number below [`SHARDS`] that depends on its values
-    /// alone. It is then never in memory as a whole, unless it has `None`.
+    /// alone. It is then never in memory as a whole, unless it has `None`. One that [selects](Self::SELECTS) may be cut anyhow.
     fn shards(&self) -> Option<Vec<(u16, Self::Stored)>> {
         None
     }
 
     /// Learns that it will get no more values of the shards that it has had, and keeps only what its result needs.
     fn close_shards(&mut self) {}
+
+    /// Follows the last shard, if any have been closed. Answers whether it needs them all again.
+    fn end_pass(&mut self, _parameter: f64) -> bool {
+        false
+    }
 
     fn store(&self) -> Self::Stored;
 

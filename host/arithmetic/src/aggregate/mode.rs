@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use millrace_data::{EventOrder, OwnedValue, Value, heap_size};
 
 use super::tally::Tally;
-use super::{Aggregate, stored};
+use super::{Aggregate, shards, stored};
 
 /// The commonest of fewer values than this is found by looking at them all.
 const FEWEST_INDEXED: usize = 32;
@@ -71,6 +71,18 @@ impl Aggregate for Mode {
 
     fn heap_size(&self) -> usize {
         (self.tally.heap_size() + self.on_heap) * (1 + usize::from(self.by_count.get().is_some()))
+    }
+
+    fn shards(&self) -> Option<Vec<(u16, Self::Stored)>> {
+        let counts = self.tally.0.iter().map(|(value, &count)| (value.get(), (value.get().into(), count)));
+        Some(shards::by_value(counts, stored::Tally))
+    }
+
+    fn close_shards(&mut self) {
+        let counts = std::mem::take(self).tally.0.into_iter();
+        if let Some((value, count)) = counts.min_by_key(|&(_, count)| Reverse(count)) {
+            self.change(value, count as i64);
+        }
     }
 
     fn store(&self) -> Self::Stored {

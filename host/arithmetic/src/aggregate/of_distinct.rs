@@ -3,7 +3,7 @@ use std::sync::OnceLock;
 use millrace_data::{EventOrder, OwnedValue, Value, heap_size};
 
 use super::tally::Tally;
-use super::{Aggregate, Event, Outcome, stored};
+use super::{Aggregate, Event, Outcome, shards, stored};
 
 /// Another function, of each different value or pair of values once. It takes them in rising order.
 #[derive(Clone, Default)]
@@ -13,6 +13,8 @@ pub struct OfDistinct<A> {
     /// The function's state. It is made for the first result and then kept current, since more may be asked for after
     /// each row.
     state: OnceLock<A>,
+    /// The function's state over the values of the shards that have been closed.
+    closed: Option<A>,
 }
 
 /// Fewer values than this are not worth a state that is kept.
@@ -54,6 +56,9 @@ impl<A: Aggregate> Aggregate for OfDistinct<A> {
 
     fn merge(&mut self, other: &Self) {
         other.seen.0.iter().for_each(|(pair, &times)| self.count(pair.clone(), times));
+        if let Some(closed) = &other.closed {
+            self.closed.get_or_insert_default().merge(closed);
+        }
     }
 
     fn deduct(&mut self, part: &Self) {
@@ -70,6 +75,10 @@ impl<A: Aggregate> Aggregate for OfDistinct<A> {
 
     fn result(&self, parameter: f64) -> OwnedValue {
         let pairs = self.seen.0.keys();
+        if let Some(mut all) = self.closed.clone() {
+            all.merge(&state_of(pairs));
+            return all.result(parameter).get().into();
+        }
         if A::COLLECTS || pairs.len() < FEWEST_FOR_STATE {
             return state_of::<A>(pairs).result(parameter).get().into();
         }
@@ -91,6 +100,22 @@ impl<A: Aggregate> Aggregate for OfDistinct<A> {
             + self.seen.0.keys().map(|(value, rank)| heap_size(value) + heap_size(rank)).sum::<usize>()
     }
 
+    fn shards(&self) -> Option<Vec<(u16, Self::Stored)>> {
+        let pairs = self
+            .seen
+            .0
+            .iter()
+            .map(|((value, rank), &count)| (value.get(), (value.get().into(), rank.get().into(), count)));
+        (!A::COLLECTS && !A::SELECTS).then(|| shards::by_value(pairs, stored::PairTally))
+    }
+
+    fn close_shards(&mut self) {
+        if !A::COLLECTS && !A::SELECTS {
+            let Self { seen, closed, .. } = std::mem::take(self);
+            self.closed.insert(closed.unwrap_or_default()).merge(&state_of(seen.0.keys()));
+        }
+    }
+
     fn store(&self) -> Self::Stored {
         stored::PairTally(
             self.seen.0.iter().map(|((value, rank), &count)| (value.get().into(), rank.get().into(), count)).collect(),
@@ -99,6 +124,6 @@ impl<A: Aggregate> Aggregate for OfDistinct<A> {
 
     fn load(stored: Self::Stored) -> Self {
         let seen = stored.0.into_iter().map(|(value, rank, count)| ((value.into(), rank.into()), count));
-        Self { seen: Tally(seen.collect()), state: OnceLock::new() }
+        Self { seen: Tally(seen.collect()), ..Self::default() }
     }
 }

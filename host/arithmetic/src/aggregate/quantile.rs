@@ -3,17 +3,22 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use millrace_data::{EventOrder, OwnedValue, Value};
 
 use super::ranked_floats::{Ordinal, RankedFloats, float_of, ordinal_of};
-use super::{Aggregate, stored};
+use super::selection::Selection;
+use super::{Aggregate, shards, stored};
 
 /// So many values may always wait to be sorted, and so many more for each different one that has been.
 const FEWEST_UNSORTED: usize = 256;
 const UNSORTED_PER_SORTED: usize = 32;
+/// Its shards may have values in common, so a small state need not be cut up.
+const VALUES_PER_SHARD: usize = 256;
 
 #[derive(Clone, Default)]
 struct Values {
     sorted: RankedFloats,
     /// To sort many at once is far quicker than to find the place of each.
     unsorted: Vec<Ordinal>,
+    /// Once it has been told of more values than it may keep.
+    selection: Option<Box<Selection>>,
 }
 
 impl Values {
@@ -53,16 +58,26 @@ impl Quantile {
     }
 }
 
+/// As a rank from 0, which may lie between two.
+fn place_of(percent: f64, total: u64) -> f64 {
+    total.saturating_sub(1) as f64 * percent / 100.0
+}
+
 impl Clone for Quantile {
     fn clone(&self) -> Self {
         Self(self.values().clone().into())
     }
 }
 
+fn stored_counts(counts: impl Iterator<Item = (Ordinal, u64)>) -> stored::Tally {
+    stored::Tally(counts.map(|(value, count)| (Value::Float(float_of(value)).canonical().into(), count)).collect())
+}
+
 impl Aggregate for Quantile {
     type Stored = stored::Tally;
 
     const DEDUCTS: bool = true;
+    const SELECTS: bool = true;
 
     #[inline]
     fn add(&mut self, value: Value, _: EventOrder) {
@@ -86,7 +101,7 @@ impl Aggregate for Quantile {
     fn result(&self, percent: f64) -> Value<'_> {
         let mut values = self.values();
         let sorted = values.sort();
-        let place = sorted.total().saturating_sub(1) as f64 * percent / 100.0;
+        let place = place_of(percent, sorted.total());
         let between = |(lower, upper): (f64, f64)| match place.fract() {
             0.0 | 0.5 => lower.midpoint(upper),
             share => lower + (upper - lower) * share,
@@ -104,9 +119,40 @@ impl Aggregate for Quantile {
         values.sorted.heap_size() + values.unsorted.capacity() * size_of::<Ordinal>()
     }
 
+    fn shards(&self) -> Option<Vec<(u16, Self::Stored)>> {
+        let (counts, mut bytes) = (Vec::from_iter(self.values().sort().counts()), Vec::new());
+        let shard = |counts: &[(Ordinal, u64)]| {
+            (shards::shard_of(float_of(counts[0].0).into(), &mut bytes), stored_counts(counts.iter().copied()))
+        };
+        Some(counts.chunks(VALUES_PER_SHARD).map(shard).collect())
+    }
+
+    fn close_shards(&mut self) {
+        let mut values = std::mem::take(self.values_mut());
+        let mut selection = values.selection.take().unwrap_or_default();
+        values.counts().for_each(|(value, count)| selection.add(value, count));
+        self.values_mut().selection = Some(selection);
+    }
+
+    fn end_pass(&mut self, percent: f64) -> bool {
+        self.close_shards();
+        let Some(mut selection) = self.values_mut().selection.take().filter(|selection| selection.total() > 0) else {
+            return false;
+        };
+        let total = selection.total();
+        let rank = place_of(percent, total) as u64;
+        let Some([lower, upper]) = selection.end_pass(rank) else {
+            self.values_mut().selection = Some(selection);
+            return true;
+        };
+        // These two give the result that all the values would.
+        let counts = [(lower, rank + 1), (upper, total - rank - 1)];
+        self.values_mut().sorted.add_sorted(counts.into_iter().filter(|&(_, count)| count > 0), counts.len());
+        false
+    }
+
     fn store(&self) -> Self::Stored {
-        let store = |(value, count)| (Value::Float(float_of(value)).canonical().into(), count);
-        stored::Tally(self.values().sort().counts().map(store).collect())
+        stored_counts(self.values().sort().counts())
     }
 
     fn load(stored: Self::Stored) -> Self {

@@ -104,6 +104,10 @@ pub trait Store: Any + Send + Sync {
         Ok(None)
     }
     fn close_shards(&mut self) {}
+    /// Answers whether any state [needs its shards again](Aggregate::end_pass).
+    fn end_pass(&mut self, _parameter: f64) -> bool {
+        false
+    }
     /// Adds a slot for each of the stored states.
     fn decode(&mut self, bytes: &[u8]) -> bincode::Result<()>;
     fn slot_count(&self) -> usize;
@@ -267,6 +271,10 @@ impl<A: Aggregate> Store for Vec<A> {
 
     fn close_shards(&mut self) {
         self.iter_mut().for_each(A::close_shards);
+    }
+
+    fn end_pass(&mut self, parameter: f64) -> bool {
+        self.iter_mut().fold(false, |needs_more, state| state.end_pass(parameter) | needs_more)
     }
 
     fn decode(&mut self, mut bytes: &[u8]) -> bincode::Result<()> {

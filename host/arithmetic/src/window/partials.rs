@@ -154,8 +154,14 @@ impl Groups {
     }
 
     pub fn merge(&mut self, partials: &Partials) {
+        self.merge_some(partials, |_| true);
+    }
+
+    /// Only the aggregates whose indexes pass a test.
+    pub fn merge_some(&mut self, partials: &Partials, is_wanted: impl Fn(usize) -> bool) {
         let slots = self.keys.intern(&partials.keys);
-        for (states, more) in self.states.iter_mut().zip(&partials.states) {
+        let pairs = self.states.iter_mut().zip(&partials.states).enumerate();
+        for (_, (states, more)) in pairs.filter(|&(index, _)| is_wanted(index)) {
             states.store.resize(self.keys.list.len());
             states.store.merge(&slots, &*more.store, 0);
         }
@@ -164,6 +170,12 @@ impl Groups {
     /// For when no more will come of the shards that its states have had.
     pub fn close_shards(&mut self) {
         self.states.iter_mut().for_each(|states| states.store.close_shards());
+    }
+
+    /// Follows the last shard, if any have been closed. Gives the indexes of the aggregates that need them all again.
+    pub fn end_pass(&mut self, window: &Window) -> Vec<usize> {
+        let pairs = self.states.iter_mut().zip(&window.aggregates).enumerate();
+        pairs.filter_map(|(index, (states, spec))| states.store.end_pass(spec.parameter).then_some(index)).collect()
     }
 
     pub(super) fn len(&self) -> usize {

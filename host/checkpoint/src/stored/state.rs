@@ -120,7 +120,15 @@ pub struct Row {
     pub values: Vec<Value>,
 }
 
-/// The pieces that a keyed processor saved, each with its partition.
+/// A keyed processor's groups of keys: for each, its number, its earliest timer and the plugin's bytes.
+#[derive(Serialize, Deserialize)]
+pub struct PluginGroups(pub Vec<(u64, Option<i64>, ByteBuf)>);
+
+impl State for PluginGroups {
+    const KIND: &str = "plugin-groups";
+}
+
+/// The pieces that a keyed processor saved by partition, whose keys have had no row since.
 #[derive(Serialize, Deserialize)]
 pub struct PluginState(pub Vec<(u32, ByteBuf)>);
 
@@ -196,6 +204,14 @@ pub struct SeenKey {
     #[serde(with = "serde_bytes")]
     pub key: Vec<u8>,
     pub time: i64,
+}
+
+/// A hash of the values of a table's one row with a key.
+#[derive(Serialize, Deserialize)]
+pub struct RowDigest(pub u128);
+
+impl KeyState for RowDigest {
+    const KIND: &str = "row-digests";
 }
 
 pub trait KeyState: Serialize + DeserializeOwned {

@@ -11,6 +11,7 @@ use millrace_sdk::bulk;
 use parking_lot::RwLock;
 
 use super::Expansion;
+use crate::unique::different_rows;
 use crate::{ConditionSpec, Context, Meeting, SideColumn, TableSource, conform};
 
 pub struct LookupSpec {
@@ -64,12 +65,7 @@ impl LookupSpec {
         if self.is_unique
             && let Err(row) = table.drop_repeats()
         {
-            let key = self.keys[RIGHT].iter().map(|&key| table.rows.columns[key].get(row as usize).to_string());
-            bail!(
-                "{} has different rows for `{:.80}`, so an event would count twice; keep one, or use a join",
-                self.name,
-                Vec::from_iter(key).join(", ")
-            );
+            return Err(different_rows(&self.name, &table.rows, &self.keys[RIGHT], row as usize));
         }
         *self.table.write() = Some(Installed { table, has_lost_rows: kept.is_some(), needs_condition }.into());
         Ok(())

@@ -28,6 +28,8 @@ struct Slicing {
     width: u64,
     /// The results of the slice, and of those before it if they ended among one key's shards.
     groups: Groups,
+    /// The aggregates for which that key's shards are being read again.
+    repeated: Vec<usize>,
 }
 
 pub struct Frames {
@@ -152,7 +154,9 @@ impl Frames {
         let piece = loop {
             // A slice that parts one key's shards has no other keys, whose rows would have to wait for it.
             last = match (first | SHARD_BITS, last) {
-                (end_of_key, last) if last <= end_of_key || first & SHARD_BITS > 0 => last.min(end_of_key),
+                (end_of_key, last) if last <= end_of_key || first & SHARD_BITS > 0 || !slicing.repeated.is_empty() => {
+                    last.min(end_of_key)
+                }
                 (_, last) if last & SHARD_BITS == SHARD_BITS => last,
                 (_, last) => (last & !SHARD_BITS) - 1,
             };
@@ -168,10 +172,17 @@ impl Frames {
         slicing.width = ((slicing.width as f64 * scale) as u64).max(1);
 
         let window = self.codec.window().clone();
-        slicing.groups.merge(&piece.decode(&window)?);
+        let is_wanted = |aggregate| slicing.repeated.is_empty() || slicing.repeated.contains(&aggregate);
+        slicing.groups.merge_some(&piece.decode(&window)?, is_wanted);
         if last & SHARD_BITS < SHARD_BITS {
             slicing.groups.close_shards();
         } else {
+            if first & SHARD_BITS > 0 || !slicing.repeated.is_empty() {
+                slicing.repeated = slicing.groups.end_pass(&window);
+            }
+            if !slicing.repeated.is_empty() {
+                return Ok(Some(Slicing { next_hash: first & !SHARD_BITS, ..slicing }));
+            }
             let groups = std::mem::replace(&mut slicing.groups, Groups::new(&window, KeyTable::default()));
             let mut table = self.memory.emptied();
             table.add(groups.into_partials(slicing.frames.start));
@@ -199,7 +210,7 @@ impl Frames {
         self.memory.skip_to(window);
         self.emitted = end.plus(-1);
         let groups = Groups::new(self.codec.window(), KeyTable::default());
-        self.slicing = Some(Slicing { window, frames, next_hash: 0, width: 1 << 48, groups });
+        self.slicing = Some(Slicing { window, frames, next_hash: 0, width: 1 << 48, groups, repeated: Vec::new() });
         Ok(true)
     }
 

@@ -8,7 +8,9 @@ use millrace_arithmetic::ordered::{RowOrder, SortKey};
 use millrace_checkpoint::stored::signature::Kind;
 use millrace_data::time::TimeZone;
 use millrace_data::{Field, FieldType, FieldUse, Time, field_index};
-use millrace_operator::{AsOfSpec, ConditionSpec, JoinSpec, Layout, LookupSpec, OrderedSpec, SideColumn, Task};
+use millrace_operator::{
+    AsOfSpec, ConditionSpec, JoinSpec, Layout, LookupSpec, OrderedSpec, SideColumn, Task, UniqueSpec,
+};
 
 use super::changing::refuse_changes;
 use super::compute::STEADY_ADVICE;
@@ -79,6 +81,9 @@ impl<'a> Planner<'a> {
             stream.keep(|field| need.includes(field));
         }
         let joined = Joined::new(join, sides.each_ref(), &needs)?;
+        if join.is_unique {
+            self.require_unique(&mut sides, &joined.keys)?;
+        }
         self.describe("join condition", condition_text(join).map(tight_expression));
         let label = format!("{} join{}", rules.kind.name(), terms(join));
         let is_changing = rules.kind != JoinKind::AsOf && self.join_changes(rules, &sides);
@@ -144,6 +149,21 @@ impl<'a> Planner<'a> {
             self.sign(signature::sign(Kind::Join(signature::of_join(join)), held[LEFT], &joined.keys[LEFT], &held));
         }
         Ok(Stream { from: vec![(vertex, taken)], schema, ..stream })
+    }
+
+    /// For the table of a lookup, which is joined since it is too large for memory.
+    fn require_unique(&mut self, sides: &mut [Stream; 2], keys: &[Vec<usize>; 2]) -> Result<()> {
+        let layout =
+            Layout::matching(held_fields(sides.each_ref(), keys, RIGHT), keys[RIGHT].clone(), self.plan.zone.clone());
+        let inputs = self.reads_of(&sides[RIGHT]).into_iter().flat_map(|read| &read.inputs);
+        let name = Vec::from_iter(inputs.map(|input| input.source.name())).join(", ");
+        let label = format!("take one row for each key of {name}");
+        let operation = Operation::Unique(UniqueSpec { layout, name }.into());
+        self.append(
+            &mut sides[RIGHT],
+            Route::by_match(&keys[RIGHT]),
+            NewVertex { role: "unique".into(), label, operation },
+        )
     }
 
     fn warn_of_endless_state(&self, join: &Join, sides: &[Stream; 2]) {

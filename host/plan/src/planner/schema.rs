@@ -32,6 +32,10 @@ impl Planner<'_> {
         if TypedFormat::named(origin).is_some() || origin == postgres::TYPED_ROWS {
             return Ok(None);
         }
+        // A table that is given beside its step's input does not take the options that were meant for that.
+        if self.node().key == "lookup" && self.plan.catalog.reads.values().any(|known| known.extractor == origin) {
+            return self.registry.with_defaults(origin, Role::Extractor, &[]).map(Some);
+        }
         self.registry.configure(origin, Role::Extractor, &self.step().plugin_options()).map(Some)
     }
 

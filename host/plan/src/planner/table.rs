@@ -6,10 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use millrace_checkpoint::stored;
 use millrace_connector::Source;
 use millrace_connector::file::{Encoding, FileSource, Location, Version};
-use millrace_connector::typed::TypedFormat;
 use millrace_data::{FieldType, Table};
 use millrace_operator::{TableSource, TableTooLarge};
-use millrace_plugin::Role;
 
 use super::Planner;
 use super::columns::SavedColumns;
@@ -81,6 +79,12 @@ impl Planner<'_> {
         !was_looked_up && self.job.lookup_that_can_join(self.current).is_some()
     }
 
+    /// A lookup by flags promises the order of its input, which a join does not keep.
+    fn keeps_order(&self) -> bool {
+        let lookup = self.job.lookup_that_can_join(self.current).map(|node| &self.job.nodes[node].operation);
+        matches!(lookup, Some(logical::Operation::Lookup(join)) if join.is_unique)
+    }
+
     /// If so, a lookup would see the table's later versions, and a join would not.
     fn is_live(&self) -> bool {
         self.plan.reads.iter().any(|read| read.rules.live)
@@ -93,6 +97,11 @@ impl Planner<'_> {
         }
         if self.is_live() {
             self.warn(&format!("{name} is too large for --max-state, so it is read only once, and must not change"));
+        }
+        if self.keeps_order() {
+            self.warn(&format!(
+                "{name} is too large for --max-state, so it is joined on disk, and rows lose their order"
+            ));
         }
         MustStream(self.step().name.clone()).into()
     }
@@ -113,16 +122,7 @@ impl Planner<'_> {
         let listing = Listing::new(&inputs, 1, None)?;
         let origin = self.extractor_origin(read, &listing, None)?;
 
-        // A table that is given beside its step's input does not take the options that were meant for that.
-        let is_beside_input = self.node().key == "lookup";
-        let mut reads = self.plan.catalog.reads.values();
-        let extractor =
-            if is_beside_input && TypedFormat::named(&origin).is_none() && reads.any(|known| known.extractor == origin)
-            {
-                Some(self.registry.with_defaults(&origin, Role::Extractor, &[])?)
-            } else {
-                self.extractor(&origin)?
-            };
+        let extractor = self.extractor(&origin)?;
         let discovery =
             Discovery { read, listing: &listing, extractor: extractor.as_ref(), saved: None, may_wait: false };
         let mut known = self.typed_schema(
@@ -142,7 +142,7 @@ impl Planner<'_> {
         let max_state = self.job.options.max_state.unwrap_or_else(Options::default_max_state);
         // With its index, a table takes about twice its rows' bytes. One that may as well be joined leaves room for the rest.
         let taken: usize = self.plan.catalog.tables.values().map(|table| table.rows.size()).sum();
-        let may_give_way = self.can_join() && !self.is_live();
+        let may_give_way = self.can_join() && !self.is_live() && !self.keeps_order();
         let first_room = if may_give_way { (max_state / 4).saturating_sub(taken as u64) } else { max_state };
         Ok((origin, inferred(&extract, &known), TableSource { files, extract, max_state, first_room, first_version }))
     }

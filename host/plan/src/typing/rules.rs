@@ -36,6 +36,7 @@ pub fn types_of(operation: &Operation, ports: Vec<Vec<FieldType>>, zone: &TimeZo
         | Operation::Combine(_)
         | Operation::Sort(_)
         | Operation::Gather
+        | Operation::Unique(_)
         | Operation::InputChanges(_) => {}
         Operation::Groups(spec) => types.output = window_results(&spec.windows, input),
         Operation::ChangingJoin(spec) => add_join(&spec.join, &ports, zone, &mut types)?,

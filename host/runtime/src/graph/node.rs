@@ -6,7 +6,7 @@ use millrace_connector::{Distribution, LazyWriter};
 use millrace_data::{Time, partitions_of};
 use millrace_operator::{
     Accumulate, Assign, Changelog, ChangingJoin, Combine, Compute, FanOut, FormatRows, Gather, Groups, InputChanges,
-    Join, Lookup, Operator, Ordered, Process, Ranked, Retime, Sort, Unnest, Write,
+    Join, Lookup, Operator, Ordered, Process, Ranked, Retime, Sort, Unique, Unnest, Write,
 };
 use millrace_plan::Operation;
 
@@ -61,7 +61,7 @@ impl Node {
             Operation::Ranked(spec) => Box::new(Ranked::new(spec, storage)),
             Operation::Changelog(spec) => Box::new(Changelog::new(spec, storage)),
             Operation::Compute(spec) => Box::new(Compute(spec.clone())),
-            Operation::Process(spec) => Box::new(Process::new(spec)?),
+            Operation::Process(spec) => Box::new(Process::new(spec, storage)?),
             Operation::Unnest(spec) => Box::new(FanOut::new(Unnest::new(spec))),
             Operation::Retime(spec) => Box::new(Retime::new(spec)),
             Operation::Assign(grid) => Box::new(FanOut::new(Assign(grid.clone()))),
@@ -71,6 +71,7 @@ impl Node {
             Operation::Accumulate(spec) => Box::new(Accumulate::new(spec, job.topology.members > 1)),
             Operation::Combine(spec) => Box::new(Combine::new(spec, storage)?),
             Operation::Sort(spec) => Box::new(Sort::new(spec, storage)),
+            Operation::Unique(spec) => Box::new(Unique::new(spec, storage)),
             Operation::Gather => Box::new(Gather),
             Operation::Format { format, .. } => Box::new(FormatRows::new(format)),
             &Operation::Write { output: index, .. } => {

@@ -19,13 +19,13 @@ wit_bindgen::generate!({ path: "../../../wit", inline: "package test:malformed; 
 
 struct Malformed {
     flaw: String,
-    partition: std::cell::Cell<Option<u32>>,
+    group: std::cell::Cell<Option<u64>>,
 }
 
 impl Malformed {
     fn new(settings: Settings) -> Self {
         let Some((_, SettingValue::Text(flaw))) = settings.into_iter().next() else { panic!("there is no flaw") };
-        Self { flaw, partition: None.into() }
+        Self { flaw, group: None.into() }
     }
 }
 
@@ -79,7 +79,7 @@ impl source::GuestReader for Malformed {
             _ => {}
         }
         // State is saved only while a job runs.
-        let runs_on = matches!(&*self.flaw, "endless-state" | "unknown-partition");
+        let runs_on = matches!(&*self.flaw, "endless-state" | "unknown-group");
         Ok(source::Batch { records, position, next: if runs_on { source::Next::Wait(50) } else { source::Next::Done } })
     }
 }

@@ -27,7 +27,7 @@ impl Guest for Malformed {
         Ok(Needs {
             reads: Wanted { fields: vec![], all: false, may_lack: false },
             adds,
-            keyed: flaw == "endless-state",
+            keyed: flaw == "endless-state" || flaw == "unknown-group",
             in_time_order: false,
         })
     }
@@ -39,7 +39,7 @@ impl GuestOperator for Malformed {
     }
 
     fn process(&self, input: Input) -> Result<Output, String> {
-        self.partition.set(input.partitions.first().copied());
+        self.group.set(input.groups.first().copied());
         let rows = input.table.times.len() as u32;
         let origins = match &*self.flaw {
             "row-past-batch" => vec![rows],
@@ -57,15 +57,16 @@ impl GuestOperator for Malformed {
         Ok(self.output(vec![], i64::MIN))
     }
 
-    fn save(&self) -> Result<Option<StatePiece>, String> {
-        Ok(match &*self.flaw {
-            "endless-state" => self.partition.get().map(|partition| StatePiece { partition, data: vec![] }),
-            "unknown-partition" => Some(StatePiece { partition: u32::MAX, data: vec![] }),
+    fn save(&self) -> Result<Vec<StatePiece>, String> {
+        let group = match &*self.flaw {
+            "endless-state" => self.group.get(),
+            "unknown-group" => Some(u64::MAX),
             _ => None,
-        })
+        };
+        Ok(Vec::from_iter(group.map(|group| StatePiece { group, timer: None, data: vec![] })))
     }
 
-    fn restore(&self, _: StatePiece) -> Result<(), String> {
+    fn restore(&self, _: Vec<StatePiece>) -> Result<(), String> {
         Ok(())
     }
 }

@@ -1,11 +1,13 @@
 //! The contract of a processor or a function: how its rows are dealt to it makes no difference.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use millrace_console::count;
 use millrace_data::KeyList;
 use millrace_data::time::TimeZone;
 use millrace_data::{Field, Table, Time, select};
-use millrace_operator::ProcessSpec;
+use millrace_operator::{ProcessSpec, groups_of};
 use millrace_plugin::{Output, Role};
 
 use super::rows::{Trial, texts};
@@ -35,12 +37,13 @@ impl Outcome {
         let schema = [if extends { &process.fields[..] } else { &[] }, processor.schema()].concat();
         let mut outcome = Self { rows: Table::new(schema.len()), schema, problems: Vec::new(), extends };
         let (nothing, mut told) = (Table::new(process.reads.len()), Time::START);
+        let mut saved = BTreeMap::new();
         for rows in Vec::from_iter(0..table.len() as u32).chunks(batch_size) {
             let (batch, to_come) = (table.take(rows), &table.times[rows[0] as usize + rows.len()..]);
             let keys = KeyList::of_table(&batch, &process.keys);
             let input = select(batch, &process.reads);
-            let partitions = keys.partitions().filter(|_| process.needs.keyed).collect();
-            outcome.keep(&input, processor.process(input.clone(), partitions, zone)?);
+            let groups = if process.needs.keyed { groups_of(&keys) } else { Vec::new() };
+            outcome.keep(&input, processor.process(input.clone(), groups, zone)?);
             match (between, to_come.iter().min()) {
                 (Between::Watermark, Some(&earliest)) if earliest > told => {
                     told = earliest;
@@ -48,7 +51,11 @@ impl Outcome {
                 }
                 (Between::Restart, _) => {
                     let mut retiring = std::mem::replace(&mut processor, open()?);
-                    retiring.save(&mut |partition, data| processor.restore(partition, data))?;
+                    if let Some((retiring, successor)) = retiring.keyed().zip(processor.keyed()) {
+                        retiring.save(|piece| _ = saved.insert(piece.group, piece.data))?;
+                        saved.retain(|_, data| !data.is_empty());
+                        successor.restore(saved.clone())?;
+                    }
                 }
                 _ => {}
             }

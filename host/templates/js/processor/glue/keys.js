@@ -5,7 +5,8 @@ import plugin from "../plugin.js";
 import { freeze, migrated, spell, thaw } from "./saved.js";
 
 /** @import { Key, Options, Row, Value } from "../millrace.js" */
-/** @typedef {{name: string, key: Key, partition: number}} Entry */
+/** @typedef {{name: string, key: Key, group: bigint, wasSaved: boolean, hasChanged: boolean}} Entry */
+/** @typedef {{group: bigint, timer?: bigint, data: Uint8Array}} Piece */
 /** @typedef {[time: number, values: Value[]][]} Woken The rows that timers give. */
 
 /**
@@ -40,6 +41,8 @@ export class Keys {
   entries = new Map();
   /** No timer is earlier, which spares most watermarks a look at every key. */
   earliest = Infinity;
+  /** @type {Set<bigint>} The groups that a saved key has left. */
+  vacated = new Set();
 
   /** @param {Options} options */
   constructor(options) {
@@ -48,13 +51,17 @@ export class Keys {
 
   /**
    * @param {Value[]} given
-   * @param {number} partition
+   * @param {bigint} group
    * @returns {Entry}
    */
-  find(given, partition) {
+  find(given, group) {
     const values = given.map(canonical);
     const name = nameOf(values);
-    return this.entries.get(name) ?? { name, key: { values, state: null, timer: null }, partition };
+    const entry = this.entries.get(name);
+    if (!entry) return { name, key: { values, state: null, timer: null }, group, wasSaved: false, hasChanged: true };
+    if (entry.group !== group && entry.wasSaved) this.vacated.add(entry.group);
+    entry.group = group;
+    return entry;
   }
 
   /**
@@ -64,8 +71,12 @@ export class Keys {
   file(entry) {
     const { state, timer } = entry.key;
     this.earliest = Math.min(this.earliest, timer?.getTime() ?? Infinity);
-    if ((state ?? timer ?? null) === null) this.entries.delete(entry.name);
-    else this.entries.set(entry.name, entry);
+    if ((state ?? timer ?? null) !== null) {
+      this.entries.set(entry.name, entry);
+      return;
+    }
+    this.entries.delete(entry.name);
+    if (entry.wasSaved) this.vacated.add(entry.group);
   }
 
   /**
@@ -73,6 +84,7 @@ export class Keys {
    * @param {Row} row
    */
   process(entry, row) {
+    entry.hasChanged = true;
     try {
       return Array.from(plugin.process(row, entry.key, this.options));
     } finally {
@@ -86,8 +98,10 @@ export class Keys {
    * @param {number} before
    * @param {Woken} woken
    */
-  wake({ key }, before, woken) {
+  wake(entry, before, woken) {
+    const { key } = entry;
     while (key.timer && key.timer.getTime() < before) {
+      entry.hasChanged = true;
       const time = key.timer;
       key.timer = null;
       for (const values of plugin.wake?.(time, key, this.options) ?? []) woken.push([time.getTime(), values]);
@@ -108,20 +122,29 @@ export class Keys {
     return woken.sort(([one], [other]) => one - other);
   }
 
-  save() {
-    /** @type {Map<number, Key[]>} */
-    const partitions = new Map();
-    for (const { key, partition } of this.entries.values()) {
-      if (!partitions.get(partition)?.push(key)) partitions.set(partition, [key]);
+  /** @returns {Generator<Piece>} Each group that has changed. */
+  *save() {
+    /** @type {Map<bigint, Key[]>} */
+    const groups = new Map(Array.from(this.vacated, (group) => [group, []]));
+    this.vacated.clear();
+    for (const { group, hasChanged } of this.entries.values()) if (hasChanged) groups.set(group, []);
+    for (const entry of this.entries.values()) {
+      if (groups.get(entry.group)?.push(entry.key)) Object.assign(entry, { wasSaved: true, hasChanged: false });
     }
-    return Array.from(partitions, ([partition, keys]) => ({ partition, data: freeze([plugin.stateVersion ?? 0, keys]) }));
+    for (const [group, keys] of groups) {
+      const earliest = keys.reduce((least, { timer }) => Math.min(least, timer?.getTime() ?? Infinity), Infinity);
+      const data = keys.length > 0 ? freeze([plugin.stateVersion ?? 0, keys]) : new Uint8Array();
+      yield { group, timer: earliest < Infinity ? BigInt(earliest) : undefined, data };
+    }
   }
 
-  /** @param {{partition: number, data: Uint8Array}} piece */
-  restore({ partition, data }) {
+  /** @param {Piece} piece */
+  restore({ group, data }) {
     const [version, keys] = thaw(data);
-    for (const key of keys) {
-      this.file({ name: nameOf(key.values), key: { ...key, state: migrated(plugin, version, key.state) }, partition });
+    const hasChanged = version !== (plugin.stateVersion ?? 0);
+    for (const saved of keys) {
+      const key = { ...saved, state: migrated(plugin, version, saved.state) };
+      this.file({ name: nameOf(key.values), key, group, wasSaved: true, hasChanged });
     }
   }
 }

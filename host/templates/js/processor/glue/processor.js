@@ -6,9 +6,10 @@ import { Keys } from "./keys.js";
 
 /** @import { Options } from "../millrace.js" */
 /** @import { Cell, Schema, Settings, Table, UtcOffset } from "./interface.js" */
-/** @import { Woken } from "./keys.js" */
+/** @import { Piece, Woken } from "./keys.js" */
 /** @typedef {{origin: number, time: number, cells: Cell[]}[]} Given */
 
+const SAVED_AT_ONCE = 1 << 20;
 const END = 2n ** 63n - 1n;
 const { reads = [], adds = [], emits, keyed = false, inTimeOrder = false } = plugin;
 const writes = emits ?? adds;
@@ -52,15 +53,15 @@ class Operator {
     return { table, origins, problems, watermark: this.watermark, more: false };
   }
 
-  /** @param {{table: Table, partitions: Uint32Array, offsets: UtcOffset[]}} input */
-  process({ table, partitions, offsets }) {
+  /** @param {{table: Table, groups: BigUint64Array, offsets: UtcOffset[]}} input */
+  process({ table, groups, offsets }) {
     return reporting(() => {
       /** @type {[Given, Woken]} */
       const [given, woken] = [[], []];
       const problems = [];
       for (const [origin, { time, values }] of liftRows(table, table.times.length, offsets, readTypes).entries()) {
         const key = this.keyFields.map((field) => values[field]);
-        const entry = this.keys.find(key, partitions[origin]);
+        const entry = this.keys.find(key, groups[origin]);
         const row = { time, values: values.slice(0, reads.length) };
         if (inTimeOrder) this.keys.wake(entry, time.getTime(), woken);
         try {
@@ -87,14 +88,23 @@ class Operator {
   }
 
   save() {
-    const pieces = this.unsaved ?? reporting(() => this.keys.save());
-    this.unsaved = pieces.length > 0 ? pieces : null;
-    return pieces.pop();
+    return reporting(() => {
+      const unsaved = (this.unsaved ??= this.keys.save());
+      const pieces = [];
+      for (let size = 0; size < SAVED_AT_ONCE; ) {
+        const { done, value } = unsaved.next();
+        if (done) break;
+        pieces.push(value);
+        size += 32 + value.data.length;
+      }
+      if (pieces.length === 0) this.unsaved = null;
+      return pieces;
+    });
   }
 
-  /** @param {{partition: number, data: Uint8Array}} piece */
-  restore(piece) {
-    reporting(() => this.keys.restore(piece));
+  /** @param {Piece[]} pieces */
+  restore(pieces) {
+    reporting(() => pieces.forEach((piece) => this.keys.restore(piece)));
   }
 }
 

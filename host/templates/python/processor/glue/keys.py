@@ -1,6 +1,5 @@
 """The states and timers of a keyed processor."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -32,9 +31,11 @@ def name_of(value: Value) -> Hashable:
 @dataclass
 class Entry:
     key: Key
-    partition: int
+    group: int
     due: int | None = None
     """The key's timer, as it was last filed."""
+    was_saved: bool = False
+    has_changed: bool = True
 
 
 class Keys:
@@ -44,14 +45,23 @@ class Keys:
         # A heap, which may also hold timers that have since been moved.
         self.timers: list[tuple[int, int, Hashable]] = []
         self.ties = count()
+        # The groups that a saved key has left.
+        self.vacated: set[int] = set()
 
-    def find(self, values: Sequence[Value], partition: int) -> Hashable:
+    def find(self, values: Sequence[Value], group: int) -> Hashable:
         """Adds a key if it is new, and returns its name. As in the host, empty text is null."""
         values = [None if value == "" else value for value in values]
         name = tuple(map(name_of, values))
         if name not in self.entries:
-            self.entries[name] = Entry(Key(values), partition)
+            self.entries[name] = Entry(Key(values), group)
+        elif (entry := self.entries[name]).group != group:
+            self.leave_group(entry)
+            entry.group = group
         return name
+
+    def leave_group(self, entry: Entry) -> None:
+        if entry.was_saved:
+            self.vacated.add(entry.group)
 
     def file(self, name: Hashable, keeps_empty: bool = False) -> None:
         """Takes note of what the plugin has done to a key."""
@@ -60,8 +70,9 @@ class Keys:
         if due is not None and due != entry.due:
             heappush(self.timers, (due, next(self.ties), name))
         entry.due = due
+        entry.has_changed = True
         if due is None and entry.key.state is None and not keeps_empty:
-            del self.entries[name]
+            self.leave_group(self.entries.pop(name))
         if len(self.timers) > 1024 + 2 * len(self.entries):
             self.timers = [(one.due, next(self.ties), of) for of, one in self.entries.items() if one.due is not None]
             heapify(self.timers)
@@ -91,18 +102,28 @@ class Keys:
                     entry.key.timer = None
                 self.file(name)
 
-    def save(self) -> Iterator[tuple[int, bytes]]:
-        partitions = defaultdict(list)
+    def save(self) -> Iterator[tuple[int, int | None, bytes]]:
+        """Each group that has changed, with its earliest timer."""
+        changed = self.vacated | {entry.group for entry in self.entries.values() if entry.has_changed}
+        self.vacated = set()
+        groups: dict[int, list[Entry]] = {group: [] for group in changed}
         for entry in self.entries.values():
-            partitions[entry.partition].append((entry.key.values, entry.key.state, entry.key.timer))
-        for partition, keys in partitions.items():
-            yield partition, interface.freeze((self.plugin.state_version, keys))
+            if entry.group in groups:
+                groups[entry.group].append(entry)
+                entry.was_saved, entry.has_changed = True, False
+        for group, entries in groups.items():
+            keys = [(entry.key.values, entry.key.state, entry.key.timer) for entry in entries]
+            timer = min((entry.due for entry in entries if entry.due is not None), default=None)
+            yield group, timer, interface.freeze((self.plugin.state_version, keys)) if keys else b""
 
-    def restore(self, partition: int, piece: bytes) -> None:
+    def restore(self, group: int, piece: bytes) -> None:
         version, keys = interface.thaw(piece)
+        is_current = version == self.plugin.state_version
         for values, state, timer in keys:
-            name = self.find(values, partition)
-            key = self.entries[name].key
-            key.state = state if version == self.plugin.state_version else self.plugin.migrate(version, state)
-            key.timer = timer
+            name = self.find(values, group)
+            entry = self.entries[name]
+            entry.key.state = state if is_current else self.plugin.migrate(version, state)
+            entry.key.timer = timer
+            entry.was_saved = True
             self.file(name)
+            entry.has_changed = not is_current

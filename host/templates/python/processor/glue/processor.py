@@ -1,6 +1,6 @@
 """Exports `plugin.Plugin` as `wit/processor.wit` describes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 from wit_world import exports
@@ -14,6 +14,7 @@ from plugin import Plugin
 
 PLUGIN: type[Any] = Plugin
 """It is a `Processor` or a `KeyedProcessor`, whose methods differ."""
+SAVED_AT_ONCE = 1 << 20
 IS_KEYED = issubclass(PLUGIN, millrace.KeyedProcessor)
 READ_TYPES = [field.type for field in PLUGIN.reads]
 WRITES: Sequence[millrace.Field] = PLUGIN.adds if PLUGIN.emits is None else PLUGIN.emits
@@ -35,7 +36,7 @@ class Operator(wit.Operator):
         self.key_fields = key_fields
         self.keys = Keys(self.plugin)
         self.watermark = -END - 1
-        self.unsaved: list[wit.StatePiece] | None = None
+        self.unsaved: Iterator[tuple[int, int | None, bytes]] | None = None
 
     @classmethod
     def open(cls, settings: interface.Settings, input: list[types.Field]) -> tuple[Self, list[types.Field]]:
@@ -62,7 +63,7 @@ class Operator(wit.Operator):
             for index, row in enumerate(interface.lift_rows(input.table, len(times), input.offsets, READ_TYPES)):
                 read = millrace.Row(row.time, row.values[: len(PLUGIN.reads)])
                 if IS_KEYED:
-                    name = self.keys.find([row.values[field] for field in self.key_fields], input.partitions[index])
+                    name = self.keys.find([row.values[field] for field in self.key_fields], input.groups[index])
                     if PLUGIN.in_time_order:
                         woken += self.keys.wake_key(name, times[index])
                 try:
@@ -82,12 +83,18 @@ class Operator(wit.Operator):
     def resume(self) -> wit.Output:
         raise NotImplementedError("every output is one piece")
 
-    def save(self) -> wit.StatePiece | None:
+    def save(self) -> list[wit.StatePiece]:
         with interface.Reporting():
-            pieces = [wit.StatePiece(*piece) for piece in self.keys.save()] if self.unsaved is None else self.unsaved
-            self.unsaved = pieces or None
-            return pieces.pop() if pieces else None
+            self.unsaved = self.unsaved or self.keys.save()
+            pieces, size = [], 0
+            while size < SAVED_AT_ONCE and (piece := next(self.unsaved, None)):
+                pieces.append(wit.StatePiece(*piece))
+                size += 32 + len(pieces[-1].data)
+            if not pieces:
+                self.unsaved = None
+            return pieces
 
-    def restore(self, piece: wit.StatePiece) -> None:
+    def restore(self, pieces: list[wit.StatePiece]) -> None:
         with interface.Reporting():
-            self.keys.restore(piece.partition, piece.data)
+            for piece in pieces:
+                self.keys.restore(piece.group, piece.data)

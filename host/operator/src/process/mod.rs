@@ -1,20 +1,24 @@
 //! Runs a processor plugin, or a function as one.
 
+mod state;
+
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use millrace_checkpoint::stored::state::PluginState;
+
 use millrace_checkpoint::{StateReader, StateWriter};
 use millrace_data::changes::{DIFF, MOST_COPIES};
 use millrace_data::time::TimeZone;
 use millrace_data::{Batch, Caster, Column, Field, FieldType, KeyList, Origins, Problem, Table, Time, Value};
 use millrace_plugin::{Configured, Function, Needs, Output, Processor, Role, Transform};
+use millrace_state::Storage;
+use state::KeyedState;
+pub use state::groups_of;
 
 use super::{Context, Data, Operator, Port, coerce};
 
 /// The most that the host copies of input rows for one batch's output.
 const MOST_CARRIED: usize = 256 << 20;
-const BLOB_BYTES: usize = 1 << 20;
 
 pub struct ProcessSpec {
     pub plugin: Configured,
@@ -52,12 +56,22 @@ pub struct Process {
     processor: Box<dyn Transform>,
     /// The last watermark that the plugin was given.
     watermark: Time,
+    /// It is empty unless the processor is keyed.
+    state: KeyedState,
+    /// Some timers that are due are still on disk.
+    has_backlog: bool,
 }
 
 impl Process {
-    pub fn new(spec: &Arc<ProcessSpec>) -> Result<Self> {
+    pub fn new(spec: &Arc<ProcessSpec>, storage: &Arc<Storage>) -> Result<Self> {
         let processor = ProcessSpec::open(&spec.plugin, &spec.needs, &spec.fields)?;
-        Ok(Self { spec: spec.clone(), processor, watermark: Time::START })
+        Ok(Self {
+            spec: spec.clone(),
+            processor,
+            watermark: Time::START,
+            state: KeyedState::new(storage),
+            has_backlog: false,
+        })
     }
 
     /// The columns that the plugin reads, in the types that it asks for.
@@ -90,13 +104,17 @@ impl Process {
         if input.is_empty() {
             return Ok(());
         }
-        let mut partitions = Vec::new();
-        if spec.needs.keyed {
-            partitions.extend(KeyList::of_table(&batch.table, &spec.keys).partitions());
+        let mut groups = Vec::new();
+        if let Some(processor) = self.processor.keyed() {
+            groups = groups_of(&KeyList::of_table(&batch.table, &spec.keys));
+            self.state.load(&groups, processor)?;
         }
-        let outputs = self.processor.process(input, partitions, &spec.zone);
+        let outputs = self.processor.process(input, groups, &spec.zone);
         let mut carried = 0;
         let mut outputs = outputs.map_err(|error| with_records(error, &batch, context))?;
+        if let Some(processor) = self.processor.keyed() {
+            self.state.note_growth(processor)?;
+        }
         if let Some(output) = outputs.pop_if(|output| self.extends_every_row(output, &batch)) {
             if outputs.is_empty() {
                 context.emit(self.extend(batch, output.table));
@@ -214,38 +232,47 @@ impl Operator for Process {
     }
 
     fn advance(&mut self, watermarks: &[Time], _: Time, context: &mut Context) -> Result<Time> {
-        if watermarks[0] > self.watermark {
-            self.watermark = watermarks[0];
-            for output in self.processor.advance(self.watermark)? {
-                context.emit(self.with_own_weights(Batch::of(output.table))?);
-            }
+        let watermark = watermarks[0];
+        let mut outputs = Vec::new();
+        if let Some(processor) = self.processor.keyed() {
+            outputs = self.state.wake_some(watermark, processor)?;
+        }
+        self.has_backlog = self.state.has_due_timers(watermark);
+        if watermark > self.watermark && !self.has_backlog {
+            self.watermark = watermark;
+            outputs.extend(self.processor.advance(watermark)?);
+        }
+        for output in outputs {
+            context.emit(self.with_own_weights(Batch::of(output.table))?);
         }
         Ok(self.processor.watermark())
     }
 
+    fn has_backlog(&self) -> bool {
+        self.has_backlog
+    }
+
+    fn size(&self) -> usize {
+        self.state.size()
+    }
+
+    fn can_spill(&self) -> bool {
+        self.spec.needs.keyed
+    }
+
+    fn spill(&mut self) -> Result<()> {
+        self.processor.keyed().map_or(Ok(()), |processor| self.state.spill(processor))
+    }
+
+    fn tend(&mut self) -> Result<u64> {
+        self.state.tend()
+    }
+
     fn save(&mut self, state: &mut StateWriter) -> Result<()> {
-        let mut write = |blob: &PluginState| state.write_keyed(blob, blob.0.iter().map(|&(partition, _)| partition));
-        let (mut blob, mut bytes) = (PluginState(Vec::new()), 0);
-        self.processor.save(&mut |partition, data| {
-            bytes += data.len();
-            blob.0.push((partition, data.into()));
-            if bytes >= BLOB_BYTES {
-                write(&blob)?;
-                (blob, bytes) = (PluginState(Vec::new()), 0);
-            }
-            Ok(())
-        })?;
-        write(&blob)
+        self.processor.keyed().map_or(Ok(()), |processor| self.state.save(processor, state))
     }
 
     fn restore(&mut self, state: &StateReader) -> Result<()> {
-        for blob in state.read::<PluginState>() {
-            for (partition, data) in blob?.0 {
-                if state.partitions.contains(&partition) {
-                    self.processor.restore(partition, data.into_vec())?;
-                }
-            }
-        }
-        Ok(())
+        self.processor.keyed().map_or(Ok(()), |processor| self.state.restore(processor, state))
     }
 }
