@@ -63,6 +63,12 @@ pub fn prepare_for_threads(threads: usize) {
     }
 }
 
+/// Has the calling thread give way to the workers, when there are too few cores for both. On Linux each has its own priority.
+pub fn run_in_background() {
+    const NICER_BY: i32 = 10;
+    _ = rustix::process::nice(NICER_BY);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -34,6 +34,7 @@ impl Uploader {
         let earlier = self.thread.take();
         let (plan, shares_files) = (self.plan.clone(), self.shares_files);
         let upload = move || {
+            millrace_console::machine::run_in_background();
             earlier.map(join).transpose()?;
             let (mut upload, mut blobs) = (Upload::new(store.clone(), file), Vec::new());
             for (vertex, write) in runs {

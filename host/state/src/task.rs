@@ -26,6 +26,7 @@ impl Task {
         let watched = outcome.clone();
         writer.stop_unless(move || watched.strong_count() > 0);
         std::thread::Builder::new().name(name.into()).spawn(move || {
+            millrace_console::machine::run_in_background();
             let written = catch_unwind(AssertUnwindSafe(|| write(&mut writer).and_then(|()| writer.finish_file())))
                 .unwrap_or_else(|_| Err(anyhow!("state could not be written, for a fault in Millrace itself")));
             if let Some(outcome) = outcome.upgrade() {

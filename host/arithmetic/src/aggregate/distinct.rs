@@ -128,7 +128,7 @@ impl Aggregate for Distinct {
         self.wholes.heap_size() + self.short_texts.heap_size() + self.others.allocation_size() + self.on_heap
     }
 
-    fn shards(&self) -> Option<Vec<(u16, Self::Stored)>> {
+    fn shards(&self) -> Option<impl Iterator<Item = (u16, Self::Stored)>> {
         Some(shards::by_value(self.counts().map(|(value, count)| (value, (value.into(), count))), stored::Tally))
     }
 

@@ -99,8 +99,8 @@ trait Aggregate: Clone + Default + Send + Sync + 'static {
 
     /// Cuts it into states that have no value in common, each with a number below [`SHARDS`] that depends on its values
     /// alone. It is then never in memory as a whole, unless it has `None`. One that [selects](Self::SELECTS) may be cut anyhow.
-    fn shards(&self) -> Option<Vec<(u16, Self::Stored)>> {
-        None
+    fn shards(&self) -> Option<impl Iterator<Item = (u16, Self::Stored)>> {
+        None::<std::iter::Empty<_>>
     }
 
     /// Learns that it will get no more values of the shards that it has had, and keeps only what its result needs.

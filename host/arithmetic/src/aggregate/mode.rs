@@ -73,7 +73,7 @@ impl Aggregate for Mode {
         (self.tally.heap_size() + self.on_heap) * (1 + usize::from(self.by_count.get().is_some()))
     }
 
-    fn shards(&self) -> Option<Vec<(u16, Self::Stored)>> {
+    fn shards(&self) -> Option<impl Iterator<Item = (u16, Self::Stored)>> {
         let counts = self.tally.0.iter().map(|(value, &count)| (value.get(), (value.get().into(), count)));
         Some(shards::by_value(counts, stored::Tally))
     }

@@ -100,7 +100,7 @@ impl<A: Aggregate> Aggregate for OfDistinct<A> {
             + self.seen.0.keys().map(|(value, rank)| heap_size(value) + heap_size(rank)).sum::<usize>()
     }
 
-    fn shards(&self) -> Option<Vec<(u16, Self::Stored)>> {
+    fn shards(&self) -> Option<impl Iterator<Item = (u16, Self::Stored)>> {
         let pairs = self
             .seen
             .0

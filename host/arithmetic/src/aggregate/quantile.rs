@@ -88,6 +88,9 @@ impl Aggregate for Quantile {
 
     fn merge(&mut self, other: &Self) {
         let (values, other) = (self.values_mut(), other.values());
+        if let Some(selection) = &mut values.selection {
+            return other.counts().for_each(|(value, count)| selection.add(value, count));
+        }
         values.sorted.add_sorted(other.sorted.counts(), other.sorted.len());
         values.unsorted.extend(&other.unsorted);
         values.sort_if_many();
@@ -119,12 +122,13 @@ impl Aggregate for Quantile {
         values.sorted.heap_size() + values.unsorted.capacity() * size_of::<Ordinal>()
     }
 
-    fn shards(&self) -> Option<Vec<(u16, Self::Stored)>> {
-        let (counts, mut bytes) = (Vec::from_iter(self.values().sort().counts()), Vec::new());
-        let shard = |counts: &[(Ordinal, u64)]| {
-            (shards::shard_of(float_of(counts[0].0).into(), &mut bytes), stored_counts(counts.iter().copied()))
-        };
-        Some(counts.chunks(VALUES_PER_SHARD).map(shard).collect())
+    fn shards(&self) -> Option<impl Iterator<Item = (u16, Self::Stored)>> {
+        let mut counts = Vec::from_iter(self.values().sort().counts()).into_iter().peekable();
+        let mut bytes = Vec::new();
+        Some(std::iter::from_fn(move || {
+            let shard = shards::shard_of(float_of(counts.peek()?.0).into(), &mut bytes);
+            Some((shard, stored_counts(counts.by_ref().take(VALUES_PER_SHARD))))
+        }))
     }
 
     fn close_shards(&mut self) {

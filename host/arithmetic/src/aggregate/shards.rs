@@ -14,16 +14,17 @@ pub fn shard_of(value: Value, bytes: &mut Vec<u8>) -> u16 {
 }
 
 /// Takes some entries, each with the value that it goes by, and has `store` make a state of each shard's.
-pub fn by_value<'a, T, S>(entries: impl Iterator<Item = (Value<'a>, T)>, store: impl Fn(Vec<T>) -> S) -> Vec<(u16, S)> {
+pub fn by_value<'a, T, S>(
+    entries: impl Iterator<Item = (Value<'a>, T)>,
+    store: impl Fn(Vec<T>) -> S,
+) -> impl Iterator<Item = (u16, S)> {
     let mut bytes = Vec::new();
     let mut entries = Vec::from_iter(entries.map(|(value, entry)| (shard_of(value, &mut bytes), entry)));
     entries.sort_unstable_by_key(|&(shard, _)| shard);
-    let mut shards: Vec<(u16, Vec<T>)> = Vec::new();
-    for (shard, entry) in entries {
-        match shards.last_mut() {
-            Some((last, own)) if *last == shard => own.push(entry),
-            _ => shards.push((shard, vec![entry])),
-        }
-    }
-    shards.into_iter().map(|(shard, own)| (shard, store(own))).collect()
+    let mut entries = entries.into_iter().peekable();
+    std::iter::from_fn(move || {
+        let &(shard, _) = entries.peek()?;
+        let own = std::iter::from_fn(|| entries.next_if(|(own, _)| *own == shard));
+        Some((shard, store(own.map(|(_, entry)| entry).collect())))
+    })
 }

@@ -266,7 +266,7 @@ impl<A: Aggregate> Store for Vec<A> {
 
     fn encode_shards(&self, slot: u32) -> bincode::Result<Option<Vec<Shard>>> {
         let encode = |(shard, state)| Ok((shard, bincode::serialize(&state)?));
-        self[slot as usize].shards().map(|shards| shards.into_iter().map(encode).collect()).transpose()
+        self[slot as usize].shards().map(|shards| shards.map(encode).collect()).transpose()
     }
 
     fn close_shards(&mut self) {

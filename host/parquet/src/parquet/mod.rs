@@ -1,6 +1,7 @@
 //! Parquet files.
 
 mod dictionary;
+mod interning;
 mod read;
 mod shape;
 mod statistics;

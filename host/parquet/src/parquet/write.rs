@@ -19,6 +19,7 @@ use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 use plugin_shared::logical::Unit;
 use rayon::prelude::*;
 
+use super::interning::as_dictionaries;
 use crate::arrow::to_arrow::{array, field_of};
 
 /// A row group is held in memory, and ends at either of these.
@@ -100,13 +101,15 @@ impl<'a> StoredColumn<'a> {
 
     fn encode<'c>(
         &self,
-        parts: impl Iterator<Item = &'c Column>,
+        parts: impl Iterator<Item = &'c Column> + Clone,
         mut writers: Vec<ArrowColumnWriter>,
     ) -> Result<Vec<ArrowColumnChunk>> {
         let mut caster = Caster::new(self.zone.clone());
+        let dictionaries = if *self.ty == ColumnType::Text { as_dictionaries(parts.clone())? } else { None };
+        let mut dictionaries = dictionaries.into_iter().flatten();
         for part in parts {
-            let values =
-                array(part, self.ty, &mut caster).with_context(|| format!("column `{}`", self.field.name()))?;
+            let values = dictionaries.next().map_or_else(|| array(part, self.ty, &mut caster), Ok);
+            let values = values.with_context(|| format!("column `{}`", self.field.name()))?;
             for (writer, leaf) in writers.iter_mut().zip(compute_leaves(&self.field, &values)?) {
                 writer.write(&leaf)?;
             }

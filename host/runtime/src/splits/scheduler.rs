@@ -82,10 +82,10 @@ impl State {
         self.workers[worker].iter().for_each(Thread::unpark);
     }
 
-    /// One is enough for a chunk, and those that are busy will ask for it anyway.
+    /// One is enough for a chunk, and those that are busy will ask for it anyway. The first has the most else to do.
     fn wake_one_for(&mut self, split: SplitId) {
         let able = self.table.get(split).map_or(0..0, |state| state.assignment.workers.clone());
-        if let Some(&worker) = self.idle.range(able).next() {
+        if let Some(&worker) = self.idle.range(able).next_back() {
             self.idle.remove(&worker);
             self.wake_worker(worker);
         }
