@@ -123,3 +123,32 @@ def test_members_share_the_objects_that_appear(folder, minio, bucket, seed):
     wait_until("the rows", lambda: fleet.written("*").count("\n") >= len(window_sums(data, 60_000)))
     fleet.host("stop sums").ok()
     assert sums(map(json.loads, fleet.written("*").splitlines())) == window_sums(data, 60_000)
+
+
+def test_an_object_that_ended_before_a_crash_still_closes_windows(folder, minio, bucket):
+    fleet, early = Fleet(folder, f"--allow-s3 {bucket.name}", count=3), events(3_000_000, step=1)
+    late = [(EPOCH + 5 * HOUR + minute * 60_000, "k0", 1) for minute in range(100)]
+    for number, rows in enumerate([early[:10], early[10:], late]):
+        bucket.put(f"in/{number}.csv", as_csv(rows))
+    job = f"--input {bucket}/in/ --follow --lag 0s {SUMS} --output out.jsonl --checkpoint-every 50ms"
+    fleet.host(f"submit --name sums {job} --checkpoint saved --min-nodes 3 --workers 1").ok()
+    wait_until("some rows", lambda: (folder / "out.jsonl").exists() and fleet.written("*").count("\n") >= 14)
+    for node in fleet.nodes:
+        node.process.kill()
+    fleet.start()
+
+    closed = window_sums(early + late[:-1], 60_000)
+    wait_until("the rows", lambda: fleet.written("*").count("\n") >= len(closed))
+    fleet.host("stop sums").ok()
+    assert sums(map(json.loads, fleet.written("*").splitlines())) == closed
+
+
+@pytest.mark.parametrize("link", ["k0", "k0/k0.jsonl"])
+def test_no_member_writes_through_a_link_out_of_its_root(folder, tmp_path_factory, link):
+    fleet, outside = Fleet(folder, "", count=3), tmp_path_factory.mktemp("outside")
+    folder.write("d.csv", as_csv(events(2000)))
+    (folder / "o" / link).parent.mkdir(parents=True)
+    (folder / "o" / link).symlink_to(outside.joinpath(*link.split("/")[1:]))
+    fleet.host(f"submit --name sums --input d.csv {SUMS} --output 'o/{{k}}/{{k}}.jsonl' --checkpoint saved --min-nodes 3").ok()
+    wait_until("the refusal", lambda: "outside the node's --root" in fleet.host("logs sums").ok().stdout)
+    assert not list(outside.iterdir())

@@ -57,6 +57,7 @@ fn take_part(
     let Assignment { mut job, catalog, start, objects, topology, .. } = assignment;
     if job.options.lease.is_some() {
         std::env::set_current_dir(&policy.root)?;
+        millrace_connector::file::confine_to(&policy.root);
     }
     if let (Some(store), Some(lease)) = (&job.options.checkpoint, job.options.lease) {
         policy.require_store(store, lease)?;

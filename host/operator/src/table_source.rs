@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
+use millrace_arithmetic::join::LookupTable;
 use millrace_connector::file::{Location, Version};
 use millrace_connector::{Chunk, Next, Polled, ReaderContext, Source, SplitKind, SplitReader};
 use millrace_data::{Column, FieldType, SplitId, Table};
@@ -20,6 +21,8 @@ const MOST_THREADS: usize = 16;
 const SMALLEST_SHARED: u64 = 1 << 20;
 /// A column holds under 4 GiB.
 const LARGEST: u64 = 2 << 30;
+/// For each row, beside the text of its key.
+const MOST_INDEX_BYTES: usize = 96;
 
 /// The error of a table that cannot be held whole.
 #[derive(Debug)]
@@ -92,6 +95,19 @@ impl TableSource {
                 return Ok(table);
             }
         }
+    }
+
+    /// Fails with [`TableTooLarge`] if the job could not hold these rows once they are indexed by some columns.
+    pub fn require_room_with_index(&self, rows: &Arc<Table>, keys: &[usize]) -> Result<()> {
+        // Other steps hold a little too.
+        let limit = self.max_state / 8 * 7;
+        let fits = |bytes: usize| bytes as u64 <= limit;
+        ensure!(
+            fits(3 * rows.size() + MOST_INDEX_BYTES * rows.len())
+                || fits(LookupTable::new(rows.clone(), None, keys, keys).size()),
+            TableTooLarge { name: self.files.name(), limit }
+        );
+        Ok(())
     }
 
     /// Reads it again, with the types that it has.

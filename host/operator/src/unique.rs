@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 use millrace_checkpoint::stored::state::RowDigest;
 use millrace_checkpoint::{StateReader, StateWriter};
-use millrace_data::{KeyList, Table, Time, changes, complete_rows};
+use millrace_data::{KeyList, Table, Time, Value, changes, complete_rows};
 use millrace_state::Storage;
 
 use super::cold::{Keyed, Keys};
@@ -15,6 +15,8 @@ pub struct UniqueSpec {
     pub layout: Layout,
     /// The table's, for messages.
     pub name: String,
+    /// For each column, whether its type is inferred from text, and so may widen to text between two equal rows.
+    pub is_inferred: Vec<bool>,
 }
 
 pub struct Unique {
@@ -73,7 +75,13 @@ impl Operator for Unique {
         let (mut firsts, mut bytes) = (Vec::new(), Vec::new());
         for (row, number) in numbers.into_iter().enumerate() {
             bytes.clear();
-            table.columns.iter().for_each(|column| changes::encode(column.get(row), &mut bytes));
+            for (column, &is_inferred) in table.columns.iter().zip(&spec.is_inferred) {
+                match column.get(row) {
+                    value @ (Value::Null | Value::Text(_)) => changes::encode(value, &mut bytes),
+                    value if is_inferred => changes::encode(Value::Text(&value.canonical().to_string()), &mut bytes),
+                    value => changes::encode(value, &mut bytes),
+                }
+            }
             let digest = u128::from_le_bytes(blake3::hash(&bytes).as_bytes().as_chunks().0[0]);
             match self.digests[number as usize].replace(digest) {
                 None => firsts.push(row as u32),

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use millrace_cluster::jobs::{Charge, Report, Submission};
 use millrace_cluster::{Attempt, Lost, Refusal, receive, send};
-use millrace_connector::file::confine_inputs_to;
+use millrace_connector::file::confine_to;
 use millrace_console as console;
 use millrace_page::monitor::{Finding, Monitor, Past, is_output_stuck, local_time};
 use millrace_page::ui::{JobPage, STACK_BYTES};
@@ -97,7 +97,7 @@ fn coordinate(
 ) -> Result<Report> {
     let Submission { source, plugins, planned } = submission;
     std::env::set_current_dir(&policy.root)?;
-    confine_inputs_to(&policy.root);
+    confine_to(&policy.root);
     let (mut job, mut permissions) = planned.map_or_else(|| fleet::plan_again(source, &plugins), Ok)?;
     job.options.lease = Some(lease);
     policy.admit_whole(&mut job).context("the node refuses the job").map_err(Mistake)?;

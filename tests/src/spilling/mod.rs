@@ -7,6 +7,7 @@ mod processors;
 use std::fmt::Write as _;
 
 use crate::support::Folder;
+use crate::support::guest;
 
 const LITTLE_MEMORY: &str = "--max-state 1MiB --state-dir state";
 
@@ -148,4 +149,20 @@ fn a_plugins_aggregate_spills_too() {
     let expected = folder.host(&job).ok().stdout;
     assert!(folder.host(&format!("{job} {LITTLE_MEMORY}")).ok().stdout == expected);
     folder.host(&format!("{job} {LITTLE_MEMORY} --max-disk 1")).exits(1).says(&["--max-disk"]);
+}
+
+#[test]
+fn a_lookup_runs_under_every_limit_near_its_size() {
+    let folder = inputs(1000);
+    // The first and the last row are the same, though `tier` widens to text between them.
+    let table = String::from_iter((0..150_000).map(|row| format!("k{row},{}\n", row % 8)));
+    folder.write("tiers.csv", format!("id,tier\n{table}odd,gold\nk0,0\n"));
+    let lookup = "run --input a.csv --lookup tiers.csv --on id --format csv";
+    let expected = lines_of("", &folder.host(lookup).ok().stdout);
+    for limit in [1, 3, 4, 6, 8, 10, 12, 16] {
+        let found = folder.host(&format!("{lookup} --max-state {limit}MiB")).ok().stdout;
+        assert_same_lines(&lines_of("", &found), &expected, &format!("{limit} MiB"));
+    }
+    let processor = format!("{lookup} --time t --key id --plugin {} {LITTLE_MEMORY}", guest("keeper-first"));
+    assert!(folder.host(&processor).says(&["too large to look rows up in"]).status != Some(0));
 }

@@ -3,7 +3,7 @@
 use super::crashes::{ROWS, disturb};
 use super::{LITTLE_MEMORY, assert_same_lines, inputs, lines_of};
 use crate::checkpoints::progress::{await_saved, stop};
-use crate::support::{guest, rounds};
+use crate::support::{Folder, guest, rounds};
 
 /// One has timers and makes new rows; the other takes its rows in order of time, and extends them.
 fn jobs() -> [String; 2] {
@@ -58,4 +58,29 @@ fn a_new_build_migrates_what_is_on_disk_or_is_refused() {
     await_saved(&folder, &mut second, ROWS as usize + 2);
     stop(second);
     assert!(seen > 0 && folder.read("out.csv").contains(&format!(",k3,1,x,{},", seen + 1)));
+}
+
+#[test]
+fn timers_on_disk_fire_in_order_of_time() {
+    let folder = inputs(ROWS);
+    let job = format!("{} --lag 1s --workers 1", jobs()[0]).replace("=2m", "=20s").replace("--format csv", "");
+    // Those that are left when the input ends fire in any order.
+    let first_times = |limit: &str| {
+        let rows = folder.host(&format!("{job} {limit} --format json")).ok().rows();
+        Vec::from_iter(rows[..rows.len() / 2].iter().map(|row| row["last_seen"].to_string()))
+    };
+    assert_eq!(first_times(LITTLE_MEMORY), first_times(""));
+}
+
+#[test]
+fn text_never_passes_for_a_nested_key() {
+    let (folder, job) =
+        (Folder::new(), format!("run --type id=JSON --time t --key id --plugin {}", guest("keeper-first")));
+    folder.write("alike.jsonl", "{\"t\":1700000001,\"id\":[1]}\n{\"t\":1700000002,\"id\":\"[1]\"}\n");
+    folder
+        .host(&format!("{job} --input alike.jsonl --workers 1"))
+        .exits(1)
+        .says(&["`id` has both nested values and text"]);
+    folder.write("text.jsonl", "{\"t\":1700000001,\"id\":1}\n{\"t\":1700000002,\"id\":\"[1]\"}\n");
+    assert_eq!(folder.host(&format!("{job} --input text.jsonl --format json")).ok().rows().len(), 2);
 }

@@ -145,7 +145,7 @@ impl Watermarks {
         }
     }
 
-    /// Takes the last marks of a split that another node has read.
+    /// Takes the last marks of a split that another node has read, or an earlier run.
     pub fn hear_of_end(&mut self, read: usize, marks: SplitMarks) {
         let read = &mut self.reads[read];
         read.ended_at = read.ended_at.max(marks.watermark);

@@ -3,7 +3,6 @@
 use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use millrace_checkpoint::is_checkpoint_folder;
@@ -11,7 +10,8 @@ use millrace_remote::s3;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use super::{objects, resolve};
+use super::objects;
+use super::paths::require_within_root;
 use crate::ARROW;
 use crate::lake;
 use crate::typed::Framing;
@@ -140,17 +140,8 @@ pub fn locate_readable(input: &str) -> Vec<Location> {
     search(input).into_iter().flatten().filter_map(|found| found.inspect_err(warn_unless_gone).ok()).collect()
 }
 
-/// The folder outside which this process finds no input, whatever links or patterns lead there.
-static ROOT: OnceLock<PathBuf> = OnceLock::new();
-
-pub fn confine_inputs_to(root: &Path) {
-    ROOT.get_or_init(|| resolve(root));
-}
-
 pub fn confined(location: Location) -> Result<Location> {
-    if let Some((path, root)) = location.path().zip(ROOT.get()) {
-        ensure!(resolve(path).starts_with(root), "{} is outside the node's --root", path.display());
-    }
+    location.path().map_or(Ok(()), require_within_root)?;
     Ok(location)
 }
 

@@ -1,7 +1,10 @@
 //! Paths that may be spelled in several ways, and may not exist yet.
 
 use std::path::{Component, Path, PathBuf};
+use std::sync::OnceLock;
 use std::{fs, io};
+
+use anyhow::{Result, ensure};
 
 pub const NOWHERE: &str = "/dev/null";
 
@@ -20,7 +23,22 @@ pub fn resolve(path: &Path) -> PathBuf {
     resolved
 }
 
-/// The same for a folder, with a slash at its end.
+/// The folder outside which this process finds no input and writes no set's file, whatever links or patterns lead there.
+static ROOT: OnceLock<PathBuf> = OnceLock::new();
+
+pub fn confine_to(root: &Path) {
+    ROOT.get_or_init(|| resolve(root));
+}
+
+pub(crate) fn require_within_root(path: &Path) -> Result<()> {
+    let Some(root) = ROOT.get() else { return Ok(()) };
+    // To write to a link that leads to nothing is to make the file that it names, wherever that is.
+    let is_dangling = path.is_symlink() && !path.exists();
+    ensure!(!is_dangling && resolve(path).starts_with(root), "{} is outside the node's --root", path.display());
+    Ok(())
+}
+
+/// The one spelling of a folder, with a slash at its end.
 pub(crate) fn resolved_folder(folder: &Path) -> String {
     resolve(&Path::new(".").join(folder)).join("").to_string_lossy().into()
 }

@@ -10,8 +10,8 @@ use glob::{MatchOptions, Pattern};
 use millrace_remote::s3::{self, Upload, Uploader};
 
 use super::template::Template;
-use crate::file::make_room;
 use crate::file::ownership::{is_marked_as_output, mark_as_output};
+use crate::file::{make_room, require_within_root};
 
 /// Past this many files, it is quicker to flush their whole file system.
 const MOST_SYNCED_SINGLY: usize = 64;
@@ -107,6 +107,7 @@ impl Folder {
 
     pub fn remove(&self, address: &str) -> Result<()> {
         if self.remote.is_none() {
+            require_within_root(address.as_ref())?;
             return fs::remove_file(address).with_context(|| format!("cannot replace {address}"));
         }
         let address = s3::Address::parse(address)?;
@@ -134,6 +135,7 @@ impl Folder {
             return Ok(OpenFile::Object(Uploader::new(&folder.join(&draft))?.create(folder.join(name).key)));
         }
         let (draft, path): (PathBuf, PathBuf) = (self.address_of(&draft).into(), self.address_of(name).into());
+        require_within_root(&path)?;
         make_room(&path)?;
         let file = File::create(&draft)?;
         mark_as_output(&file, &path);
@@ -144,6 +146,8 @@ impl Folder {
     pub fn cut_back(&self, name: &str, length: u64) -> Result<()> {
         require_within_folder(name)?;
         if self.length_of(name) > length {
+            require_within_root(self.address_of(name).as_ref())?;
+
             File::options().write(true).open(self.address_of(name))?.set_len(length)?;
         }
         Ok(())
@@ -152,6 +156,7 @@ impl Folder {
     /// A local file. If it has more than `start` bytes, the rest came from a commit that was cut short, and is written again.
     pub fn append_to(&self, name: &str, start: Option<u64>, lease: Option<u64>) -> Result<OpenFile> {
         let path = PathBuf::from(self.address_of(name));
+        require_within_root(&path)?;
         make_room(&path)?;
         let mut file = File::options().create(true).write(true).append(lease.is_none()).truncate(false).open(&path)?;
         let (length, start) = (self.length_of(name), start.unwrap_or(u64::MAX));

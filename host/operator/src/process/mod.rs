@@ -1,5 +1,6 @@
 //! Runs a processor plugin, or a function as one.
 
+mod nested_keys;
 mod state;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use millrace_data::time::TimeZone;
 use millrace_data::{Batch, Caster, Column, Field, FieldType, KeyList, Origins, Problem, Table, Time, Value};
 use millrace_plugin::{Configured, Function, Needs, Output, Processor, Role, Transform};
 use millrace_state::Storage;
+use nested_keys::NestedKeys;
 use state::KeyedState;
 pub use state::groups_of;
 
@@ -60,6 +62,8 @@ pub struct Process {
     state: KeyedState,
     /// Some timers that are due are still on disk.
     has_backlog: bool,
+    /// For each column that the plugin reads.
+    nested_keys: Vec<NestedKeys>,
 }
 
 impl Process {
@@ -71,11 +75,12 @@ impl Process {
             watermark: Time::START,
             state: KeyedState::new(storage),
             has_backlog: false,
+            nested_keys: vec![NestedKeys::default(); spec.reads.len()],
         })
     }
 
     /// The columns that the plugin reads, in the types that it asks for.
-    fn input(&self, batch: &Batch, problems: &mut Vec<Problem>) -> Table {
+    fn input(&mut self, batch: &Batch, problems: &mut Vec<Problem>) -> Result<Table> {
         let (table, mut caster) = (&batch.table, Caster::new(self.spec.zone.clone()));
         let weighed = if self.spec.takes_changes { table.len() } else { 0 };
         let weights = Column::of_wholes((0..weighed).map(|row| batch.weight(row)).collect());
@@ -84,19 +89,23 @@ impl Process {
             let values = table.columns.get(*column).unwrap_or(&weights);
             let asked = self.spec.needs.reads.fields.get(index).filter(|_| !self.spec.keys.contains(column));
             input.columns.push(match asked {
+                None if self.spec.needs.keyed && self.spec.keys.contains(column) => {
+                    self.nested_keys[index].for_plugin(values, &self.spec.input[*column])?
+                }
                 None => values.clone(),
+
                 Some(Field { name, ty: FieldType::Whole | FieldType::Float | FieldType::Number, .. }) => {
                     coerce::numbers(values, name, false, problems).into_owned()
                 }
                 Some(Field { name, ty, .. }) => coerce::cast(values, name, ty, &mut caster, problems).into_owned(),
             });
         }
-        input
+        Ok(input)
     }
 
     fn process(&mut self, batch: Batch, context: &mut Context) -> Result<()> {
         let mut problems = Vec::new();
-        let (spec, input) = (&self.spec, self.input(&batch, &mut problems));
+        let (input, spec) = (self.input(&batch, &mut problems)?, &self.spec);
         if !problems.is_empty() {
             let good = context.without_bad(batch, &spec.input, problems)?;
             return self.process(good, context);

@@ -105,9 +105,11 @@ impl KeyedState {
         }
         let Some(due) = self.timers.next_due(watermark)? else { return Ok(Vec::new()) };
         let mut outputs = Vec::new();
-        for groups in Vec::from_iter(due.iter().map(|entry| entry.position.hash)).chunks(WOKEN_AT_ONCE) {
-            self.load(groups, processor)?;
-            outputs.extend(processor.wake_before(watermark)?);
+        for timers in Vec::from_iter(due.iter().map(|entry| entry.position)).chunks(WOKEN_AT_ONCE) {
+            self.load(&Vec::from_iter(timers.iter().map(|timer| timer.hash)), processor)?;
+            // Later timers wait for those that are still on disk. But at the end, none may fire a second time.
+            let last = timers.last().filter(|_| watermark < Time::END);
+            outputs.extend(processor.wake_before(last.map_or(watermark, |last| last.time.plus(1)))?);
             self.note_growth(processor)?;
         }
         Ok(outputs)

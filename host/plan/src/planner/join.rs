@@ -158,7 +158,8 @@ impl<'a> Planner<'a> {
         let inputs = self.reads_of(&sides[RIGHT]).into_iter().flat_map(|read| &read.inputs);
         let name = Vec::from_iter(inputs.map(|input| input.source.name())).join(", ");
         let label = format!("take one row for each key of {name}");
-        let operation = Operation::Unique(UniqueSpec { layout, name }.into());
+        let is_inferred = sides[RIGHT].schema.iter().map(|field| sides[RIGHT].inferred.contains(&field.name)).collect();
+        let operation = Operation::Unique(UniqueSpec { layout, name, is_inferred }.into());
         self.append(
             &mut sides[RIGHT],
             Route::by_match(&keys[RIGHT]),

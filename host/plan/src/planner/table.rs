@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use millrace_checkpoint::stored;
 use millrace_connector::Source;
 use millrace_connector::file::{Encoding, FileSource, Location, Version};
-use millrace_data::{FieldType, Table};
+use millrace_data::{FieldType, Table, field_index};
 use millrace_operator::{TableSource, TableTooLarge};
 
 use super::Planner;
@@ -50,7 +50,7 @@ impl Planner<'_> {
                     self.table_source(files, read, &Vec::from_iter(saved), needed)?;
                 // Only a job that is about to run may wait, or needs the rows.
                 let rows = if may_wait && !self.is_survey || self.is_survey && self.needs_types {
-                    source.load_and_widen().map_err(|error| self.or_stream(error, &name))?
+                    self.load(&mut source).map_err(|error| self.or_stream(error, &name))?
                 } else {
                     Table::new(source.extract.schema.len()).into()
                 };
@@ -81,13 +81,22 @@ impl Planner<'_> {
 
     /// A lookup by flags promises the order of its input, which a join does not keep.
     fn keeps_order(&self) -> bool {
-        let lookup = self.job.lookup_that_can_join(self.current).map(|node| &self.job.nodes[node].operation);
-        matches!(lookup, Some(logical::Operation::Lookup(join)) if join.is_unique)
+        self.job.lookup_that_can_join(self.current).is_some_and(|(_, join)| join.is_unique)
     }
 
     /// If so, a lookup would see the table's later versions, and a join would not.
     fn is_live(&self) -> bool {
-        self.plan.reads.iter().any(|read| read.rules.live)
+        self.plan.reads.iter().any(|read| read.is_live)
+    }
+
+    /// A table that could be joined instead must have room for its index too.
+    fn load(&self, source: &mut TableSource) -> Result<Arc<Table>> {
+        let rows = source.load_and_widen()?;
+        if let Some((_, join)) = self.job.lookup_that_can_join(self.current).filter(|_| self.can_join()) {
+            let keys = join.keys.iter().filter_map(|[_, right]| field_index(&source.extract.schema, right).ok());
+            source.require_room_with_index(&rows, &Vec::from_iter(keys))?;
+        }
+        Ok(rows)
     }
 
     /// Takes the error of reading a table.
@@ -140,7 +149,7 @@ impl Planner<'_> {
         let extract = self.extract_spec(read, &known, extractor, needed)?;
         let [Input { source: files, .. }] = inputs;
         let max_state = self.job.options.max_state.unwrap_or_else(Options::default_max_state);
-        // With its index, a table takes about twice its rows' bytes. One that may as well be joined leaves room for the rest.
+        // With its index, a table takes up to three times its rows' bytes. One that may as well be joined leaves room for the rest.
         let taken: usize = self.plan.catalog.tables.values().map(|table| table.rows.size()).sum();
         let may_give_way = self.can_join() && !self.is_live() && !self.keeps_order();
         let first_room = if may_give_way { (max_state / 4).saturating_sub(taken as u64) } else { max_state };

@@ -136,6 +136,11 @@ impl SplitTable {
         let SplitProgress { split, position, marks, yearless_time, is_done } = progress;
         let id = split.id;
         self.watermarks.add(id, split.read, rules, marks);
+        // It may have ended while a slower one held the watermark back.
+        if is_done {
+            self.watermarks.hear_of_end(split.read, marks);
+        }
+
         if reader.is_some() && split.kind.polling() == Polling::Inline {
             self.inline[assignment.workers.start].push_back(id);
         }

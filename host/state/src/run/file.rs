@@ -14,6 +14,9 @@ use parking_lot::Mutex;
 use super::header::Header;
 use crate::{Position, Storage};
 
+/// From this size on, a file is closed on a thread of its own.
+const SLOW_TO_CLOSE: u64 = 4 << 20;
+
 pub struct Section {
     pub first: Position,
     pub last: Position,
@@ -25,7 +28,9 @@ pub struct Section {
 
 pub struct RunFile {
     pub storage: Arc<Storage>,
-    pub file: File,
+    /// `None` once it is being dropped.
+    file: Option<File>,
+
     /// How much of it counts against the limit of the disk. A checkpoint's file that is read in place does not.
     pub reserved: u64,
     pub sections: Vec<Section>,
@@ -41,7 +46,7 @@ impl RunFile {
     pub fn new(storage: &Arc<Storage>, file: File, has_filters: bool) -> Self {
         Self {
             storage: storage.clone(),
-            file,
+            file: Some(file),
             reserved: 0,
             sections: Vec::new(),
             partitions: 0..PARTITIONS,
@@ -51,6 +56,10 @@ impl RunFile {
         }
     }
 
+    pub fn contents(&self) -> &File {
+        self.file.as_ref().expect("the file is open until it is dropped")
+    }
+
     pub fn length(&self) -> u64 {
         self.sections.last().map_or(0, |section| section.header.end)
     }
@@ -58,12 +67,12 @@ impl RunFile {
     pub fn append(&mut self, bytes: &[u8]) -> Result<()> {
         self.reserved += bytes.len() as u64;
         self.storage.reserve_disk(bytes.len() as u64)?;
-        self.file.write_all(bytes).map_err(|cause| self.storage.failure(cause))
+        self.contents().write_all(bytes).map_err(|cause| self.storage.failure(cause))
     }
 
     pub fn read(&self, span: Range<u64>, buffer: &mut Vec<u8>) -> Result<()> {
         buffer.resize((span.end - span.start) as usize, 0);
-        self.file.read_exact_at(buffer, span.start).with_context(|| self.damage())
+        self.contents().read_exact_at(buffer, span.start).with_context(|| self.damage())
     }
 
     pub fn damage(&self) -> Error {
@@ -96,5 +105,13 @@ impl Drop for RunFile {
     fn drop(&mut self) {
         self.storage.release_disk(self.reserved);
         self.storage.uncache(self.sections.iter().filter_map(|section| Some(section.cached.get()?.size())).sum());
+        // Closing a file that has no name frees its pages and blocks, and a worker's input would wait for that.
+        if self.reserved >= SLOW_TO_CLOSE {
+            let file = self.file.take();
+            _ = std::thread::Builder::new().name("close".into()).spawn(move || {
+                millrace_console::machine::run_in_background();
+                drop(file);
+            });
+        }
     }
 }

@@ -33,7 +33,7 @@ impl Run {
         let saved = self.file.saved.lock().clone();
         let at = match saved {
             Some(at) => at,
-            None => upload.copy(&self.file.file, self.bytes(), &self.file.index())?,
+            None => upload.copy(self.file.contents(), self.bytes(), &self.file.index())?,
         };
         *self.file.saved.lock() = Some(at.clone());
         Ok(Blob {
