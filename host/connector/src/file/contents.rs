@@ -23,7 +23,7 @@ pub enum Contents {
 }
 
 pub struct Object {
-    bucket: Bucket,
+    bucket: Arc<Bucket>,
     about: s3::Object,
     /// It is not read ahead beyond this.
     end: u64,
@@ -55,7 +55,7 @@ impl Contents {
             Location::Pipe(path) | Location::File(path) => File::open(path).map(Self::File),
             Location::Object(address) => {
                 let address = s3::Address::parse(address).map_err(io::Error::other)?;
-                let bucket = address.open().map_err(io::Error::other)?;
+                let bucket = Arc::new(address.open().map_err(io::Error::other)?);
                 let about = bucket.find(&address.key).map_err(io::Error::other)?.ok_or(ErrorKind::NotFound)?;
                 Ok(Self::Object(Object { bucket, end: about.length, about, block: Mutex::default() }))
             }
