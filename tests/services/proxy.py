@@ -1,5 +1,6 @@
 """A way to a port on loopback that can be cut, and listened to."""
 
+import contextlib
 import functools
 import socket
 import threading
@@ -29,12 +30,12 @@ class Proxy:
                 threading.Thread(target=self.carry, args=[*ends, caller_port], daemon=True).start()
 
     def carry(self, source, target, caller_port):
-        try:
+        with contextlib.suppress(OSError):
             while data := source.recv(1 << 16):
                 while self.is_cut(caller_port):
                     time.sleep(0.05)
                 self.overhear(data)
                 target.sendall(data)
+        # After a reset too. Closing would tell the other end nothing while a thread still reads from it.
+        with contextlib.suppress(OSError):
             target.shutdown(socket.SHUT_RDWR)
-        except OSError:
-            target.close()
