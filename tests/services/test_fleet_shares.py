@@ -149,6 +149,8 @@ def test_no_member_writes_through_a_link_out_of_its_root(folder, tmp_path_factor
     folder.write("d.csv", as_csv(events(2000)))
     (folder / "o" / link).parent.mkdir(parents=True)
     (folder / "o" / link).symlink_to(outside.joinpath(*link.split("/")[1:]))
-    fleet.host(f"submit --name sums --input d.csv {SUMS} --output 'o/{{k}}/{{k}}.jsonl' --checkpoint saved --min-nodes 3").ok()
+    fleet.host(
+        f"submit --name sums --input d.csv {SUMS} --output 'o/{{k}}/{{k}}.jsonl' --checkpoint saved --min-nodes 3"
+    ).ok()
     wait_until("the refusal", lambda: "outside the node's --root" in fleet.host("logs sums").ok().stdout)
     assert not list(outside.iterdir())
